@@ -1,0 +1,206 @@
+package tuple
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+)
+
+// A frame is full at this many rows or bytes: enough to spread the cost of a hand-over between tasks,
+// and small enough to stay in a core's cache.
+const (
+	FrameRows  = 2048
+	FrameBytes = 256 << 10
+)
+
+// NoParent is the parent of a row that comes from no input row.
+const NoParent = -1
+
+// A Frame is a run of rows, held by column.
+//
+// To add a row, append one value to every column and call EndRow. A frame that a bolt receives is
+// read-only, and is recycled when the call returns.
+type Frame struct {
+	schema  *Schema
+	columns []*Column
+	parents []int32 // one for each row
+	origin  *Frame
+	source  Source
+	refs    atomic.Int32
+}
+
+// Source names the part of a source that a spout's frame was read from.
+type Source struct {
+	Spout     string
+	Partition string
+}
+
+// NewFrame returns an empty frame. Releasing it is optional, and saves an allocation.
+func (s *Schema) NewFrame() *Frame {
+	frame, recycled := s.frames.Get().(*Frame)
+	if !recycled {
+		frame = &Frame{schema: s, columns: make([]*Column, len(s.fields))}
+		for i, field := range s.fields {
+			frame.columns[i] = NewColumn(field)
+		}
+	}
+	frame.refs.Store(1)
+	return frame
+}
+
+// Retain keeps the frame from being recycled until one more Release.
+func (f *Frame) Retain() { f.refs.Add(1) }
+
+// Release gives up one hold on the frame, and recycles it after the last.
+func (f *Frame) Release() {
+	if f.refs.Add(-1) != 0 {
+		return
+	}
+	if f.origin != nil {
+		f.origin.Release()
+	}
+	f.origin, f.source = nil, Source{}
+	f.Truncate(0)
+	f.schema.frames.Put(f)
+}
+
+// Schema returns the frame's fields.
+func (f *Frame) Schema() *Schema { return f.schema }
+
+// Len returns the number of rows.
+func (f *Frame) Len() int { return len(f.parents) }
+
+// Column returns the column of the schema's ith field.
+func (f *Frame) Column(i int) *Column { return f.columns[i] }
+
+// Named returns the named field's column, or nil if the frame has none because nothing uses it.
+func (f *Frame) Named(name string) *Column {
+	if i := f.schema.Index(name); i >= 0 {
+		return f.columns[i]
+	}
+	return nil
+}
+
+// Tuple returns a view of one row.
+func (f *Frame) Tuple(row int) Tuple { return Tuple{frame: f, row: row} }
+
+// EndRow completes a row. Its parent is the input row that it was made from, or NoParent; through it
+// a dead letter finds the raw message.
+func (f *Frame) EndRow(parent int) { f.parents = append(f.parents, int32(parent)) }
+
+// EndRows completes one row for each parent, after whole runs of values were appended to the columns.
+func (f *Frame) EndRows(parents []int32) { f.parents = append(f.parents, parents...) }
+
+// Truncate keeps the first rows rows. Truncate(f.Len()) abandons a half-written row.
+func (f *Frame) Truncate(rows int) {
+	for _, column := range f.columns {
+		column.Truncate(rows)
+	}
+	f.parents = f.parents[:rows]
+}
+
+// AppendRange adds the rows from up to to of src, which has the same fields, with their parents.
+func (f *Frame) AppendRange(src *Frame, from, to int) {
+	for i, column := range f.columns {
+		column.AppendRange(src.columns[i], from, to)
+	}
+	f.parents = append(f.parents, src.parents[from:to]...)
+}
+
+// Select returns a new frame of the listed rows, which keep their origin.
+func (f *Frame) Select(rows []int32) *Frame {
+	selected := f.schema.NewFrame()
+	for i, column := range selected.columns {
+		column.AppendRows(f.columns[i], rows)
+	}
+	selected.EndRows(rows)
+	selected.Descend(f)
+	return selected
+}
+
+// View returns a read-only frame with f's rows and origin, and other columns: one for each field of
+// schema, each as long as f. It borrows them all, and must not outlive f.
+func (f *Frame) View(schema *Schema, columns []*Column) *Frame {
+	view := &Frame{schema: schema, columns: columns, parents: f.parents, origin: f.origin, source: f.source}
+	if f.isSpouts() {
+		view.origin, view.parents = f, Sequence(f.Len())
+	}
+	view.refs.Store(1 << 30) // Never recycled.
+	return view
+}
+
+// Size returns the bytes of the values in the rows from up to to.
+func (f *Frame) Size(from, to int) int {
+	size := 0
+	for _, column := range f.columns {
+		size += column.size(from, to)
+	}
+	return size
+}
+
+// Footprint returns the memory that the frame holds, spare room included.
+func (f *Frame) Footprint() int {
+	size := 4 * cap(f.parents)
+	for _, column := range f.columns {
+		size += column.footprint()
+	}
+	return size
+}
+
+// Full reports whether the frame should be sent on before more is added. It looks at every column,
+// so a tight loop counts rows and bytes against FrameRows and FrameBytes instead.
+func (f *Frame) Full() bool { return f.Len() >= FrameRows || f.Size(0, f.Len()) >= FrameBytes }
+
+// Validate reports a column that does not have one value for each row.
+func (f *Frame) Validate() error {
+	for _, column := range f.columns {
+		if column.Len() != f.Len() {
+			return fmt.Errorf("field %q has %d values for %d rows", column.field.Name, column.Len(), f.Len())
+		}
+	}
+	return nil
+}
+
+// Source returns where the frame's rows were read. It is zero for rows made on a tick.
+func (f *Frame) Source() Source { return f.source }
+
+// SetSource marks the frame as a spout's. The engine calls it.
+func (f *Frame) SetSource(source Source) { f.source = source }
+
+func (f *Frame) isSpouts() bool { return f.origin == nil && f.source.Spout != "" }
+
+// Descend links a finished frame, whose parents are rows of input, to the spout's frame behind
+// them. The engine calls it.
+func (f *Frame) Descend(input *Frame) {
+	f.source, f.origin = input.source, input.origin
+	if input.isSpouts() {
+		f.origin = input
+	} else {
+		for i, parent := range f.parents {
+			if parent != NoParent {
+				f.parents[i] = input.parents[parent]
+			}
+		}
+	}
+	if f.origin != nil {
+		f.origin.Retain()
+	}
+}
+
+var sequence = countTo(8 * FrameRows)
+
+// Sequence returns the row numbers 0 to n-1, which the caller must not change.
+func Sequence(n int) []int32 {
+	if n > len(sequence) {
+		return countTo(n)
+	}
+	return slices.Clip(sequence[:n])
+}
+
+func countTo(n int) []int32 {
+	rows := make([]int32, n)
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return rows
+}

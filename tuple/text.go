@@ -1,0 +1,156 @@
+package tuple
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+)
+
+// AppendText appends the value in row to dst as text: times in RFC 3339 UTC, lists as JSON, null as nothing.
+func (c *Column) AppendText(dst []byte, row int) []byte {
+	if c.IsNull(row) {
+		return dst
+	}
+	switch c.field.Type {
+	case String, JSON:
+		return append(dst, c.Bytes(row)...)
+	case Int:
+		return strconv.AppendInt(dst, c.Ints()[row], 10)
+	case Uint:
+		return strconv.AppendUint(dst, c.words[row], 10)
+	case Float:
+		value, format := c.Floats()[row], byte('f')
+		if size := math.Abs(value); size >= 1e21 || size < 1e-9 && size > 0 {
+			format = 'e'
+		}
+		return strconv.AppendFloat(dst, value, format, -1, 64)
+	case Bool:
+		return strconv.AppendBool(dst, c.Bool(row))
+	case Time:
+		return c.Time(row).AppendFormat(dst, time.RFC3339Nano)
+	case IP:
+		return c.Addr(row).AppendTo(dst)
+	default:
+		return c.AppendJSON(dst, row)
+	}
+}
+
+// AppendJSON appends the value in row to dst as JSON, on one line.
+func (c *Column) AppendJSON(dst []byte, row int) []byte {
+	switch t := c.field.Type; {
+	case c.IsNull(row):
+		return append(dst, "null"...)
+	case t == String:
+		return AppendQuoted(dst, c.Bytes(row))
+	case t == JSON:
+		return appendOneLine(dst, c.Bytes(row))
+	case t == Time, t == IP, t == Float && math.IsNaN(c.Floats()[row]*0):
+		return append(c.AppendText(append(dst, '"'), row), '"')
+	case t.IsList():
+		dst = append(dst, '[')
+		from, to := c.Span(row)
+		for i := from; i < to; i++ {
+			if i > from {
+				dst = append(dst, ',')
+			}
+			dst = c.items.AppendJSON(dst, i)
+		}
+		return append(dst, ']')
+	default:
+		return c.AppendText(dst, row)
+	}
+}
+
+// AppendJSON appends the tuple to dst as a JSON object, on one line. The keys in ExtraField become its own.
+func (t Tuple) AppendJSON(dst []byte) []byte {
+	dst = append(dst, '{')
+	for _, column := range t.frame.columns {
+		if column.field.Name == ExtraField && column.field.Type == JSON {
+			if members, isObject := objectMembers(column.Bytes(t.row)); isObject {
+				if len(members) > 0 {
+					dst = append(appendOneLine(dst, members), ',')
+				}
+				continue
+			}
+		}
+		dst = append(AppendQuoted(dst, []byte(column.field.Name)), ':')
+		dst = append(column.AppendJSON(dst, t.row), ',')
+	}
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+}
+
+// objectMembers returns what is between the braces of a JSON object. A null column value has no members.
+func objectMembers(value []byte) (members []byte, isObject bool) {
+	if value = bytes.TrimSpace(value); len(value) == 0 {
+		return nil, true
+	}
+	if value[0] != '{' {
+		return nil, false
+	}
+	return bytes.TrimSpace(value[1 : len(value)-1]), true
+}
+
+// appendOneLine appends valid JSON without its line breaks, which there are only ever spacing.
+func appendOneLine(dst, value []byte) []byte {
+	for _, b := range value {
+		if b != '\n' && b != '\r' {
+			dst = append(dst, b)
+		}
+	}
+	return dst
+}
+
+// AppendQuoted appends text to dst as a JSON string. JSON cannot hold a byte that is not UTF-8, so such a
+// byte is spelt out as web servers log it, \xE9, instead of being lost to a replacement character.
+func AppendQuoted(dst, text []byte) []byte {
+	const hex = "0123456789ABCDEF"
+	dst = append(dst, '"')
+	plain := 0
+	for i := 0; i < len(text); i++ {
+		b := text[i]
+		if b >= ' ' && b < 0x7f && b != '"' && b != '\\' {
+			continue
+		}
+		if _, size := utf8.DecodeRune(text[i:]); size > 1 {
+			i += size - 1
+			continue
+		}
+		dst, plain = append(dst, text[plain:i]...), i+1
+		switch {
+		case b == '"' || b == '\\':
+			dst = append(dst, '\\', b)
+		case b == '\n':
+			dst = append(dst, `\n`...)
+		case b == '\t':
+			dst = append(dst, `\t`...)
+		case b < utf8.RuneSelf:
+			dst = append(dst, '\\', 'u', '0', '0', hex[b>>4], hex[b&15])
+		default:
+			dst = append(dst, '\\', '\\', 'x', hex[b>>4], hex[b&15])
+		}
+	}
+	return append(append(dst, text[plain:]...), '"')
+}
+
+// AppendKey appends to dst the bytes that identify the listed fields' values in row. Values with the same
+// text have the same key, so 7 and "7" meet in one task. Keys are saved with keyed state.
+func (f *Frame) AppendKey(dst []byte, row int, fields []int) []byte {
+	for _, i := range fields {
+		column, start := f.columns[i], len(dst)
+		if column.IsNull(row) {
+			dst = append(dst, 0)
+			continue
+		}
+		// The length follows the text, so a key reads in one way only, from its end.
+		dst = column.AppendText(dst, row)
+		if size := len(dst) - start; size < 254 {
+			dst = append(dst, byte(size+1))
+		} else {
+			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(size)), 255)
+		}
+	}
+	return dst
+}
