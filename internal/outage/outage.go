@@ -1,0 +1,77 @@
+// Package outage paces retries, and logs one line for each change of state rather than for each attempt.
+package outage
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"regexp"
+	"time"
+)
+
+const (
+	firstDelay = 50 * time.Millisecond
+	maxDelay   = 3 * time.Second
+)
+
+// numbers are what differs between two reports of one fault: ports, counts and durations.
+var numbers = regexp.MustCompile(`[0-9][0-9a-f.-]*`)
+
+// A Tracker follows one activity, on one goroutine.
+type Tracker struct {
+	log      *slog.Logger
+	activity string
+	since    time.Time
+	causes   map[string]bool
+	delay    time.Duration
+}
+
+// Track returns a Tracker for an activity, named to fit "<activity> failed", such as "reading from Kafka".
+func Track(log *slog.Logger, activity string) *Tracker {
+	return &Tracker{log: log, activity: activity}
+}
+
+// Failed logs a cause that is new in this outage, and waits until the next attempt is due.
+// It returns an error only when ctx has ended.
+func (t *Tracker) Failed(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if t.causes == nil {
+		t.since, t.causes, t.delay = time.Now(), map[string]bool{}, firstDelay
+	}
+	if kind := numbers.ReplaceAllString(cause.Error(), ""); !t.causes[kind] {
+		t.causes[kind] = true
+		t.log.Warn(t.activity+" failed; retrying until it works", "error", cause)
+	}
+	wait := t.delay/2 + rand.N(t.delay/2)
+	t.delay = min(2*t.delay, maxDelay)
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Worked ends the outage, if there is one.
+func (t *Tracker) Worked() {
+	if t.causes != nil {
+		t.causes = nil
+		t.log.Info(t.activity+" works again", "after", time.Since(t.since).Round(time.Millisecond))
+	}
+}
+
+// Retry calls attempt until it succeeds or ctx ends.
+func (t *Tracker) Retry(ctx context.Context, attempt func() error) error {
+	for {
+		cause := attempt()
+		if cause == nil {
+			t.Worked()
+			return nil
+		}
+		if err := t.Failed(ctx, cause); err != nil {
+			return err
+		}
+	}
+}

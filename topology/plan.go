@@ -1,0 +1,142 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/suggest"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// A Plan is a topology that has been checked, as the engine runs it.
+type Plan struct {
+	Name string
+	// Nodes has the spouts first, and every bolt after its inputs.
+	Nodes []*Node
+}
+
+// A Node is a component in a plan. A bolt's Tasks and all schemas are set by [Plan.Settle].
+type Node struct {
+	Name  string
+	Spout Spout // nil for a bolt
+	Bolt  Bolt  // nil for a spout
+	Tasks int
+	Tick  time.Duration
+
+	Inputs  []Input
+	Input   *tuple.Schema // the merged inputs, if the bolt asked for them
+	Outputs map[string]*tuple.Schema
+
+	declaration Declaration
+	parallelism int
+	needs       Demand
+}
+
+// Names become folders and parts of config paths.
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_-]*$`)
+
+const maxTasks = 1024
+
+// NewPlan checks the graph and the options, and declares the spouts. It uses no network.
+func NewPlan(t *Topology) (*Plan, error) {
+	plan := &Plan{Name: t.name}
+	var names []string
+	for _, component := range t.components {
+		if slices.Contains(names, component.name) {
+			return nil, &Error{component.name, errors.New("two components have this name; rename one")}
+		}
+		names = append(names, component.name)
+	}
+	var bolts []*Node
+	for _, component := range t.components {
+		node, err := newNode(component, names)
+		switch {
+		case err != nil:
+			return nil, &Error{component.name, err}
+		case node.Spout != nil:
+			plan.Nodes = append(plan.Nodes, node)
+		default:
+			bolts = append(bolts, node)
+		}
+	}
+	if len(plan.Nodes) == 0 {
+		return nil, errors.New("the topology has no spout")
+	}
+	for len(bolts) > 0 {
+		next := slices.IndexFunc(bolts, func(bolt *Node) bool {
+			return !slices.ContainsFunc(bolt.Inputs, func(input Input) bool { return plan.Node(input.From) == nil })
+		})
+		if next < 0 {
+			return nil, &Error{bolts[0].Name, option.Errorf("input", "leads into a cycle; tuples must flow one way")}
+		}
+		plan.Nodes = append(plan.Nodes, bolts[next])
+		bolts = slices.Delete(bolts, next, next+1)
+	}
+	return plan, nil
+}
+
+// Node returns the named component, or nil.
+func (p *Plan) Node(name string) *Node {
+	for _, node := range p.Nodes {
+		if node.Name == name {
+			return node
+		}
+	}
+	return nil
+}
+
+func newNode(c *Component, names []string) (*Node, error) {
+	node := &Node{Name: c.name, Spout: c.spout, Bolt: c.bolt, Tick: c.tick, Inputs: slices.Clone(c.inputs), parallelism: c.parallelism}
+	switch {
+	case !validName.MatchString(c.name):
+		return nil, errors.New("a name is letters, digits, _ and -, and starts with a letter or digit")
+	case c.parallelism < 0 || c.parallelism > maxTasks:
+		return nil, option.Errorf("parallelism", "must be from 1 to %d", maxTasks)
+	case c.spout != nil && len(c.inputs) > 0:
+		return nil, option.Errorf("input", "a spout has no input")
+	case c.spout != nil:
+		if err := option.Complete(c.spout); err != nil {
+			return nil, err
+		}
+		return node, node.declare(c.spout.Declare, Demand{Rest: true, Facts: true})
+	case len(c.inputs) == 0:
+		return nil, option.Errorf("input", "is required; name one of %s", strings.Join(without(names, c.name), ", "))
+	}
+	for i, input := range c.inputs {
+		if !slices.Contains(names, input.From) {
+			return nil, option.Errorf("input", "there is no component %q; %s", input.From, suggest.Hint(input.From, without(names, c.name)))
+		}
+		if slices.ContainsFunc(c.inputs[:i], func(other Input) bool { return other.From == input.From && other.Stream == input.Stream }) {
+			return nil, option.Errorf("input", "%q is listed twice, which would double its tuples", input.From)
+		}
+	}
+	return node, option.Complete(c.bolt)
+}
+
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+}
+
+func (n *Node) declare(declare func(*Declaration) error, wanted Demand) error {
+	n.declaration = Declaration{Inputs: n.Inputs, Wanted: wanted, Parallelism: 1}
+	if err := declare(&n.declaration); err != nil {
+		return err
+	}
+	switch n.Input, n.Tasks = n.declaration.merged, n.parallelism; {
+	case n.declaration.Single:
+		n.Tasks = 1
+	case n.Tasks == 0:
+		n.Tasks = n.declaration.Parallelism
+	}
+	for _, stream := range n.declaration.streams {
+		if _, err := tuple.NewSchema(stream.fields...); err != nil {
+			return fmt.Errorf("stream %q: %w", stream.name, err)
+		}
+	}
+	return nil
+}
