@@ -24,7 +24,7 @@ type Executor interface {
 	//
 	// If it fails or panics, what it emitted is discarded. A [Temporary] error repeats the call. Otherwise
 	// the rows are tried one at a time, and those that fail become dead letters; but if the task has keyed
-	// state or an outbox, or has flushed, its work cannot be repeated, and the run ends.
+	// state or an outbox, or has flushed or held, its work cannot be repeated, and the run ends.
 	Execute(ctx context.Context, in *tuple.Frame, out Output) error
 }
 
@@ -32,14 +32,38 @@ type Executor interface {
 type Output interface {
 	// Input returns which of the task's Inputs the frame came from.
 	Input() int
+	// Sender returns the id of the task that sent the frame.
+	Sender() int
 	// Frame returns the frame to append a stream's rows to. It lacks the fields that nothing uses.
 	Frame(stream string) *tuple.Frame
-	// Flush sends on what has been emitted, for a call that emits many frames' worth.
-	// Frames fetched before it must not be used after it.
-	Flush()
+	// Direct names the task that gets the last row of a direct stream.
+	Direct(stream string, task int)
+	// Flush sends on what has been emitted, for a call that emits many frames' worth, and returns the ids of
+	// the tasks that got any of it. Frames fetched before it must not be used after it.
+	Flush() []int
 	// Reject makes a dead letter of a tuple: usually a row of the input, or else one with its fields.
+	// If the reason is ErrFail and a spout tracks the tuple, the spout is told instead.
 	Reject(t tuple.Tuple, reason error)
+
+	// Hold keeps a row of the input unfinished until it is acked or failed. Checkpoints save held tuples,
+	// and after a restart they are executed again by this bolt alone.
+	Hold(t tuple.Tuple) Held
+	// Anchor makes the stream's last row a descendant of held tuples, as it already is of its parent row.
+	Anchor(stream string, anchors ...Held)
 }
+
+// Held is a tuple that a bolt is not done with. Only the bolt's own goroutine may use it. The first Ack
+// or Fail counts, and takes effect with the rest of the call's output.
+type Held interface {
+	// Tuple is valid until Ack or Fail.
+	Tuple() tuple.Tuple
+	Ack()
+	// Fail tells the spouts that track the tuple. If none does, the tuple becomes a dead letter.
+	Fail(reason error)
+}
+
+// ErrFail is a reason for rejecting a tuple that asks its spout to emit it again.
+var ErrFail = errors.New("the bolt failed the tuple")
 
 // A Ticker is an Executor that acts on time. Ticks overtake queued frames. See [Host.TickEvery].
 type Ticker interface {
@@ -55,6 +79,7 @@ type Watermarker interface {
 }
 
 // A Finisher is an Executor that holds tuples, and emits them when every spout has reached io.EOF.
+// That happens again if a spout then emits more, as one may after a Fail.
 type Finisher interface {
 	Finish(ctx context.Context, out Output) error
 }

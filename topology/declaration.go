@@ -37,12 +37,22 @@ type Declaration struct {
 type stream struct {
 	name   string
 	fields []tuple.Field
+	direct bool
 }
 
 // Stream declares a stream with every field that the component can give it. The engine drops the
 // fields that nothing uses.
 func (d *Declaration) Stream(name string, fields ...tuple.Field) {
-	d.streams = append(d.streams, stream{name, fields})
+	d.streams = append(d.streams, stream{name: name, fields: fields})
+}
+
+// DirectStream declares a stream whose sender names the task for each tuple. It is read with [Direct].
+func (d *Declaration) DirectStream(name string, fields ...tuple.Field) {
+	d.streams = append(d.streams, stream{name: name, fields: fields, direct: true})
+}
+
+func (d *Declaration) isDirect(name string) bool {
+	return slices.ContainsFunc(d.streams, func(s stream) bool { return s.name == name && s.direct })
 }
 
 // Input returns the fields of all inputs as one schema, and makes every frame arrive with it: a field

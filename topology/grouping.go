@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,7 +13,12 @@ import (
 type Grouping struct {
 	Kind   GroupingKind
 	Fields []string
+	// NewChooser makes a custom grouping's Chooser, once for each sending task.
+	NewChooser func(tasks int) Chooser
 }
+
+// A Chooser appends to chosen the tasks, numbered from 0, that get t.
+type Chooser func(t tuple.Tuple, chosen []int) []int
 
 // GroupingKind is a grouping's name in a config.
 type GroupingKind string
@@ -22,7 +28,18 @@ const (
 	KindLocalOrShuffle GroupingKind = "local_or_shuffle"
 	KindShuffle        GroupingKind = "shuffle"
 	KindFields         GroupingKind = "fields"
+	KindPartialKey     GroupingKind = "partial_key"
+	KindAll            GroupingKind = "all"
+	KindGlobal         GroupingKind = "global"
+	KindNone           GroupingKind = "none"
+	KindDirect         GroupingKind = "direct"
+	KindCustom         GroupingKind = "custom"
 )
+
+var groupingKinds = []string{
+	string(KindLocalOrShuffle), string(KindShuffle), string(KindFields), string(KindPartialKey),
+	string(KindAll), string(KindGlobal), string(KindNone), string(KindDirect),
+}
 
 // LocalOrShuffle hands whole frames to the task with the least waiting. It is the cheapest grouping.
 func LocalOrShuffle() Grouping { return Grouping{Kind: KindLocalOrShuffle} }
@@ -33,11 +50,35 @@ func Shuffle() Grouping { return Grouping{Kind: KindShuffle} }
 // Fields sends tuples with the same values in the named fields to the same task.
 func Fields(names ...string) Grouping { return Grouping{Kind: KindFields, Fields: names} }
 
-func (g Grouping) validate(schema *tuple.Schema) error {
-	kinds := []string{string(KindLocalOrShuffle), string(KindShuffle), string(KindFields)}
-	switch keyed := g.Kind == KindFields; {
-	case !slices.Contains(kinds, string(g.Kind)):
-		return fmt.Errorf("there is no grouping %q; %s", g.Kind, suggest.Hint(string(g.Kind), kinds))
+// PartialKey gives each key two tasks, and picks the one that the sender has used less. It evens out hot keys.
+func PartialKey(names ...string) Grouping { return Grouping{Kind: KindPartialKey, Fields: names} }
+
+// All sends every tuple to every task.
+func All() Grouping { return Grouping{Kind: KindAll} }
+
+// Global sends every tuple to the lowest task.
+func Global() Grouping { return Grouping{Kind: KindGlobal} }
+
+// None leaves the choice to the engine, which does as LocalOrShuffle does.
+func None() Grouping { return Grouping{Kind: KindNone} }
+
+// Direct lets the sender name the task. The stream must be declared direct.
+func Direct() Grouping { return Grouping{Kind: KindDirect} }
+
+// Custom lets a Chooser decide. Fields names the fields that it reads.
+func Custom(newChooser func(tasks int) Chooser, fields ...string) Grouping {
+	return Grouping{Kind: KindCustom, Fields: fields, NewChooser: newChooser}
+}
+
+func (g Grouping) validate(schema *tuple.Schema, directStream bool) error {
+	switch keyed := g.Kind == KindFields || g.Kind == KindPartialKey; {
+	case directStream && g.Kind != KindDirect:
+		return errors.New("the stream is direct, so it needs the direct grouping")
+	case !directStream && g.Kind == KindDirect:
+		return errors.New("the direct grouping needs a stream that is declared direct")
+	case g.Kind == KindCustom && g.NewChooser != nil:
+	case !slices.Contains(groupingKinds, string(g.Kind)):
+		return fmt.Errorf("there is no grouping %q; %s", g.Kind, suggest.Hint(string(g.Kind), groupingKinds))
 	case keyed && len(g.Fields) == 0:
 		return fmt.Errorf("%s needs at least one field", g.Kind)
 	case !keyed && len(g.Fields) > 0:

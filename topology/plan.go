@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -26,7 +27,10 @@ type Node struct {
 	Spout Spout // nil for a bolt
 	Bolt  Bolt  // nil for a spout
 	Tasks int
-	Tick  time.Duration
+
+	Tick       time.Duration
+	Timeout    time.Duration
+	MaxPending int
 
 	Inputs  []Input
 	Input   *tuple.Schema // the merged inputs, if the bolt asked for them
@@ -40,7 +44,10 @@ type Node struct {
 // Names become folders and parts of config paths.
 var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_-]*$`)
 
-const maxTasks = 1024
+const (
+	maxTasks       = 1024
+	defaultTimeout = 30 * time.Second
+)
 
 // NewPlan checks the graph and the options, and declares the spouts. It uses no network.
 func NewPlan(t *Topology) (*Plan, error) {
@@ -90,8 +97,18 @@ func (p *Plan) Node(name string) *Node {
 	return nil
 }
 
+// Declares reports whether the component declared the field on any stream, used or not.
+func (n *Node) Declares(field string) bool {
+	return slices.ContainsFunc(n.declaration.streams, func(s stream) bool {
+		return slices.ContainsFunc(s.fields, func(f tuple.Field) bool { return f.Name == field })
+	})
+}
+
 func newNode(c *Component, names []string) (*Node, error) {
-	node := &Node{Name: c.name, Spout: c.spout, Bolt: c.bolt, Tick: c.tick, Inputs: slices.Clone(c.inputs), parallelism: c.parallelism}
+	node := &Node{
+		Name: c.name, Spout: c.spout, Bolt: c.bolt, Inputs: slices.Clone(c.inputs), parallelism: c.parallelism,
+		Tick: c.tick, Timeout: cmp.Or(c.timeout, defaultTimeout), MaxPending: c.maxPending,
+	}
 	switch {
 	case !validName.MatchString(c.name):
 		return nil, errors.New("a name is letters, digits, _ and -, and starts with a letter or digit")

@@ -67,7 +67,7 @@ func (p *Plan) declareBolt(node *Node) error {
 		return err
 	}
 	for _, input := range node.Inputs {
-		if err := input.Grouping.validate(input.Schema); err != nil {
+		if err := input.Grouping.validate(input.Schema, p.Node(input.From).declaration.isDirect(input.Stream)); err != nil {
 			return option.Errorf("input", "grouping of %q: %w", input.From, err)
 		}
 	}

@@ -16,7 +16,7 @@ type Spout interface {
 	Open(ctx context.Context, task *Task) (Reader, error)
 }
 
-// A Reader is one task of a spout. It may also be a [Committer], a [Stopper] and an io.Closer.
+// A Reader is one task of a spout. It may also be a [Committer], an [Acker], a [Stopper] and an io.Closer.
 type Reader interface {
 	// Next emits what the source has ready, up to about one frame, and may block until there is something
 	// or ctx ends. The rows that it emits and the positions that it sets are saved together or not at
@@ -42,6 +42,10 @@ type SpoutOutput interface {
 	// Frame returns the frame to append a stream's rows to. It lacks the fields that nothing uses, but
 	// always has tuple.RawField and tuple.OffsetField if they were declared.
 	Frame(stream string) *tuple.Frame
+	// Track gives the stream's last row a message id, for which the Reader, an [Acker], gets one Ack or Fail.
+	Track(stream string, id any)
+	// Direct names the task that gets the last row of a direct stream.
+	Direct(stream string, task int)
 	// Reject makes a dead letter of a message that cannot be emitted. It keeps the start of raw.
 	Reject(raw []byte, offset int64, reason error)
 	// SetPosition records how far the source has been read. Keys belong to the spout, not the task.
@@ -61,6 +65,17 @@ type Committer interface {
 	// Commit receives all of the spout's positions at a checkpoint whose rows have all been delivered.
 	// It runs beside Next, on another goroutine, and before Close. After an error it is called again.
 	Commit(ctx context.Context, positions map[string]Position) error
+}
+
+// An Acker is a Reader that learns what became of the rows that it tracked. Both methods are called
+// between calls of Next, whose ctx ends when there is news. After a Fail, Next is called again even if it
+// had returned io.EOF; emitting the message again is up to the spout.
+type Acker interface {
+	// Ack says that the row and every tuple anchored to it are done with, and that whatever they put in an
+	// outbox, in keyed state or in the dead letters is saved.
+	Ack(id any)
+	// Fail says that a bolt failed one of those tuples, or that they timed out.
+	Fail(id any)
 }
 
 // A Stopper is a Reader that holds messages of its own, which a clean stop should still deliver.

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -13,7 +14,13 @@ import (
 type Task struct {
 	Host
 
-	Topology  string
+	Topology string
+	// TaskIDs has the ids of every component's tasks, in order. They are what a direct emit names.
+	// A spout is opened too early to know them.
+	TaskIDs map[string][]int
+	// Subscribers has, for each of a bolt's streams, the bolts that read it.
+	Subscribers map[string][]Subscriber
+
 	Component string
 	Index     int // from 0 to Count-1
 	Count     int
@@ -41,6 +48,12 @@ type Task struct {
 	Outputs map[string]*tuple.Schema
 }
 
+// A Subscriber is a bolt that reads a stream.
+type Subscriber struct {
+	Component string
+	Grouping  Grouping
+}
+
 // Host is what the engine does for a task.
 type Host interface {
 	Partitions
@@ -51,6 +64,16 @@ type Host interface {
 	// sealed batches, and each adds a courier. At most window batches are sent, counted from the oldest
 	// whose delivery is not yet saved, and so at most that many are sent again after a crash. Zero is no limit.
 	Outbox(courier Courier, window int) Outbox
+	// Wake asks for one tick as soon as possible. Any goroutine may call it, to have work that was done
+	// in the background emitted.
+	Wake()
+	// Restore loads a bolt's named state as of the last checkpoint, and saves it in every later one; call it
+	// in Open. Layout describes what the saved bytes mean: state saved with another layout is refused.
+	Restore(name, layout string, state KeyedState) error
+	// Keep returns a value that outlives a reload, such as a subscription. If the task that this one replaces
+	// kept a value with the same settings, that is returned; otherwise it is closed, and open makes a new one.
+	// The engine closes the value when the process stops or the component is gone.
+	Keep(settings string, open func() (io.Closer, error)) (io.Closer, error)
 	// Meter returns the component's named counter or gauge. Names are snake_case with a unit, and
 	// counters end in _total. Add to it by the frame, not by the row.
 	Meter(name string) *atomic.Int64

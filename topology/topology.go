@@ -28,6 +28,8 @@ type Component struct {
 	inputs      []Input
 	parallelism int
 	tick        time.Duration
+	timeout     time.Duration
+	maxPending  int
 }
 
 // New returns an empty topology.
@@ -57,6 +59,19 @@ func (c *Component) Parallelism(tasks int) *Component {
 // TickEvery gives each task of a bolt a tick every period.
 func (c *Component) TickEvery(period time.Duration) *Component {
 	c.tick = period
+	return c
+}
+
+// Timeout sets how long a spout's tracked tuples may take before they fail. It is 30 seconds unless set.
+// A bolt that holds a tuple gets that long again, plus its tick period.
+func (c *Component) Timeout(timeout time.Duration) *Component {
+	c.timeout = timeout
+	return c
+}
+
+// MaxPending pauses a spout's task while it has this many tracked tuples that are neither acked nor failed.
+func (c *Component) MaxPending(tuples int) *Component {
+	c.maxPending = tuples
 	return c
 }
 

@@ -39,10 +39,16 @@ type Source struct {
 func (s *Schema) NewFrame() *Frame {
 	frame, recycled := s.frames.Get().(*Frame)
 	if !recycled {
-		frame = &Frame{schema: s, columns: make([]*Column, len(s.fields))}
-		for i, field := range s.fields {
-			frame.columns[i] = NewColumn(field)
-		}
+		return s.allocate()
+	}
+	frame.refs.Store(1)
+	return frame
+}
+
+func (s *Schema) allocate() *Frame {
+	frame := &Frame{schema: s, columns: make([]*Column, len(s.fields))}
+	for i, field := range s.fields {
+		frame.columns[i] = NewColumn(field)
 	}
 	frame.refs.Store(1)
 	return frame
@@ -90,6 +96,9 @@ func (f *Frame) EndRow(parent int) { f.parents = append(f.parents, int32(parent)
 
 // EndRows completes one row for each parent, after whole runs of values were appended to the columns.
 func (f *Frame) EndRows(parents []int32) { f.parents = append(f.parents, parents...) }
+
+// Parents returns the parents of the rows of a frame that is being filled.
+func (f *Frame) Parents() []int32 { return f.parents }
 
 // Truncate keeps the first rows rows. Truncate(f.Len()) abandons a half-written row.
 func (f *Frame) Truncate(rows int) {

@@ -33,7 +33,7 @@ func (t Tuple) Origin() (Tuple, bool) {
 
 // Clone returns a copy that outlives the frame.
 func (t Tuple) Clone() Tuple {
-	frame := t.frame.schema.NewFrame()
+	frame := t.frame.schema.allocate() // A recycled frame would pin a whole frame's buffers.
 	frame.AppendRange(t.frame, t.row, t.row+1)
 	return Tuple{frame: frame}
 }
