@@ -1,0 +1,135 @@
+package spool
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// queueBytes is the memory that rides out a slow write.
+	queueBytes = 32 << 20
+	syncEvery  = time.Second
+	// calm is how long nothing must be dropped before dropping counts as over. A spool at its limit
+	// has room now and then, and should not be reported each time.
+	calm = 5 * time.Second
+)
+
+// An Observer is told what a Writer does, on the Writer's goroutines.
+type Observer interface {
+	// Wrote follows each batch that was written.
+	Wrote()
+	// Dropped follows each batch that was not. The first of a spell is marked.
+	Dropped(messages int64, cause error, first bool)
+	// Resumed ends a spell of dropping.
+	Resumed(messages int64, from, to time.Time)
+	// Synced follows each sync.
+	Synced(err error)
+}
+
+// A Writer writes and syncs a spool in the background, so that those who add to it wait for neither.
+// What does not fit is dropped.
+type Writer struct {
+	spool    *Spool
+	observer Observer
+	queue    chan *Batch
+	room     *semaphore.Weighted
+	batches  sync.Pool
+	dirty    chan struct{}
+	done     chan struct{}
+	running  sync.WaitGroup
+
+	dropped             int64
+	firstDrop, lastDrop time.Time
+}
+
+// NewWriter starts the spool's one writer.
+func NewWriter(spool *Spool, observer Observer) *Writer {
+	w := &Writer{
+		spool: spool, observer: observer, queue: make(chan *Batch, 1024), room: semaphore.NewWeighted(queueBytes),
+		batches: sync.Pool{New: func() any { return new(Batch) }}, dirty: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	w.running.Go(w.write)
+	w.running.Go(w.sync)
+	return w
+}
+
+// Add takes a batch and returns an empty one. It waits only while the queue is full.
+func (w *Writer) Add(batch *Batch) *Batch {
+	_ = w.room.Acquire(context.Background(), batch.weight()) // Only a context can make it fail.
+	w.queue <- batch
+	return w.batches.Get().(*Batch)
+}
+
+// Flush waits until all that was added has been written or dropped.
+func (w *Writer) Flush() {
+	_ = w.room.Acquire(context.Background(), queueBytes)
+	w.room.Release(queueBytes)
+}
+
+// Close flushes and stops the writer. The spool stays open.
+func (w *Writer) Close() {
+	close(w.queue)
+	w.running.Wait()
+}
+
+func (b *Batch) weight() int64 { return int64(min(cap(b.bytes), queueBytes)) }
+
+func (w *Writer) write() {
+	defer close(w.done)
+	defer w.endSpell()
+	for batch := range w.queue {
+		now := time.Unix(0, batch.time)
+		if err := w.spool.Write(batch); err == nil {
+			if now.Sub(w.lastDrop) >= calm {
+				w.endSpell()
+			}
+			signal(w.dirty)
+			w.observer.Wrote()
+		} else if batch.messages > 0 {
+			if w.dropped == 0 {
+				w.firstDrop = now
+			}
+			w.observer.Dropped(batch.messages, err, w.dropped == 0)
+			w.dropped, w.lastDrop = w.dropped+batch.messages, now
+		}
+		w.room.Release(batch.weight())
+		*batch = Batch{bytes: batch.bytes[:0]}
+		w.batches.Put(batch)
+	}
+}
+
+func (w *Writer) endSpell() {
+	if w.dropped > 0 {
+		w.observer.Resumed(w.dropped, w.firstDrop, w.lastDrop)
+		w.dropped = 0
+	}
+}
+
+func (w *Writer) sync() {
+	for {
+		select {
+		case <-w.dirty:
+		case <-w.done:
+			return
+		}
+		select {
+		case <-time.After(syncEvery):
+		case <-w.done:
+			return
+		}
+		err := w.spool.Sync()
+		if w.observer.Synced(err); err != nil {
+			signal(w.dirty)
+		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

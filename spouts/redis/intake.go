@@ -1,0 +1,137 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/internal/spool"
+	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// An intake is a spool and the subscribers that fill it. It outlives a reload, so it reports to
+// whichever task claimed it last.
+type intake struct {
+	spool       *spool.Spool
+	writer      *spool.Writer
+	client      *redisconn.Client
+	subscribers []*subscriber
+
+	current atomic.Pointer[topology.Task]
+	refusal atomic.Pointer[error] // why a subscriber that has never been subscribed cannot be
+	changed chan struct{}         // the spool or a subscriber has
+
+	stopping context.Context
+	stop     func()
+	stopped  chan struct{} // closed once the last message is in the spool
+
+	syncFailing bool
+}
+
+func openIntake(settings *PubSub, task *topology.Task) (*intake, error) {
+	opened, err := spool.Open(disk.OS, task.Dir, int64(settings.SpoolSize), savedCheckpoint(task))
+	if err != nil {
+		return nil, err
+	}
+	heard, err := opened.LastHeard()
+	if err != nil {
+		return nil, err
+	}
+	in := &intake{spool: opened, changed: make(chan struct{}, 1)}
+	if in.client, err = settings.Client(settings.URL); err != nil {
+		return nil, err
+	}
+	in.writer = spool.NewWriter(opened, in)
+	for _, topics := range settings.split() {
+		one := &subscriber{intake: in, client: in.client, topics: topics, batch: new(spool.Batch)}
+		one.heard.Store(heard)
+		in.subscribers = append(in.subscribers, one)
+	}
+	return in, nil
+}
+
+// subscribe starts the subscribers, unless they are running.
+func (in *intake) subscribe() {
+	if in.stopping != nil {
+		if in.stopping.Err() == nil {
+			return
+		}
+		<-in.stopped
+	}
+	in.stopping, in.stop = context.WithCancel(context.Background())
+	in.stopped = make(chan struct{})
+	var running sync.WaitGroup
+	for _, one := range in.subscribers {
+		running.Go(func() { one.run(in.stopping) })
+	}
+	go func() {
+		running.Wait()
+		in.writer.Flush()
+		close(in.stopped)
+	}()
+}
+
+func (in *intake) task() *topology.Task { return in.current.Load() }
+
+func (in *intake) wake() {
+	select {
+	case in.changed <- struct{}{}:
+	default:
+	}
+}
+
+// up reports whether every subscriber is subscribed.
+func (in *intake) up() bool {
+	return !slices.ContainsFunc(in.subscribers, func(s *subscriber) bool { return !s.subscribed.Load() })
+}
+
+// Close unsubscribes, and leaves all that was received on disk, with the time at which the gap starts.
+func (in *intake) Close() error {
+	in.stop()
+	<-in.stopped
+	in.writer.Close()
+	heard := int64(math.MaxInt64)
+	for _, one := range in.subscribers {
+		heard = min(heard, one.heard.Load())
+	}
+	return errors.Join(in.spool.Close(heard), in.client.Close())
+}
+
+// Wrote implements spool.Observer.
+func (in *intake) Wrote() {
+	in.measure()
+	in.wake()
+}
+
+func (in *intake) measure() { in.task().Meter("spool_bytes").Store(in.spool.Size()) }
+
+// Dropped implements spool.Observer.
+func (in *intake) Dropped(messages int64, cause error, first bool) {
+	task := in.task()
+	task.Meter("spool_dropped_total").Add(messages)
+	switch {
+	case first && errors.Is(cause, spool.ErrFull):
+		task.Log.Error("the spool is full, and new messages are dropped until there is room; raise spool_size to ride out longer outages")
+	case first:
+		task.Log.Error("the spool cannot be written, and new messages are dropped until it can", "error", cause)
+	}
+}
+
+// Resumed implements spool.Observer.
+func (in *intake) Resumed(messages int64, from, to time.Time) {
+	in.task().Log.Warn("the spool no longer drops messages", "dropped", messages, "from", from.UTC(), "to", to.UTC())
+}
+
+// Synced implements spool.Observer.
+func (in *intake) Synced(err error) {
+	if err != nil && !in.syncFailing {
+		in.task().Log.Error("the spool cannot be synced, so a power cut would lose messages; retrying", "error", err)
+	}
+	in.syncFailing = err != nil
+}

@@ -1,0 +1,84 @@
+// Package redis has the spouts that read from Redis: [PubSub], [Streams] and [List].
+package redis
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// Facts about a message, beside tuple.RawField and tuple.OffsetField.
+const (
+	ChannelField    = "_channel" // the channel, stream or list that it came from
+	ReceivedAtField = "_received_at"
+)
+
+var errOversize = errors.New("the message is larger than the limit of " + option.Size(topology.MaxMessageSize).String())
+
+func declareFields(d *topology.Declaration) {
+	d.Stream(topology.Default,
+		tuple.Field{Name: tuple.RawField, Type: tuple.String}, tuple.Field{Name: tuple.OffsetField, Type: tuple.Int},
+		tuple.Field{Name: ChannelField, Type: tuple.String}, tuple.Field{Name: ReceivedAtField, Type: tuple.Time})
+}
+
+// rows appends messages to one frame.
+type rows struct {
+	frame                            *tuple.Frame
+	raw, offset, channel, receivedAt *tuple.Column
+	bytes                            int
+}
+
+func newRows(out topology.SpoutOutput, partition string) rows {
+	out.Partition(partition)
+	frame := out.Frame(topology.Default)
+	return rows{
+		frame: frame, raw: frame.Named(tuple.RawField), offset: frame.Named(tuple.OffsetField),
+		channel: frame.Named(ChannelField), receivedAt: frame.Named(ReceivedAtField),
+	}
+}
+
+func (r *rows) add(raw []byte, offset int64, channel []byte, receivedAt int64) {
+	r.raw.AppendBytes(raw)
+	r.offset.AppendInt(offset)
+	if r.channel != nil {
+		r.channel.AppendBytes(channel)
+	}
+	if r.receivedAt != nil {
+		r.receivedAt.AppendInt(receivedAt)
+	}
+	r.frame.EndRow(tuple.NoParent)
+	r.bytes += len(raw) + len(channel)
+}
+
+func (r *rows) full() bool { return r.bytes >= tuple.FrameBytes || r.frame.Len() >= tuple.FrameRows }
+
+// checkNames refuses an empty or repeated name in a list option.
+func checkNames(key string, names []string) error {
+	for i, name := range names {
+		switch key := key + "." + strconv.Itoa(i); {
+		case name == "":
+			return option.Errorf(key, "is empty; write a name, or remove it")
+		case slices.Index(names, name) < i:
+			return option.Errorf(key, "%q is listed twice; remove one", name)
+		}
+	}
+	return nil
+}
+
+// aheadPause is how long a spout waits before it asks again whether it is too far ahead in event time.
+const aheadPause = 50 * time.Millisecond
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,213 @@
+package redis
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/resp"
+	"github.com/downspout-go/downspout/internal/spool"
+	"github.com/downspout-go/downspout/option/redisconn"
+)
+
+const (
+	// After a read of less than plenty, the next one waits for gather. A steady trickle then costs a few
+	// hundred wake-ups a second rather than one for each message, and a lone message does not wait.
+	plenty = 128 << 10
+	gather = 2 * time.Millisecond
+)
+
+var errMoved = errors.New("the channel has moved to another server")
+
+// command returns the commands that subscribe to the topics, or with the prefix UN unsubscribe.
+func (t topics) command(prefix string) []byte {
+	var command []byte
+	add := func(kind string, names []string) {
+		if len(names) > 0 {
+			command = resp.AppendCommand(command, append([]string{kind + prefix + "SUBSCRIBE"}, names...)...)
+		}
+	}
+	if t.sharded {
+		add("S", t.channels)
+	} else {
+		add("", t.channels)
+		add("P", t.patterns)
+	}
+	return command
+}
+
+// try subscribes, waits for the confirmations and hangs up.
+func (t topics) try(ctx context.Context, client *redisconn.Client) (addr string, err error) {
+	socket, addr, err := client.Dial(ctx, t.names()[0])
+	if err != nil {
+		return "", err
+	}
+	defer socket.Close()
+	_ = socket.SetDeadline(time.Now().Add(client.Timeout())) // A closed socket fails the write too.
+	if _, err := socket.Write(t.command("")); err != nil {
+		return "", err
+	}
+	return addr, newPushes(socket, t, func(spool.Kind, []byte, []byte) {}).awaitSubscribed()
+}
+
+// A subscriber keeps one connection subscribed, and hands its messages to the spool's writer.
+type subscriber struct {
+	intake *intake
+	client *redisconn.Client
+	topics topics
+
+	subscribed atomic.Bool
+	// heard is when the subscription was last known to be up, in Unix nanoseconds. It starts as the spool's.
+	heard atomic.Int64
+
+	socket   net.Conn
+	batch    *spool.Batch
+	readAt   int64
+	lastRead int
+}
+
+// run subscribes again and again, until ctx ends and Redis has confirmed the end of the subscription.
+func (s *subscriber) run(ctx context.Context) {
+	tracker, started := outage.Track(s.intake.task().Log, "subscribing to Redis"), time.Now()
+	for established := false; ctx.Err() == nil; {
+		err := s.session(ctx, func(addr string) {
+			established = true
+			tracker.Worked()
+			s.announce(addr)
+		})
+		s.subscribed.Store(false)
+		s.heard.CompareAndSwap(0, started.UnixNano())
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("no word from Redis for %s", s.client.Timeout())
+		}
+		if err = s.client.Explain(err, s.topics.option()); !established && redisconn.Refused(err) {
+			s.intake.refusal.Store(&err)
+		}
+		s.intake.wake()
+		if err != nil {
+			_ = tracker.Failed(ctx, err) // The loop sees the end of ctx.
+		}
+	}
+}
+
+func (s *subscriber) announce(addr string) {
+	task, now := s.intake.task(), time.Now()
+	if heard := s.heard.Swap(now.UnixNano()); heard != 0 {
+		from := time.Unix(0, heard)
+		length := max(now.Sub(from), 0).Round(time.Millisecond)
+		task.Meter("pubsub_gaps_total").Add(1)
+		task.Meter("pubsub_gap_milliseconds_total").Add(length.Milliseconds())
+		task.Log.Warn("gap in the subscription; Redis has not kept what was published in it",
+			"channels", s.topics.String(), "from", from.UTC(), "to", now.UTC(), "length", length)
+	}
+	s.batch.Add(spool.Mark, now.UnixNano(), nil, nil)
+	s.subscribed.Store(true)
+	s.intake.refusal.Store(nil)
+	task.Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
+}
+
+// session lasts as long as one connection.
+func (s *subscriber) session(ctx context.Context, onSubscribed func(addr string)) error {
+	socket, addr, err := s.client.Dial(ctx, s.topics.names()[0])
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	defer s.flush()
+	s.socket, s.lastRead = socket, plenty
+	if err := s.send(socket, s.topics.command("")); err != nil {
+		return err
+	}
+	live, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer end(nil)
+	go func() {
+		end(s.watch(ctx, live, socket, addr))
+		_ = socket.Close()
+	}()
+
+	pushes := newPushes(s, s.topics, func(kind spool.Kind, channel, payload []byte) {
+		s.batch.Add(kind, s.readAt, channel, payload)
+	})
+	if err = pushes.awaitSubscribed(); err == nil {
+		onSubscribed(addr)
+		err = pushes.awaitUnsubscribed()
+	}
+	switch {
+	case live.Err() != nil:
+		return context.Cause(live)
+	case err == nil && ctx.Err() == nil:
+		return errMoved
+	}
+	return err
+}
+
+// watch makes a live link speak, follows a failover, and unsubscribes when ctx ends. The connection is
+// closed when it returns.
+func (s *subscriber) watch(ctx, live context.Context, socket net.Conn, addr string) error {
+	ticker := time.NewTicker(max(s.client.Timeout()/5, time.Millisecond))
+	defer ticker.Stop()
+	var moved atomic.Bool
+	for ctx.Err() == nil && !moved.Load() {
+		select {
+		case <-live.Done():
+			return nil
+		case <-ctx.Done():
+		case <-ticker.C:
+			_ = s.send(socket, resp.AppendCommand(nil, "PING")) // The reader meets the same fault, after the last message.
+			// A deposed primary that is cut off from its Sentinels still answers. They may be slow to.
+			go func() {
+				if s.client.Deposed(live, addr) {
+					moved.Store(true)
+				}
+			}()
+		}
+	}
+	_ = s.send(socket, s.topics.command("UN"))
+	_ = sleep(live, min(s.client.Timeout(), unsubscribeWait))
+	return errMoved
+}
+
+// unsubscribeWait limits how long a silent server can hold up a stop.
+const unsubscribeWait = 3 * time.Second
+
+func (s *subscriber) send(socket net.Conn, command []byte) error {
+	_ = socket.SetWriteDeadline(time.Now().Add(s.client.Timeout())) // A closed socket fails the write too.
+	_, err := socket.Write(command)
+	return err
+}
+
+// Read is the socket's, and first passes on the messages of the previous read.
+func (s *subscriber) Read(buffer []byte) (int, error) {
+	s.flush()
+	if s.lastRead < plenty {
+		time.Sleep(gather)
+	}
+	_ = s.socket.SetReadDeadline(time.Now().Add(s.client.Timeout())) // A closed socket fails the read too.
+	n, err := s.socket.Read(buffer)
+	// TLS gives at most one record at a time, however much is waiting.
+	if _, secure := s.socket.(*tls.Conn); secure && err == nil {
+		_ = s.socket.SetReadDeadline(time.Now().Add(gather / 2))
+		more, _ := io.ReadFull(s.socket, buffer[n:]) // The next read meets any fault but the deadline again.
+		n += more
+	}
+	if s.lastRead = n; n == len(buffer) {
+		s.lastRead = plenty
+	}
+	if s.readAt = time.Now().UnixNano(); n > 0 && s.subscribed.Load() {
+		s.heard.Store(s.readAt)
+	}
+	return n, err
+}
+
+func (s *subscriber) flush() {
+	if !s.batch.Empty() {
+		s.batch = s.intake.writer.Add(s.batch)
+	}
+}
