@@ -1,0 +1,224 @@
+package parse
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/downspout-go/downspout/bolts/parse/internal/format"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+var byteOrderMark = []byte("\xef\xbb\xbf")
+
+// An executor is one task. It cuts messages into lines, and gives each to the format that fits it best.
+type executor struct {
+	bolt    *Bolt
+	task    *topology.Task
+	readers []*reader
+	text    int    // the input's field that is parsed
+	echo    int    // the same field in the output, or -1
+	passed  []pass // the input's other fields
+	json    bool   // a message may be a JSON array, or one JSON document on several lines
+	events  []format.Item
+	reporter
+
+	// These last for one call.
+	in      *tuple.Frame
+	out     topology.Output
+	frame   *tuple.Frame
+	parents []int32 // of the rows that are not yet complete
+}
+
+type pass struct{ from, to int }
+
+func newExecutor(b *Bolt, task *topology.Task) *executor {
+	e := &executor{bolt: b, task: task, text: task.Input.Index(b.Field), echo: -1, reporter: newReporter(b.plan, task)}
+	for i, layout := range b.plan.layouts {
+		e.readers = append(e.readers, newReader(b.plan, i, task))
+		e.json = e.json || layout.JSON
+	}
+	for i, field := range task.Outputs[topology.Default].Fields() {
+		if _, made := b.plan.sources[field.Name]; made {
+			continue
+		} else if field.Name == b.Field && field.Type == tuple.String {
+			e.echo = i
+		} else {
+			e.passed = append(e.passed, pass{task.Input.Index(field.Name), i})
+		}
+	}
+	return e
+}
+
+func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
+	e.in, e.out = in, out
+	e.begin()
+	messages := in.Column(e.text)
+	joined, _ := messages.Strings()
+	oneLineEach := bytes.IndexByte(joined, '\n') < 0
+	for row := range in.Len() {
+		message := messages.Bytes(row)
+		switch {
+		case messages.IsNull(row):
+			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
+		case oneLineEach, e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
+			e.line(row, message)
+		default:
+			for line := range bytes.Lines(message) {
+				e.line(row, bytes.TrimSuffix(line, []byte("\n")))
+			}
+		}
+	}
+	e.complete()
+	e.report(e.readers)
+	return nil
+}
+
+func (e *executor) begin() {
+	e.frame, e.parents = e.out.Frame(topology.Default), e.parents[:0]
+	for _, r := range e.readers {
+		r.attach(e.frame)
+	}
+}
+
+func (e *executor) complete() {
+	for _, p := range e.passed {
+		e.frame.Column(p.to).AppendRows(e.in.Column(p.from), e.parents)
+	}
+	e.frame.EndRows(e.parents)
+}
+
+// line parses one line of the message in row.
+func (e *executor) line(row int, line []byte) {
+	if len(line) == 0 || line[0]-'!' > '~'-'!' {
+		if line = bytes.TrimPrefix(line, byteOrderMark); len(bytes.TrimSpace(line)) == 0 {
+			return
+		}
+	}
+	for line[len(line)-1] == '\r' {
+		line = line[:len(line)-1]
+	}
+	if e.json && len(e.bolt.Envelope) == 0 && line[0] != '{' {
+		var isArray bool
+		if e.events, isArray = format.Items(e.events[:0], line); isArray {
+			e.array(row, line)
+			return
+		}
+	}
+	e.event(row, line)
+}
+
+func (e *executor) array(row int, array []byte) {
+	var scratch []byte
+	for _, item := range e.events {
+		if event, kind := item.In(array, &scratch); kind != format.Null && len(event) > 0 {
+			e.event(row, event)
+		}
+	}
+}
+
+// event makes a row or a dead letter of text.
+func (e *executor) event(row int, text []byte) {
+	made, err := e.parse(row, text)
+	if err != nil {
+		e.reject(row, text, err)
+	}
+	if !made {
+		return
+	}
+	if e.echo >= 0 {
+		e.frame.Column(e.echo).AppendBytes(text)
+	}
+	// One message can hold more lines than a frame should.
+	if e.parents = append(e.parents, int32(row)); len(e.parents) == 2*tuple.FrameRows {
+		e.complete()
+		e.out.Flush()
+		e.begin()
+	}
+}
+
+// parse takes the first format that fits exactly, or else the one that accounts for most of the line.
+func (e *executor) parse(row int, line []byte) (made bool, err error) {
+	var near, far *reader // the best loose fit, and the best failure
+	var nearFit format.Fit
+	var refusal, farErr error
+	for _, r := range e.readers {
+		fit, err := r.record.Scan(line)
+		switch {
+		case err != nil:
+			if far == nil || r.record.Reached > far.record.Reached {
+				far, farErr = r, err
+			}
+		case fit == format.Skipped:
+			return false, nil
+		case fit == format.Exact:
+			if err = e.fill(r, row); err == nil {
+				return true, nil
+			} else if refusal == nil {
+				refusal = err
+			}
+		case near == nil || r.record.Reached > near.record.Reached:
+			near, nearFit = r, fit
+		}
+	}
+	switch {
+	case refusal != nil:
+		return false, refusal
+	case near == nil:
+		// The scanner reuses its error, so only the words are kept.
+		return false, errors.New("the line does not fit " + far.layout.Name + ": " + farErr.Error())
+	case nearFit == format.Longer && e.bolt.Extra != "ignore" && (e.bolt.Extra == "reject" || !near.layout.Preset):
+		return false, fmt.Errorf("the line goes on after the last field of %s, with %s; add that to the format, or write extra: ignore",
+			near.layout.Name, tuple.Quote(line[near.record.Reached:]))
+	}
+	if err := e.fill(near, row); err != nil {
+		return false, err
+	}
+	e.noteLoose(nearFit, near.layout.Name, line[near.record.Reached:])
+	return true, nil
+}
+
+func (e *executor) fill(r *reader, row int) error {
+	err := r.fill(e.in, row)
+	if err != nil {
+		for _, t := range r.targets {
+			t.column.Truncate(e.frame.Len() + len(e.parents))
+		}
+	}
+	return err
+}
+
+// reject makes a dead letter of text alone, so that replaying it does not repeat the rest of its message.
+func (e *executor) reject(row int, text []byte, reason error) {
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || len(text) > 3 && text[0] == 0 && text[2] == 0 && text[1] != 0 {
+		reason = errors.New("the text is UTF-16; save it as UTF-8")
+	}
+	if slices.Equal(text, e.in.Column(e.text).Bytes(row)) {
+		e.out.Reject(e.in.Tuple(row), reason)
+		return
+	}
+	alone := e.in.Schema().NewFrame()
+	defer alone.Release()
+	for i, field := range e.in.Schema().Fields() {
+		switch {
+		case i != e.text:
+			alone.Column(i).AppendRange(e.in.Column(i), row, row+1)
+		case field.Type == tuple.JSON && !format.IsDocument(text):
+			alone.Column(i).AppendBytes(tuple.AppendQuoted(nil, text))
+		default:
+			alone.Column(i).AppendBytes(text)
+		}
+	}
+	alone.EndRow(row)
+	alone.Descend(e.in)
+	e.out.Reject(alone.Tuple(0), reason)
+}
+
+// Close says which keys were never seen, if the input was too short for that to have been said.
+func (e *executor) Close() error {
+	e.close(e.readers)
+	return nil
+}

@@ -1,0 +1,42 @@
+package format
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/suggest"
+)
+
+// Options are what some formats need besides their text.
+type Options struct {
+	Zone      *time.Location
+	Header    []string // the columns of lines that no header line comes before
+	Separator byte     // of CSV; zero means the one that the header line has
+}
+
+// Compile returns the layouts of a preset or a pasted format, to be tried in turn.
+func Compile(text string, options Options) ([]*Layout, error) {
+	name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "-", "_")
+	if preset, known := presets[name]; known {
+		layouts := preset(options)
+		for _, l := range layouts {
+			l.Name, l.Preset = name, true
+		}
+		return layouts, nil
+	}
+	var l *Layout
+	var err error
+	switch {
+	case nginxVariable.MatchString(text) || strings.HasPrefix(name, "log_format"):
+		l, err = compileNginx(text)
+	default:
+		err = fmt.Errorf("%q is no preset, and has no $variable, %%directive or (?P<name>group); %s", text, suggest.Hint(name, Presets()))
+	}
+	return []*Layout{l}, err
+}
+
+// Presets returns the names of the formats that need not be pasted.
+func Presets() []string { return slices.Sorted(maps.Keys(presets)) }

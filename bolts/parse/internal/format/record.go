@@ -1,0 +1,104 @@
+package format
+
+// Kind says what a line holds for a value.
+type Kind uint8
+
+// The kinds of value. Those from Text on have bytes.
+const (
+	unset   Kind = iota // not in the line, though a rule may yet derive it
+	Absent              // not in the line
+	Null                // in the line, as nothing
+	False               // what the scanner says of the line itself
+	True                // likewise
+	Text                // unescaped text
+	Literal             // a JSON number, truth value, object or array, as it was written
+	Valid               // JSON that needs no mending
+)
+
+// A span is a value's place in its record's text. It holds no pointer, so it is cheap to store and clear.
+type span struct {
+	start, end uint32
+	kind       Kind
+	taken      bool // a field has it under another name, so it is not an extra key
+}
+
+func textAt(start, end int) span { return span{start: uint32(start), end: uint32(end), kind: Text} }
+
+// part returns the text from up to to of s.
+func (s span) part(from, to int) span { return textAt(int(s.start)+from, int(s.start)+to) }
+
+var null = span{kind: Null}
+
+// A Record holds the values of one line, by slot. They last until its next Scan.
+type Record struct {
+	// Reached is how many bytes of the line fitted the format.
+	Reached int
+
+	layout  *Layout
+	scanner scanner
+	spans   []span
+	members []member
+	text    []byte // the line, followed by any text that was made from it
+	buffer  []byte // holds text once something has been made
+	seen    map[string]bool
+}
+
+// NewRecord returns a record for one goroutine. The layout must not be asked for more values afterwards.
+func (l *Layout) NewRecord() *Record {
+	return &Record{layout: l, scanner: l.newScanner(), spans: make([]span, len(l.rules)), seen: map[string]bool{}}
+}
+
+// Scan finds the values in line. An error is valid until the next Scan, so that trying one format after
+// another allocates nothing.
+func (r *Record) Scan(line []byte) (Fit, error) {
+	clear(r.spans)
+	r.text, r.buffer, r.members, r.Reached = line, r.buffer[:0], r.members[:0], len(line)
+	return r.scanner.scan(r, line)
+}
+
+// Get returns the value in slot.
+func (r *Record) Get(slot int) ([]byte, Kind) {
+	s := &r.spans[slot]
+	if s.kind == unset {
+		r.derive(slot)
+	}
+	return r.text[s.start:s.end], s.kind
+}
+
+// derive tries the slot's rules in turn. Marking it first stops rules that lead in a circle.
+func (r *Record) derive(slot int) {
+	r.spans[slot].kind = Absent
+	for _, rule := range r.layout.rules[slot] {
+		if value := rule(r); value.kind > Absent {
+			r.spans[slot] = value
+			return
+		}
+	}
+}
+
+// get is Get for rules: a dash is already null.
+func (r *Record) get(slot int) ([]byte, span) {
+	text, _ := r.Get(slot)
+	if IsDash(text) {
+		return nil, null
+	}
+	return text, r.spans[slot]
+}
+
+// IsDash reports whether text is how servers log a value that they do not have.
+func IsDash(text []byte) bool { return len(text) == 1 && text[0] == '-' }
+
+// room returns the buffer to append new text to. Pass the result to made before getting another value.
+func (r *Record) room() []byte {
+	if len(r.buffer) == 0 {
+		r.buffer = append(r.buffer, r.text...)
+	}
+	return r.buffer
+}
+
+// made returns the span of what was appended to room.
+func (r *Record) made(buffer []byte) span {
+	value := textAt(len(r.buffer), len(buffer))
+	r.text, r.buffer = buffer, buffer
+	return value
+}

@@ -1,0 +1,89 @@
+// Package parse is the bolt that turns log lines into typed fields.
+//
+// It knows the formats of common web servers, proxies and load balancers, compiles a pasted nginx
+// log_format or Apache LogFormat, and reads JSON, logfmt and CSV. It makes only the fields that are used
+// downstream. See docs/formats.md.
+package parse
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// Bolt parses each line of a field into a row. A line that it cannot parse becomes a dead letter.
+type Bolt struct {
+	Format      []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, traefik, caddy, alb, elb, cloudfront, w3c, json, logfmt, csv), a pasted nginx log_format or Apache LogFormat, or a regular expression with named groups. Several are tried in turn."`
+	Fields      []Field  `option:"fields" doc:"For json, logfmt and csv, the fields to make; by default, those that are used downstream. For other formats, fields to add or to give another type."`
+	Field       string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
+	Extra       string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
+	Zone        string   `option:"zone" default:"UTC" doc:"The zone of times that are written without one, such as Europe/Berlin."`
+	Envelope    []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, or json (as Filebeat and Fluent Bit write)."`
+	EnvelopeKey string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default it is message, or else log."`
+	Header      []string `option:"header" doc:"The column names of csv, w3c or cloudfront lines that come without a header line."`
+	Separator   string   `option:"separator" doc:"The character between csv values. By default it is whichever of comma, semicolon, tab and | the header line has, or else a comma."`
+
+	plan *plan
+}
+
+// A Field is one field to make.
+type Field struct {
+	Name string     `option:"name,required" doc:"The field's name."`
+	From string     `option:"from" doc:"The key, dotted path (request.headers.Host.0) or field of the format to take it from. By default it is the name."`
+	Type tuple.Type `option:"type" doc:"One of string, int, uint, float, bool, time, ip and json, or a list such as []string. By default it is the type that the field is used as."`
+}
+
+// Needs asks for the text to parse, and for the wanted fields that the input may have to give.
+func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Demand, error) {
+	p, err := newPlan(b, inquiry.Wanted)
+	if err != nil {
+		return topology.Demand{}, err
+	}
+	needs := inquiry.Wanted
+	needs.Fields = slices.DeleteFunc(slices.Clone(needs.Fields), p.alwaysMakes)
+	return needs.Union(topology.Demand{Fields: []tuple.Field{{Name: b.Field, Type: tuple.String}}}), nil
+}
+
+// Declare declares the format's fields, followed by those of the input.
+func (b *Bolt) Declare(d *topology.Declaration) error {
+	input, err := d.Input()
+	if err != nil {
+		return err
+	}
+	i, err := input.Lookup(b.Field)
+	if err != nil {
+		return option.Errorf("field", "%w", err)
+	}
+	if t := input.Fields()[i].Type; t != tuple.String && t != tuple.JSON {
+		return option.Errorf("field", "%q is of type %s; name a field that holds text", b.Field, t)
+	}
+	if b.plan, err = newPlan(b, d.Wanted); err != nil {
+		return err
+	}
+	fields := slices.Clone(b.plan.fields)
+	for _, field := range input.Fields() {
+		// The parsed text would only repeat the fields, so it is passed on like a fact: on request.
+		unasked := field.Name == b.Field && !field.IsFact() && !isNamed(d.Wanted, field.Name)
+		if !unasked && indexOf(fields, field.Name) < 0 {
+			fields = append(fields, field)
+		}
+	}
+	d.Stream(topology.Default, fields...)
+	d.Parallelism = runtime.GOMAXPROCS(0)
+	return nil
+}
+
+// Open starts one task.
+func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
+	return newExecutor(b, task), nil
+}
+
+func indexOf(fields []tuple.Field, name string) int {
+	return slices.IndexFunc(fields, func(field tuple.Field) bool { return field.Name == name })
+}
+
+func isNamed(wanted topology.Demand, name string) bool { return indexOf(wanted.Fields, name) >= 0 }
