@@ -1,0 +1,39 @@
+# ARGS go to the command behind a target, as in: make bench ARGS="--cases kafka-text --rows 300000"
+ARGS ?=
+
+TAGS := $(if $(DOWNSPOUT_SAMPLE_LOGS),samplelogs)
+DEV := bin/downspout-dev
+
+LINT_VERSION := v2.15.0
+CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
+LINT := $(CACHE)/downspout/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: build dev demo test lint bench chaos outage clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/downspout ./cmd/downspout
+
+dev:
+	CGO_ENABLED=0 go build -trimpath -o $(DEV) ./cmd/downspout-dev
+
+demo: build dev
+	$(DEV) demo $(ARGS)
+
+test: dev
+	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2
+	$(DEV) with-kafka go test -race -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
+	go vet -tags=samplelogs ./...
+	$(LINT) run --build-tags=samplelogs ./...
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+bench chaos outage: build dev
+	@scripts/need.sh npm java mvn redis-server
+	$(DEV) $@ $(ARGS)
+
+clean:
+	rm -rf bin

@@ -1,0 +1,28 @@
+package bench
+
+import (
+	"github.com/downspout-go/downspout/internal/workload"
+)
+
+// A Case is one line of the benchmark.
+type Case struct {
+	Name   string
+	Source Opener
+	Shape  workload.Shape
+	// Settings change Downspout's defaults, each written key=value.
+	Settings []string
+	// Peer, for a Kafka source, is the query with which the Kafka table engine parses its lines.
+	Peer string
+}
+
+// Cases are all there are. To measure something else, add a line.
+var Cases = []Case{
+	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
+	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
+	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
+	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
+	{Name: "stream-text", Source: stream, Shape: workload.Text},
+	{Name: "list-text", Source: list, Shape: workload.Text},
+	{Name: "file-text", Source: file, Shape: workload.Text},
+	{Name: "file-json", Source: file, Shape: workload.JSON},
+}
