@@ -2,10 +2,8 @@ package redis
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"sync/atomic"
@@ -15,13 +13,6 @@ import (
 	"github.com/downspout-go/downspout/internal/resp"
 	"github.com/downspout-go/downspout/internal/spool"
 	"github.com/downspout-go/downspout/option/redisconn"
-)
-
-const (
-	// After a read of less than plenty, the next one waits for gather. A steady trickle then costs a few
-	// hundred wake-ups a second rather than one for each message, and a lone message does not wait.
-	plenty = 128 << 10
-	gather = 2 * time.Millisecond
 )
 
 var errMoved = errors.New("the channel has moved to another server")
@@ -67,10 +58,9 @@ type subscriber struct {
 	// heard is when the subscription was last known to be up, in Unix nanoseconds. It starts as the spool's.
 	heard atomic.Int64
 
-	socket   net.Conn
-	batch    *spool.Batch
-	readAt   int64
-	lastRead int
+	socket *gatherer
+	batch  *spool.Batch
+	readAt int64
 }
 
 // run subscribes again and again, until ctx ends and Redis has confirmed the end of the subscription.
@@ -121,7 +111,7 @@ func (s *subscriber) session(ctx context.Context, onSubscribed func(addr string)
 	}
 	defer socket.Close()
 	defer s.flush()
-	s.socket, s.lastRead = socket, plenty
+	s.socket = &gatherer{socket: socket, timeout: s.client.Timeout()}
 	if err := s.send(socket, s.topics.command("")); err != nil {
 		return err
 	}
@@ -186,20 +176,7 @@ func (s *subscriber) send(socket net.Conn, command []byte) error {
 // Read is the socket's, and first passes on the messages of the previous read.
 func (s *subscriber) Read(buffer []byte) (int, error) {
 	s.flush()
-	if s.lastRead < plenty {
-		time.Sleep(gather)
-	}
-	_ = s.socket.SetReadDeadline(time.Now().Add(s.client.Timeout())) // A closed socket fails the read too.
 	n, err := s.socket.Read(buffer)
-	// TLS gives at most one record at a time, however much is waiting.
-	if _, secure := s.socket.(*tls.Conn); secure && err == nil {
-		_ = s.socket.SetReadDeadline(time.Now().Add(gather / 2))
-		more, _ := io.ReadFull(s.socket, buffer[n:]) // The next read meets any fault but the deadline again.
-		n += more
-	}
-	if s.lastRead = n; n == len(buffer) {
-		s.lastRead = plenty
-	}
 	if s.readAt = time.Now().UnixNano(); n > 0 && s.subscribed.Load() {
 		s.heard.Store(s.readAt)
 	}

@@ -1,0 +1,56 @@
+package redis
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"syscall"
+	"time"
+)
+
+const (
+	gatherTime = 2 * time.Millisecond
+	// gatherBytes is more than arrives in gatherTime.
+	gatherBytes = 2 << 20
+)
+
+// A gatherer reads a socket in bulk: after a read that emptied it, the next one waits a moment. A steady
+// flow then costs a few hundred wake-ups a second, not one for each message, and a lone message does not wait.
+type gatherer struct {
+	socket  net.Conn
+	timeout time.Duration
+	emptied bool
+}
+
+func (g *gatherer) Read(buffer []byte) (int, error) {
+	if g.emptied {
+		// The low-water mark keeps each packet from waking the runtime's poller meanwhile. On Linux it also
+		// grows the socket's buffer, which then rides out the times when this goroutine has no CPU.
+		g.setLowWater(gatherBytes)
+		time.Sleep(gatherTime)
+		g.setLowWater(1)
+	}
+	_ = g.socket.SetReadDeadline(time.Now().Add(g.timeout)) // A closed socket fails the read too.
+	n, err := g.socket.Read(buffer)
+	// TLS gives one record at a time, however much is waiting.
+	if _, secure := g.socket.(*tls.Conn); secure && err == nil {
+		_ = g.socket.SetReadDeadline(time.Now().Add(gatherTime / 2))
+		more, _ := io.ReadFull(g.socket, buffer[n:]) // The next read meets any fault but the deadline again.
+		n += more
+	}
+	g.emptied = n < len(buffer)
+	return n, err
+}
+
+// setLowWater only saves CPU, so it may fail.
+func (g *gatherer) setLowWater(bytes int) {
+	socket := g.socket
+	if secure, is := socket.(*tls.Conn); is {
+		socket = secure.NetConn()
+	}
+	if tcp, is := socket.(*net.TCPConn); is {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
+		}
+	}
+}
