@@ -38,6 +38,8 @@ type Task struct {
 	// Memory is the task's share of the memory budget in bytes: for a spout, what it may read ahead;
 	// for a bolt, what one batch may hold.
 	Memory int
+	// MaxPending is a spout's cap on tracked tuples, or zero. The engine checks it before each call of Next.
+	MaxPending int
 	// Positions are a spout's, as of the last checkpoint.
 	Positions map[string]Position
 

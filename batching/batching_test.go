@@ -1,0 +1,127 @@
+package batching_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+func start(t *testing.T, limits batching.Limits, options engine.Options) (*topologytest.Feeder, *topologytest.Collector, *topologytest.Running) {
+	feeder := topologytest.NewFeeder(tuple.Field{Name: "id", Type: tuple.Int}, tuple.Field{Name: "text", Type: tuple.String})
+	feeder.FrameRows = 128
+	sink := &topologytest.Collector{Limits: limits}
+	topo := topology.New("test")
+	topo.Spout("in", feeder)
+	topo.Bolt("out", sink).From("in")
+	return feeder, sink, topologytest.Start(t, topo, options)
+}
+
+func expectAfter(t *testing.T, wait time.Duration, sink *topologytest.Collector, want ...int) {
+	t.Helper()
+	time.Sleep(wait)
+	synctest.Wait()
+	if got := sink.Batches(); !slices.Equal(got, want) {
+		t.Fatalf("batches are %v, want %v", got, want)
+	}
+}
+
+func TestSealsAtExactlySizeAndTheRestOnTheTick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		feeder, sink, _ := start(t, batching.Limits{Size: 100, Interval: time.Minute}, engine.Options{})
+		for id := range 1050 {
+			feeder.Feed(id, "")
+		}
+		full := slices.Repeat([]int{100}, 10)
+		expectAfter(t, 59*time.Second, sink, full...)
+		expectAfter(t, 2*time.Second, sink, append(full, 50)...)
+	})
+}
+
+func TestWithoutSizeOnlyTheTickSeals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		feeder, sink, _ := start(t, batching.Limits{Size: option.None, Interval: 5 * time.Minute}, engine.Options{})
+		time.Sleep(time.Minute)
+		for id := range 120_000 {
+			feeder.Feed(id, "")
+		}
+		expectAfter(t, 4*time.Minute-time.Second, sink)
+		expectAfter(t, 2*time.Second, sink, 120_000)
+		expectAfter(t, time.Hour, sink, 120_000)
+	})
+}
+
+func TestAStopDeliversTheOpenBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		feeder, sink, run := start(t, batching.Limits{Interval: option.None}, engine.Options{})
+		feeder.Feed(1, "")
+		expectAfter(t, time.Hour, sink)
+		if err := run.Stop(); err != nil {
+			t.Fatal(err)
+		}
+		expectAfter(t, 0, sink, 1)
+	})
+}
+
+func TestBytesSealABatchThatSizeNeverWould(t *testing.T) {
+	feeder, sink, run := start(t, batching.Limits{Size: 10_000_000, Interval: option.None}, engine.Options{Memory: 3 * option.MiB})
+	for id := range 10_000 {
+		feeder.Feed(id, strings.Repeat("x", 1012))
+	}
+	feeder.End()
+	if err := run.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	if sink.Len() != 10_000 || slices.Max(sink.Batches()) != 1024 {
+		t.Errorf("got %d rows in batches %v, want 10000 in batches of up to 1 MiB", sink.Len(), sink.Batches())
+	}
+	if !strings.Contains(run.Logs(), "raise memory") {
+		t.Error("the log does not say why batches are smaller than asked")
+	}
+}
+
+func TestRandomLimitsKeepEveryRowInOrder(t *testing.T) {
+	for seed := range uint64(30) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		limits := batching.Limits{Size: 1 + random.IntN(300), Bytes: option.Size(1 + random.IntN(20_000)), Interval: option.None}
+		feeder, sink, run := start(t, limits, engine.Options{})
+		sizes := make([]int, random.IntN(1000))
+		for id := range sizes {
+			length := random.IntN(200)
+			feeder.Feed(id, strings.Repeat("x", length))
+			sizes[id] = 8 + 4 + length
+		}
+		feeder.End()
+		if err := run.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		var want []int
+		rows, bytes := 0, 0
+		for _, size := range sizes {
+			if rows == limits.Size || rows > 0 && bytes+size > int(limits.Bytes) {
+				want, rows, bytes = append(want, rows), 0, 0
+			}
+			rows, bytes = rows+1, bytes+size
+		}
+		if rows > 0 {
+			want = append(want, rows)
+		}
+		if got := sink.Batches(); !slices.Equal(got, want) {
+			t.Fatalf("seed %d, %+v: batches are %v, want %v", seed, limits, got, want)
+		}
+		for id, row := range sink.Tuples() {
+			if row.Int("id") != int64(id) {
+				t.Fatalf("seed %d: row %d has id %d", seed, id, row.Int("id"))
+			}
+		}
+	}
+}

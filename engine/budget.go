@@ -1,0 +1,40 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// A budget counts the memory in queues, batches and unsaved dead letters. Taking never blocks: only
+// spouts wait, before they read, since a bolt that waited could keep a checkpoint from freeing anything.
+type budget struct {
+	limit  int64
+	used   atomic.Int64
+	sealed atomic.Int64 // batches waiting for delivery
+	freed  broadcast
+}
+
+func (b *budget) take(bytes int) { b.used.Add(int64(bytes)) }
+
+func (b *budget) give(bytes int) {
+	if b.used.Add(-int64(bytes))+int64(bytes) >= b.limit {
+		b.freed.raise()
+	}
+}
+
+func (b *budget) spent() bool { return b.used.Load() >= b.limit || b.sealed.Load() >= maxSealed }
+
+// await returns once there is room and blocked, if given, is false.
+func (b *budget) await(ctx context.Context, blocked *atomic.Bool) error {
+	mustWait := func() bool { return b.spent() || blocked != nil && blocked.Load() }
+	for mustWait() {
+		if freed := b.freed.wait(); mustWait() {
+			select {
+			case <-freed:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return ctx.Err()
+}

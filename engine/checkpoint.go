@@ -1,0 +1,204 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// A wave passes through the graph from the spouts down, and leaves each task idle with an empty queue.
+type wave struct {
+	finish bool // the input has ended for good
+	seal   bool // seal the open batches
+	save   bool // a checkpoint follows
+}
+
+// A barrier is a wave's visit to one component.
+type barrier struct {
+	wave
+	watermark int64
+	reached   chan struct{}
+	resume    <-chan struct{}
+}
+
+// pause stops the spouts, drains the graph, and calls still while nothing moves.
+func (e *Engine) pause(w wave, still func()) error {
+	e.gate.Lock()
+	defer e.gate.Unlock()
+	began, resume := time.Now(), make(chan struct{})
+	defer close(resume)
+	active := e.eventTime.activePartitions()
+	for _, n := range e.nodes {
+		b := &barrier{wave: w, watermark: n.inputWatermark(), reached: make(chan struct{}, len(n.queues)), resume: resume}
+		for _, queue := range n.queues {
+			select {
+			case queue <- envelope{barrier: b}:
+			case <-e.life.Done():
+				return e.life.Err()
+			}
+		}
+		for range n.queues {
+			select {
+			case <-b.reached:
+			case <-e.life.Done():
+				return e.life.Err()
+			}
+		}
+		n.advanceClock(active, w.finish)
+	}
+	e.eventTime.align(e.nodes, active)
+	still()
+	if longest := e.meters.get(meterLongestPause); int64(time.Since(began)) > longest.Load() {
+		longest.Store(int64(time.Since(began)))
+	}
+	return nil
+}
+
+// cross is a task's part in a wave. It then waits, so that no tick emits into the cut.
+func (t *boltTask) cross(b *barrier) error {
+	e := t.node.engine
+	if err := t.advanceWatermark(b.watermark); err != nil {
+		return err
+	}
+	if finisher, ok := t.executor.(topology.Finisher); ok && b.finish {
+		if err := t.call(envelope{}, func() error { return finisher.Finish(e.life, t) }); err != nil {
+			return err
+		}
+	}
+	if t.batch != nil && b.seal {
+		t.batch.Seal()
+	}
+	if b.save {
+		for _, state := range t.states {
+			if err := guard(state.capture); err != nil {
+				return err
+			}
+		}
+	}
+	b.reached <- struct{}{}
+	<-b.resume
+	return nil
+}
+
+// A snapshot is a cut on its way to the store.
+type snapshot struct {
+	draft   *checkpoint.Draft
+	cut     cut
+	changed bool
+	letters []DeadLetter
+	trees   trees
+}
+
+// checkpoint takes a cut, saves it while tuples flow again, and then acts on its being saved.
+func (e *Engine) checkpoint(w wave) error {
+	var s snapshot
+	w.save = true
+	if err := e.pause(w, func() { s = e.snapshot() }); err != nil {
+		return err
+	}
+	if s.changed {
+		began := time.Now()
+		if err := outage.Track(e.log, "saving a checkpoint").Retry(e.life, func() error { return e.store.Save(s.draft) }); err != nil {
+			return err
+		}
+		manifest := s.draft.Manifest // A copy, so that the draft's borrowed bytes can go.
+		e.last.Store(&manifest)
+		e.meters.get(meterCheckpoints).Add(1)
+		e.meters.get(meterCheckpointTime).Add(int64(time.Since(began)))
+	}
+	e.ledger.Lock()
+	for _, n := range e.nodes {
+		if n.outbox != nil {
+			n.outbox.markSaved()
+		}
+	}
+	e.addCut(s.cut)
+	e.ledger.Unlock()
+	s.trees.add(-1)
+	e.lettersSaved(s.letters, len(s.draft.Replayed))
+	e.enforceStateLimit()
+	return nil
+}
+
+// snapshot runs while nothing moves but the deliveries.
+func (e *Engine) snapshot() snapshot {
+	e.active.Store(false)
+	e.relievePressure()
+	e.ledger.Lock()
+	defer e.ledger.Unlock()
+	select {
+	case <-e.wanted:
+	default:
+	}
+	s := snapshot{draft: e.last.Load().Next(), cut: cut{marks: make([]mark, len(e.nodes)), batches: make([]uint64, len(e.nodes))}}
+	note := func(changed bool) { s.changed = s.changed || changed }
+	for i, n := range e.nodes {
+		var saved checkpoint.Component
+		var changed bool
+		s.cut.marks[i], changed = n.positions.snapshot()
+		saved.Positions = s.cut.marks[i].positions
+		note(changed)
+		if n.outbox != nil {
+			saved.Batches, changed = n.outbox.save(s.draft.NewBlob())
+			s.cut.batches[i] = n.outbox.opened
+			note(changed)
+		}
+		saved.States, changed = n.saveStates(s.draft)
+		note(changed)
+		blob := s.draft.NewBlob()
+		for _, t := range n.bolts {
+			held, changed := t.saveHolds(blob)
+			saved.Held, s.trees, t.unsaved = append(saved.Held, held...), append(s.trees, t.unsaved...), nil
+			note(changed)
+		}
+		// The tuples held at the start have been given back, so their old records must go.
+		note(len(n.saved.Held) > 0)
+		n.saved = checkpoint.Component{}
+		if n.clock.given > startOfTime {
+			saved.Watermark = n.clock.given
+		}
+		if !saved.IsEmpty() || saved.Watermark != 0 {
+			s.draft.Components[n.Name] = &saved
+		}
+	}
+	s.letters = e.saveLetters(s.draft)
+	note(len(s.letters)+len(s.draft.Replayed) > 0)
+	return s
+}
+
+// relievePressure seals the open batches if they are what keeps the spouts waiting.
+func (e *Engine) relievePressure() {
+	if e.budget.used.Load() < e.budget.limit || e.budget.sealed.Load() > 0 {
+		return
+	}
+	for _, n := range e.nodes {
+		for _, t := range n.bolts {
+			if t.batch != nil && t.batch.batch != nil {
+				t.batch.Seal()
+				n.meters.get("batches_sealed_by_pressure_total").Add(1)
+			}
+		}
+	}
+}
+
+func (e *Engine) enforceStateLimit() {
+	if e.total(meterStateSize) <= int64(e.options.StateMemory) {
+		return
+	}
+	size := func(n *node) int64 { return n.meters.read()[meterStateSize] }
+	largest := slices.MaxFunc(e.nodes, func(a, b *node) int { return int(size(a) - size(b)) })
+	e.stop(&topology.Error{Component: largest.Name, Err: fmt.Errorf(
+		"its state has grown to %s, which passes state_memory (%s). Everything is saved: raise state_memory, or have the bolt keep less, and start again",
+		option.Size(size(largest)), e.options.StateMemory)})
+}
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}

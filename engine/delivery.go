@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/topology"
+)
+
+func (o *outbox) launch() {
+	for _, courier := range o.couriers {
+		if courier != nil {
+			o.node.engine.workers.Go(func() { o.serve(courier) })
+		}
+	}
+}
+
+func (o *outbox) serve(courier topology.Courier) {
+	n, e := o.node, o.node.engine
+	tracker := outage.Track(n.log, "delivery")
+	for b := o.next(); b != nil; b = o.next() {
+		var refusal *topology.Refusal
+		err := tracker.Retry(e.life, func() error {
+			began := time.Now()
+			err := courier.Deliver(e.life, topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent})
+			n.meters.get(meterDeliveryTime).Add(int64(time.Since(began)))
+			if errors.As(err, &refusal) {
+				return checkRefusal(refusal, b.rows)
+			}
+			if refusal = nil; err != nil {
+				b.resent = true
+				n.meters.get(meterRetries).Add(1)
+			}
+			return err
+		})
+		if err != nil {
+			return
+		}
+		e.ledger.Lock()
+		if refusal != nil {
+			o.refuse(b, refusal)
+		} else {
+			n.meters.get(meterDelivered).Add(int64(b.rows))
+			n.meters.get(meterBatches).Add(1)
+			b.status = delivered
+		}
+		o.free(b)
+		o.changed = true
+		e.active.Store(true)
+		e.commitDelivered()
+		e.ledger.Unlock()
+		e.progress.raise()
+	}
+}
+
+// next waits for a batch that is saved and inside the window. It returns nil when the run is over.
+func (o *outbox) next() *batch {
+	e := o.node.engine
+	for e.life.Err() == nil {
+		moved := o.moved.wait()
+		e.ledger.Lock()
+		i := slices.IndexFunc(o.queue, func(b *batch) bool { return b.status <= ready })
+		if i >= 0 && i < o.window && o.queue[i].status == ready {
+			defer e.ledger.Unlock()
+			o.queue[i].status = sending
+			return o.queue[i]
+		}
+		if i >= o.window && o.queue[0].status == delivered {
+			e.wanted.raise() // Saving the deliveries moves the window on.
+		}
+		e.ledger.Unlock()
+		select {
+		case <-moved:
+		case <-e.life.Done():
+		}
+	}
+	return nil
+}
+
+// checkRefusal keeps a faulty courier from sending a batch round for ever, unnoticed.
+func checkRefusal(refusal *topology.Refusal, rows int) error {
+	if refusal.Parts != nil && len(refusal.Parts) != rows {
+		return fmt.Errorf("the sink gave parts for %d of a batch's %d rows", len(refusal.Parts), rows)
+	}
+	if len(refusal.Rejected) == 0 && (refusal.Parts == nil || slices.Min(refusal.Parts) == slices.Max(refusal.Parts)) {
+		return errors.New("the sink refused a batch without changing it")
+	}
+	return nil
+}
+
+// refuse replaces a batch by its parts and dead letters. One checkpoint saves the whole change.
+func (o *outbox) refuse(b *batch, refusal *topology.Refusal) {
+	parts := map[int]*batch{}
+	index := 0
+	for _, frame := range b.frames {
+		for row := range frame.Len() {
+			number := 0
+			if refusal.Parts != nil {
+				number = refusal.Parts[index]
+			}
+			if reason := refusal.Rejected[index]; reason != nil {
+				o.node.engine.post(newLetter(o.node, fromOutbox, frame.Tuple(row), reason))
+			} else {
+				if parts[number] == nil && refusal.Parts == nil {
+					parts[number] = &batch{token: b.token, number: b.number, resent: b.resent}
+				} else if parts[number] == nil {
+					parts[number] = &batch{token: o.newToken(), number: b.number}
+				}
+				o.append(parts[number], frame, row, row+1)
+			}
+			index++
+		}
+	}
+	var replacements []*batch
+	for _, number := range slices.Sorted(maps.Keys(parts)) {
+		replacements = append(replacements, parts[number])
+	}
+	at := slices.Index(o.queue, b)
+	o.queue = slices.Delete(o.queue, at, at+1)
+	o.enqueue(at, replacements...)
+}

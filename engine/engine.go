@@ -1,0 +1,190 @@
+// Package engine runs a topology, exactly once.
+//
+// Each task is a goroutine with a short queue of frames. To take a checkpoint the engine pauses the
+// spouts, lets the graph drain, notes every position, open batch and change of state, and resumes; the
+// writing happens while tuples flow again. A batch is sent only after a checkpoint has saved it, under a
+// token that stays with it, so after a crash the same rows are sent under the same token.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// An Engine is one run of a topology.
+type Engine struct {
+	plan    *topology.Plan
+	options Options
+	log     *slog.Logger
+	nodes   []*node // in the plan's order
+
+	store *checkpoint.Store
+	dir   string
+	last  atomic.Pointer[checkpoint.Manifest]
+	runID string // makes tokens unique, whatever happens to the state
+
+	// life ends every task at once. stopping begins a clean stop, and reading ends the spouts.
+	life, stopping, reading context.Context
+	abort, stop             context.CancelCauseFunc
+	stopReading             context.CancelFunc
+	workers                 sync.WaitGroup
+	running                 chan struct{}
+
+	// gate is held for reading by whatever feeds the graph, and for writing during a cut.
+	gate     sync.RWMutex
+	active   atomic.Bool // something has happened since the last checkpoint
+	wanted   signal      // a checkpoint is wanted now
+	progress signal      // the run may have reached its end
+
+	// ledger guards the outboxes, the dead letters and the cuts, which change together.
+	ledger  sync.Mutex
+	letters letterbox
+	cuts    []cut
+
+	budget    budget
+	eventTime eventTime
+	meters    meters
+}
+
+var (
+	errKilled    = errors.New("killed")
+	errSuspended = errors.New("suspended")
+	errGraceOver = errors.New("the grace period is over")
+	errDone      = errors.New("done")
+)
+
+// Run runs a topology until its spouts end or ctx does.
+func Run(ctx context.Context, t *topology.Topology, options Options) error {
+	engine, err := New(t, options)
+	if err != nil {
+		return err
+	}
+	return engine.Run(ctx)
+}
+
+// New checks a topology and prepares one run of it.
+func New(t *topology.Topology, options Options) (*Engine, error) {
+	if err := option.Complete(&options); err != nil {
+		return nil, err
+	}
+	if options.Memory < option.MiB {
+		return nil, option.Errorf("memory", "must be at least 1MiB")
+	}
+	plan, err := topology.NewPlan(t)
+	if err != nil {
+		return nil, err
+	}
+	options.fs = cmp.Or(options.fs, disk.OS)
+	e := &Engine{
+		plan: plan, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
+		running: make(chan struct{}), wanted: newSignal(), progress: newSignal(),
+	}
+	e.life, e.abort = context.WithCancelCause(context.Background())
+	e.stopping, e.stop = context.WithCancelCause(e.life)
+	e.reading, e.stopReading = context.WithCancel(e.life)
+	e.budget.limit = int64(options.Memory - options.Memory/readAheadShare)
+	for _, planned := range plan.Nodes {
+		e.nodes = append(e.nodes, newNode(e, planned))
+	}
+	return e, nil
+}
+
+// Run runs the topology until its spouts end or ctx does. Then it delivers what it holds, within the
+// grace period; whatever is left is saved for the next run, and is no error.
+func (e *Engine) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { e.stop(errDone) })()
+	closeState, err := e.openState()
+	if err != nil {
+		return err
+	}
+	defer closeState()
+	e.workers.Go(e.enforceGrace)
+	if err = e.start(); err == nil {
+		err = e.coordinate()
+	}
+	e.abort(cmp.Or(err, errDone))
+	e.workers.Wait()
+	return cmp.Or(failure(context.Cause(e.life)), failure(context.Cause(e.stopping)), e.closeTasks())
+}
+
+// failure returns cause, unless it is one of the ordinary ways for a run to end.
+func failure(cause error) error {
+	for _, ordinary := range []error{errDone, errKilled, errSuspended, errGraceOver, context.Canceled} {
+		if errors.Is(cause, ordinary) {
+			return nil
+		}
+	}
+	return cause
+}
+
+func (e *Engine) enforceGrace() {
+	<-e.stopping.Done()
+	select {
+	case <-time.After(e.options.Grace):
+		e.log.Warn("stopping before everything is delivered; the next start goes on from the last checkpoint",
+			"grace", e.options.Grace, "undelivered_rows", e.total(meterUndelivered))
+		e.abort(errGraceOver)
+	case <-e.life.Done():
+	}
+}
+
+// Running is closed once every task is open and the spouts are being read.
+func (e *Engine) Running() <-chan struct{} { return e.running }
+
+// Suspend ends the run at a checkpoint, without waiting for delivery or stopping what components keep,
+// so that another run can go on from it at once.
+func (e *Engine) Suspend() { e.stop(errSuspended) }
+
+// Kill ends the run without a checkpoint, as a crash would.
+func (e *Engine) Kill() { e.abort(errKilled) }
+
+// Plan returns the topology as it is run. Its bolts are settled once Running is closed.
+func (e *Engine) Plan() *topology.Plan { return e.plan }
+
+func (e *Engine) suspended() bool { return errors.Is(context.Cause(e.stopping), errSuspended) }
+
+// A signal wakes one waiter, and remembers one wake-up.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// A broadcast wakes every waiter. Take wait before looking at the condition.
+type broadcast struct {
+	mu      sync.Mutex
+	waiters chan struct{}
+}
+
+func (b *broadcast) wait() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiters == nil {
+		b.waiters = make(chan struct{})
+	}
+	return b.waiters
+}
+
+func (b *broadcast) raise() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiters != nil {
+		close(b.waiters)
+		b.waiters = nil
+	}
+}

@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+const (
+	// unsavedLetterBytes of dead letters ask for a checkpoint, which also bounds the size of their files.
+	unsavedLetterBytes = 2 << 20
+	// lettersPerRecord is the most that one damaged record costs.
+	lettersPerRecord = 64
+	// letterFileCost is the least that a file takes on disk.
+	letterFileCost = 4 << 10
+	// letterReportInterval spaces the log lines about one component's dead letters.
+	letterReportInterval = 30 * time.Second
+)
+
+// A letterbox gathers dead letters for the next checkpoint.
+type letterbox struct {
+	// Guarded by the ledger.
+	unsaved []DeadLetter
+	bytes   int
+	retired []uint64 // files whose letters have been replayed
+
+	full      atomic.Bool
+	replaying atomic.Bool
+	replayed  atomic.Int64 // letters
+	retiring  atomic.Int64 // files that are replayed and not yet deleted
+	saved     broadcast
+	reports   map[string]*letterReport // the coordinator's
+}
+
+// A letterReport is what the log has not yet been told about one component.
+type letterReport struct {
+	at      time.Time
+	rowsIn  int64
+	count   int64
+	example DeadLetter
+}
+
+// post is called with the ledger held.
+func (e *Engine) post(letters ...DeadLetter) {
+	box, now := &e.letters, time.Now().UTC()
+	for _, letter := range letters {
+		if letter.Time.IsZero() {
+			letter.Time = now
+		}
+		box.unsaved, box.bytes = append(box.unsaved, letter), box.bytes+letter.size()
+		e.budget.take(letter.size())
+	}
+	e.active.Store(true)
+	if box.bytes >= min(unsavedLetterBytes, int(e.budget.limit/4)) {
+		e.wanted.raise()
+	}
+}
+
+// saveLetters moves the unsaved letters to the draft, with the ledger held.
+func (e *Engine) saveLetters(draft *checkpoint.Draft) []DeadLetter {
+	box := &e.letters
+	letters, size := box.unsaved, 0
+	draft.Replayed, box.unsaved, box.bytes, box.retired = box.retired, nil, 0, nil
+	for record := range slices.Chunk(letters, lettersPerRecord) {
+		frame := savedLetters.NewFrame()
+		for _, letter := range record {
+			letter.appendTo(frame)
+		}
+		size += draft.AddLetters(frame.Encode(nil, 0, frame.Len())...)
+	}
+	if size > 0 && e.keepsState() {
+		e.meters.get(meterLetterSize).Add(int64(max(size, letterFileCost)))
+	}
+	return letters
+}
+
+func (e *Engine) keepsState() bool { return e.options.State != "" && !e.options.DryRun }
+
+// lettersSaved follows a checkpoint.
+func (e *Engine) lettersSaved(letters []DeadLetter, retired int) {
+	box := &e.letters
+	defer box.saved.raise()
+	box.retiring.Add(-int64(retired))
+	for _, letter := range letters {
+		e.budget.give(letter.size())
+		if n := e.node(letter.Component); n != nil {
+			n.meters.get(meterDeadLetters).Add(1)
+		}
+		if e.options.OnDeadLetter != nil {
+			e.options.OnDeadLetter(letter)
+			continue
+		}
+		if box.reports == nil {
+			box.reports = map[string]*letterReport{}
+		}
+		if box.reports[letter.Component] == nil {
+			box.reports[letter.Component] = new(letterReport)
+		}
+		if report := box.reports[letter.Component]; report.count == 0 {
+			report.count, report.example = 1, letter
+		} else {
+			report.count++
+		}
+	}
+	if len(letters) > 0 {
+		e.reportLetters(false)
+		for t := range e.spoutTasks {
+			if _, streamsLetters := t.reader.(*letterReader); streamsLetters {
+				t.revive()
+			}
+		}
+	}
+	if retired > 0 || len(letters) > 0 && e.meters.get(meterLetterSize).Load() >= int64(e.options.DeadLetterLimit) {
+		e.remeasureLetters()
+	}
+}
+
+func (e *Engine) reportLetters(final bool) {
+	for name, report := range e.letters.reports {
+		n := e.node(name)
+		if n == nil || report.count == 0 || !final && time.Since(report.at) < letterReportInterval {
+			continue
+		}
+		rowsIn := n.rowsIn.Load()
+		reason, _, _ := strings.Cut(report.example.Reason, "\n")
+		facts := []any{"count", report.count, "reason", reason, "example", report.example.Raw[:min(len(report.example.Raw), 300)]}
+		if report.count >= 10 && n.Bolt != nil && report.count*10 >= (rowsIn-report.rowsIn)*9 {
+			n.log.Error("NEARLY EVERYTHING IS BEING REJECTED. Nothing is lost: fix the config, then run `downspout dlq replay`", facts...)
+		} else {
+			n.log.Warn("some tuples went to the dead letters; see `downspout dlq list`", facts...)
+		}
+		*report = letterReport{at: time.Now(), rowsIn: rowsIn}
+	}
+}
+
+// recheckLetters notices that another process has made room.
+func (e *Engine) recheckLetters() {
+	if e.letters.full.Load() {
+		e.remeasureLetters()
+	}
+}
+
+func (e *Engine) remeasureLetters() {
+	if err := e.measureLetters(); err != nil {
+		e.log.Warn("the dead letters cannot be listed", "error", err)
+	}
+}
+
+// measureLetters pauses the spouts while the dead letters are over their limit.
+func (e *Engine) measureLetters() error {
+	files, err := e.store.LetterFiles(e.last.Load())
+	if err != nil {
+		return err
+	}
+	var size int64
+	for _, file := range files {
+		size += max(file.Size, letterFileCost)
+	}
+	e.meters.get(meterLetterSize).Store(size)
+	full := size >= int64(e.options.DeadLetterLimit)
+	if was := e.letters.full.Swap(full); full && !was {
+		e.log.Error("the dead letters have reached dead_letter_limit, so reading is paused; run `downspout dlq replay` or `downspout dlq drop`",
+			"limit", e.options.DeadLetterLimit)
+	} else if was && !full {
+		e.log.Info("the dead letters have room again, so reading goes on")
+		e.budget.freed.raise()
+	}
+	return nil
+}
+
+// readLetters returns the letters of one file, with checkpoint.ErrDamaged if some are lost.
+func readLetters(store *checkpoint.Store, id uint64) ([]DeadLetter, error) {
+	records, err := store.ReadLetters(id)
+	var letters []DeadLetter
+	for _, record := range records {
+		frame, decodeErr := tuple.Decode(record, savedLetters)
+		if decodeErr != nil {
+			return nil, errors.Join(err, decodeErr)
+		}
+		for row := range frame.Len() {
+			letters = append(letters, letterFrom(frame.Tuple(row)))
+		}
+		frame.Release()
+	}
+	return letters, err
+}

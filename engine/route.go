@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// An envelope is what a task's queue holds: a frame, or the barrier of a cut.
+type envelope struct {
+	frame   *tuple.Frame
+	input   int
+	sender  int
+	size    int   // taken from the budget
+	trees   trees // nil unless a spout tracks some row
+	barrier *barrier
+}
+
+// A parcel is a finished frame on its way out of a task.
+type parcel struct {
+	frame  *tuple.Frame
+	trees  trees
+	direct []int // the task for each row of a direct stream
+	sender int
+}
+
+// A route is one task's way to one subscription.
+type route struct {
+	to       *node
+	input    int
+	kind     topology.GroupingKind
+	fields   []int
+	chooser  topology.Chooser
+	next     int       // where the round of shuffling stands
+	sent     []int     // tuples for each task, under the partial key grouping
+	rows     [][]int32 // the rows of the current frame for each task
+	key      []byte
+	chosen   []int
+	received *[]int // collects the ids of the tasks that got something
+}
+
+func newRoute(to *node, input int, received *[]int) *route {
+	subscription := to.Inputs[input]
+	r := &route{
+		to: to, input: input, kind: subscription.Grouping.Kind, received: received,
+		next: rand.N(to.Tasks), sent: make([]int, to.Tasks), rows: make([][]int32, to.Tasks),
+	}
+	for _, name := range subscription.Grouping.Fields {
+		r.fields = append(r.fields, subscription.Schema.Index(name))
+	}
+	if r.kind == topology.KindCustom {
+		r.chooser = subscription.Grouping.NewChooser(to.Tasks)
+	}
+	return r
+}
+
+// send queues the parcel's rows for the tasks that the grouping chooses. It blocks while a queue is full.
+func (r *route) send(p parcel) error {
+	tasks := r.to.Tasks
+	switch {
+	case r.kind == topology.KindDirect, r.kind == topology.KindCustom:
+	case tasks == 1, r.kind == topology.KindGlobal:
+		return r.sendWhole(0, p)
+	case r.kind == topology.KindLocalOrShuffle, r.kind == topology.KindNone:
+		return r.sendWhole(r.leastBusy(), p)
+	case r.kind == topology.KindAll:
+		for task := range tasks {
+			if err := r.sendWhole(task, p); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for task := range r.rows {
+		r.rows[task] = r.rows[task][:0]
+	}
+	if err := r.divide(p); err != nil {
+		return err
+	}
+	for task, rows := range r.rows {
+		var err error
+		if len(rows) == p.frame.Len() && r.kind != topology.KindCustom {
+			err = r.sendWhole(task, p)
+		} else if len(rows) > 0 {
+			err = r.enqueue(task, p.frame.Select(rows), p.trees.pick(rows), p.sender)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *route) leastBusy() int {
+	queues := r.to.queues
+	r.next = (r.next + 1) % len(queues)
+	best := r.next
+	for i := range queues {
+		if task := (r.next + i) % len(queues); len(queues[task]) < len(queues[best]) {
+			best = task
+		}
+	}
+	return best
+}
+
+func (r *route) divide(p parcel) error {
+	tasks := r.to.Tasks
+	for row := range p.frame.Len() {
+		var task int
+		switch r.kind {
+		case topology.KindShuffle:
+			if r.next++; r.next == tasks {
+				r.next = 0
+			}
+			task = r.next
+		case topology.KindFields:
+			r.key = p.frame.AppendKey(r.key[:0], row, r.fields)
+			task = topology.Owner(topology.KeyGroup(r.key), tasks)
+		case topology.KindPartialKey:
+			r.key = p.frame.AppendKey(r.key[:0], row, r.fields)
+			task = r.lessUsed(xxh3.Hash(r.key))
+		case topology.KindDirect:
+			if task = p.direct[row] - r.to.firstTask; task < 0 || task >= tasks {
+				continue // It is for another subscriber.
+			}
+		default:
+			if err := r.choose(p.frame.Tuple(row)); err != nil {
+				return err
+			}
+			continue
+		}
+		r.rows[task] = append(r.rows[task], int32(row))
+	}
+	return nil
+}
+
+// lessUsed picks one of a key's two tasks.
+func (r *route) lessUsed(hash uint64) int {
+	tasks := uint64(r.to.Tasks)
+	task := hash % tasks
+	if other := (task + 1 + bits.RotateLeft64(hash, 32)%(tasks-1)) % tasks; r.sent[other] < r.sent[task] {
+		task = other
+	}
+	r.sent[task]++
+	return int(task)
+}
+
+func (r *route) choose(t tuple.Tuple) error {
+	r.chosen = r.chooser(t, r.chosen[:0])
+	for _, task := range r.chosen {
+		if task < 0 || task >= r.to.Tasks {
+			return fmt.Errorf("the custom grouping into %q chose task %d of %d", r.to.Name, task, r.to.Tasks)
+		}
+		r.rows[task] = append(r.rows[task], int32(t.Row()))
+	}
+	return nil
+}
+
+func (r *route) sendWhole(task int, p parcel) error {
+	p.frame.Retain()
+	return r.enqueue(task, p.frame, p.trees, p.sender)
+}
+
+func (r *route) enqueue(task int, frame *tuple.Frame, trees trees, sender int) error {
+	e := r.to.engine
+	message := envelope{frame: frame, input: r.input, sender: sender, size: frame.Footprint(), trees: trees}
+	trees.add(1)
+	e.budget.take(message.size)
+	if r.received != nil {
+		*r.received = append(*r.received, r.to.firstTask+task)
+	}
+	select {
+	case r.to.queues[task] <- message: // The usual case, without the cost of a full select.
+		return nil
+	default:
+	}
+	select {
+	case r.to.queues[task] <- message:
+		return nil
+	case <-e.life.Done():
+		return e.life.Err()
+	}
+}

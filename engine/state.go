@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// A taskState is one task's share of a keyed state.
+//
+// Each checkpoint saves what changed, and rewrites a few key groups in full, in rotation, so that old
+// records fall out of use without any one checkpoint paying for all of the state.
+type taskState struct {
+	name   string
+	state  topology.KeyedState
+	groups []int // those that the task owns
+
+	turn      int // the next of groups to be rewritten
+	credit    int // the bytes that may be spent on rewriting
+	captures  int
+	record    []byte
+	rewritten []int
+	lastSize  int
+}
+
+// rewriteEvery makes the rotation move even when little changes, which bounds the number of records.
+const rewriteEvery = 4
+
+func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error {
+	n := t.node
+	saved, found := n.saved.States[name]
+	if found && saved.Layout != layout {
+		return unusable(n.Name, &n.saved, fmt.Sprintf("has changed from %q to %q", saved.Layout, layout))
+	}
+	if !found {
+		saved = checkpoint.State{Layout: layout, Since: make([]uint64, topology.KeyGroups)}
+	}
+	n.states[name] = &saved
+	share := &taskState{name: name, state: state}
+	for group := range topology.KeyGroups {
+		if topology.Owner(group, n.Tasks) == t.index {
+			share.groups = append(share.groups, group)
+		}
+	}
+	t.states = append(t.states, share)
+	for _, ref := range saved.Records {
+		record, err := n.engine.store.Read(ref)
+		if err != nil {
+			if err := n.reportDamage(err, fmt.Sprintf("some changes to the state %q", name)); err != nil {
+				return err
+			}
+			continue
+		}
+		err = eachGroup(record, func(group int, data []byte) error {
+			if topology.Owner(group, n.Tasks) != t.index || ref.Checkpoint < saved.Since[group] {
+				return nil
+			}
+			return state.Load(group, data)
+		})
+		if err != nil {
+			return unusable(n.Name, &n.saved, fmt.Sprintf("cannot read its state %q (%v)", name, err))
+		}
+	}
+	return nil
+}
+
+func eachGroup(record []byte, visit func(group int, data []byte) error) error {
+	for len(record) > 0 {
+		group, n := binary.Uvarint(record)
+		if n <= 0 || group >= topology.KeyGroups || len(record) < n+4 {
+			return errors.New("a key group's header is invalid")
+		}
+		size, rest := int(binary.LittleEndian.Uint32(record[n:])), record[n+4:]
+		if size > len(rest) {
+			return errors.New("a key group is cut short")
+		}
+		if err := visit(int(group), rest[:size]); err != nil {
+			return err
+		}
+		record = rest[size:]
+	}
+	return nil
+}
+
+// capture takes the state's changes, on the task's goroutine. The buffer is free again: the previous
+// checkpoint was saved before this one began.
+func (s *taskState) capture() error {
+	if cap(s.record) > 4*len(s.record) {
+		s.record = nil
+	}
+	s.record, s.rewritten = s.record[:0], s.rewritten[:0]
+	if s.captures >= rewriteEvery {
+		s.credit, s.captures = max(s.credit, 1), 0
+	}
+	for range s.groups {
+		if s.credit <= 0 {
+			break
+		}
+		group := s.groups[s.turn]
+		s.turn = (s.turn + 1) % len(s.groups)
+		s.credit -= s.appendGroup(group, s.state.AppendAll)
+		s.rewritten = append(s.rewritten, group)
+	}
+	changed := 0
+	for _, group := range s.groups {
+		changed += s.appendGroup(group, s.state.AppendChanges)
+	}
+	if s.credit = min(s.credit, 0) + changed/2; changed > 0 {
+		s.captures++
+	}
+	s.lastSize = s.state.Size()
+	return nil
+}
+
+func (s *taskState) appendGroup(group int, write func(dst []byte, group int) []byte) int {
+	start := len(s.record)
+	s.record = append(binary.AppendUvarint(s.record, uint64(group)), 0, 0, 0, 0)
+	body := len(s.record)
+	s.record = write(s.record, group)
+	size := len(s.record) - body
+	if binary.LittleEndian.PutUint32(s.record[body-4:], uint32(size)); size == 0 {
+		s.record = s.record[:start]
+	}
+	return size
+}
+
+// saveStates adds the tasks' captures to the draft.
+func (n *node) saveStates(draft *checkpoint.Draft) (states map[string]checkpoint.State, changed bool) {
+	blob, size := draft.NewBlob(), 0
+	for _, t := range n.bolts {
+		size += t.holds.size
+		for _, share := range t.states {
+			saved := n.states[share.name]
+			if len(share.record) > 0 {
+				saved.Records, changed = append(slices.Clip(saved.Records), blob.Add(share.record)), true
+			}
+			if len(share.rewritten) > 0 && len(saved.Records) > 0 {
+				saved.Since, changed = slices.Clone(saved.Since), true
+				for _, group := range share.rewritten {
+					saved.Since[group] = draft.ID
+				}
+			}
+			size += share.lastSize
+		}
+	}
+	if size > 0 || len(n.states) > 0 || n.meters.read()[meterStateSize] > 0 {
+		n.meters.get(meterStateSize).Store(int64(size))
+	}
+	states = map[string]checkpoint.State{}
+	for name, saved := range n.states {
+		oldest := slices.Min(saved.Since)
+		for len(saved.Records) > 0 && saved.Records[0].Checkpoint < oldest {
+			saved.Records = saved.Records[1:]
+		}
+		if len(saved.Records) > 0 {
+			states[name] = *saved
+		}
+	}
+	return states, changed
+}

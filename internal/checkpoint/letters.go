@@ -1,0 +1,143 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/downspout-go/downspout/internal/disk"
+)
+
+const (
+	lettersFolder = "dead-letters"
+	replayName    = "replay-request"
+)
+
+// A file of dead letters outlives manifests, so each of its records describes itself: this mark, which ends
+// in the version, then size:uint32, crc:uint32 and the bytes. After damage, reading resumes at the next mark.
+var letterMark = []byte{0xD5, 'D', 'L', Version}
+
+const letterHeaderSize = 12
+
+func lettersName(id uint64) string { return fmt.Sprintf("%s/%012d", lettersFolder, id) }
+
+// AddLetters adds a record to the draft's dead letters, and returns its size.
+func (d *Draft) AddLetters(parts ...[]byte) int {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	header := binary.LittleEndian.AppendUint32(slices.Clone(letterMark), uint32(size))
+	d.letters = append(append(d.letters, binary.LittleEndian.AppendUint32(header, checksum(parts))), parts...)
+	return letterHeaderSize + size
+}
+
+// LetterFile is the dead letters of one checkpoint.
+type LetterFile struct {
+	ID   uint64
+	Size int64
+}
+
+// LetterFiles lists the dead letters as of a checkpoint, oldest first.
+func (s *Store) LetterFiles(manifest *Manifest) ([]LetterFile, error) {
+	entries, err := s.blobs.List(lettersFolder)
+	var files []LetterFile
+	for _, entry := range entries {
+		if id, err := strconv.ParseUint(entry.Name, 10, 64); err == nil && id <= manifest.ID && !slices.Contains(manifest.Replayed, id) {
+			files = append(files, LetterFile{ID: id, Size: entry.Size})
+		}
+	}
+	return files, err
+}
+
+// ReadLetters returns a file's good records, with ErrDamaged if there were others. A file that has been
+// dropped meanwhile has none.
+func (s *Store) ReadLetters(id uint64) (records [][]byte, err error) {
+	data, err := s.blobs.Get(lettersName(id), 0, whole)
+	if err != nil {
+		return nil, unless(err, fs.ErrNotExist)
+	}
+	for len(data) > 0 {
+		if record, ok := firstLetters(data); ok {
+			records, data = append(records, record), data[letterHeaderSize+len(record):]
+			continue
+		}
+		err = fmt.Errorf("a record in %s is %w", lettersName(id), ErrDamaged)
+		next := bytes.Index(data[1:], letterMark)
+		if next < 0 {
+			break
+		}
+		data = data[1+next:]
+	}
+	return records, err
+}
+
+func firstLetters(data []byte) ([]byte, bool) {
+	if len(data) < letterHeaderSize || !bytes.HasPrefix(data, letterMark) {
+		return nil, false
+	}
+	size, sum, rest := int(binary.LittleEndian.Uint32(data[4:])), binary.LittleEndian.Uint32(data[8:]), data[letterHeaderSize:]
+	if size > len(rest) {
+		return nil, false
+	}
+	return rest[:size], crc32.Checksum(rest[:size], castagnoli) == sum
+}
+
+// DropLetters deletes files of dead letters for good.
+func (s *Store) DropLetters(ids ...uint64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	for _, id := range ids {
+		if err := s.blobs.Delete(lettersName(id)); err != nil {
+			return err
+		}
+	}
+	return s.blobs.Sync(lettersFolder)
+}
+
+// recoverLetters removes the files that the manifest replayed, and those of a checkpoint that was never committed.
+func (s *Store) recoverLetters(manifest *Manifest) error {
+	entries, err := s.blobs.List(lettersFolder)
+	if err != nil {
+		return err
+	}
+	if manifest.ID == 0 && len(entries) > 0 {
+		// The manifest was lost and these were not: number the checkpoints on from them.
+		manifest.ID, _ = strconv.ParseUint(strings.TrimSuffix(entries[len(entries)-1].Name, disk.TempSuffix), 10, 64)
+	}
+	manifest.ID = max(manifest.ID, 1)
+	if err := s.blobs.Sync("."); err != nil {
+		return err
+	}
+	if err := s.blobs.Delete(lettersName(manifest.ID+1) + disk.TempSuffix); err != nil {
+		return err
+	}
+	return s.DropLetters(append(slices.Clone(manifest.Replayed), manifest.ID+1)...)
+}
+
+// RequestReplay asks the engine that owns the store to replay the dead letters up to a checkpoint.
+func (s *Store) RequestReplay(through uint64) error {
+	return s.blobs.Put(replayName, strconv.AppendUint(nil, through, 10))
+}
+
+// ReplayRequest returns the checkpoint named by RequestReplay, or 0.
+func (s *Store) ReplayRequest() (uint64, error) {
+	text, err := s.blobs.Get(replayName, 0, whole)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(string(text), 10, 64)
+}
+
+// EndReplay withdraws the request.
+func (s *Store) EndReplay() error { return s.blobs.Delete(replayName) }

@@ -1,0 +1,124 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/downspout-go/downspout/topology"
+)
+
+// Version is that of the manifest, and of the records and dead letters beside it.
+const Version = 1
+
+// A Manifest is one checkpoint. Writing it is the commit point; the bulk is in the records it refers to.
+type Manifest struct {
+	Version    int                   `json:"version"`
+	StateID    string                `json:"state_id"`
+	ID         uint64                `json:"id"`
+	Components map[string]*Component `json:"components,omitempty"`
+	// Replayed are the files of dead letters that this checkpoint has taken back in.
+	Replayed []uint64 `json:"replayed,omitempty"`
+}
+
+// Component is what is saved of one spout or bolt.
+type Component struct {
+	Positions map[string]topology.Position `json:"positions,omitempty"`
+	// Batches are not known to be delivered. They are in the order of sending, with the open ones last.
+	Batches   []Batch          `json:"batches,omitempty"`
+	States    map[string]State `json:"states,omitempty"`
+	Held      []Held           `json:"held,omitempty"`
+	Watermark int64            `json:"watermark,omitempty"`
+}
+
+// IsEmpty reports whether dropping the component would lose nothing.
+func (c *Component) IsEmpty() bool {
+	return len(c.Positions)+len(c.Batches)+len(c.States)+len(c.Held) == 0
+}
+
+// Batch is an outbox's batch. Each record is a frame.
+type Batch struct {
+	Token   string `json:"token"`
+	Rows    int    `json:"rows"`
+	Open    bool   `json:"open,omitempty"`
+	Records []*Ref `json:"records"`
+}
+
+// State is a bolt's keyed state. Each record is a run of {group:uvarint size:uint32 bytes}.
+type State struct {
+	Layout string `json:"layout"`
+	// Since has, for each key group, the checkpoint that last saved all of it. Earlier records do not count.
+	Since   []uint64 `json:"since"`
+	Records []*Ref   `json:"records"`
+}
+
+// Held is a frame of tuples that a task was holding.
+type Held struct {
+	Input  string `json:"input"` // component.stream
+	Task   int    `json:"task"`
+	Rows   int    `json:"rows"`
+	Done   []byte `json:"done,omitempty"` // one bit for each row that has since been acked or failed
+	Record *Ref   `json:"record"`
+}
+
+// A Ref locates a record.
+type Ref struct {
+	Checkpoint uint64 `json:"checkpoint"`
+	Blob       int    `json:"blob"`
+	Offset     int64  `json:"offset"`
+	Size       int    `json:"size"`
+	CRC        uint32 `json:"crc"`
+}
+
+func (r *Ref) blobName() string { return fmt.Sprintf("%012d-%d", r.Checkpoint, r.Blob) }
+
+// blobs returns the names of the blobs that the manifest refers to.
+func (m *Manifest) blobs() map[string]bool {
+	names := map[string]bool{}
+	add := func(refs ...*Ref) {
+		for i, ref := range refs {
+			if i == 0 || ref.Checkpoint != refs[i-1].Checkpoint || ref.Blob != refs[i-1].Blob {
+				names[ref.blobName()] = true
+			}
+		}
+	}
+	for _, component := range m.Components {
+		for _, batch := range component.Batches {
+			add(batch.Records...)
+		}
+		for _, state := range component.States {
+			add(state.Records...)
+		}
+		for _, held := range component.Held {
+			add(held.Record)
+		}
+	}
+	return names
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// encode returns the line "<crc> <json>" twice, since losing the manifest would lose everything.
+func (m *Manifest) encode() ([][]byte, error) {
+	text, err := json.Marshal(m)
+	line := fmt.Appendf(nil, "%08x %s\n", crc32.Checksum(text, castagnoli), text)
+	return [][]byte{line, line}, err
+}
+
+func decodeManifest(data []byte) (manifest *Manifest, damaged bool, err error) {
+	for _, line := range [][]byte{data[:len(data)/2], data[len(data)/2:], data[:bytes.IndexByte(data, '\n')+1]} {
+		sum, text, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
+		if string(sum) != fmt.Sprintf("%08x", crc32.Checksum(text, castagnoli)) {
+			continue
+		}
+		var header struct{ Version int }
+		if err := json.Unmarshal(text, &header); err != nil || header.Version != Version {
+			return nil, false, fmt.Errorf("it has format version %d, and this release reads version %d; run a newer release", header.Version, Version)
+		}
+		manifest = new(Manifest)
+		return manifest, !bytes.Equal(data[:len(data)/2], data[len(data)/2:]), json.Unmarshal(text, manifest)
+	}
+	return nil, true, errors.New("both of its copies are damaged; restore it, or delete it to start again from the sources' own offsets")
+}

@@ -1,0 +1,189 @@
+// Package checkpoint is the saved form of an engine's state:
+//
+//	checkpoint        the manifest, replaced atomically
+//	records/ID-N      frames and keyed state, written once by checkpoint ID, deleted when no manifest needs them
+//	dead-letters/ID   the dead letters of checkpoint ID
+//
+// Records and dead letters are written before the manifest, and count only once it is.
+package checkpoint
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"strings"
+)
+
+const (
+	manifestName  = "checkpoint"
+	recordsFolder = "records"
+)
+
+// ErrDamaged marks a record that is missing or fails its checksum.
+var ErrDamaged = errors.New("damaged")
+
+// A Store reads and writes checkpoints. One goroutine writes; any may read.
+type Store struct {
+	blobs Blobs
+	live  map[string]bool
+}
+
+// New returns the store in blobs.
+func New(blobs Blobs) *Store { return &Store{blobs: blobs} }
+
+// Load returns the last checkpoint, or a new one with ID 0. Damaged says that one of its two copies was.
+func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
+	data, err := s.blobs.Get(manifestName, 0, whole)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &Manifest{Version: Version, StateID: NewID()}, false, nil
+	}
+	if err == nil {
+		manifest, damaged, err = decodeManifest(data)
+	}
+	if err != nil {
+		return nil, damaged, fmt.Errorf("the file %q: %w", manifestName, err)
+	}
+	return manifest, damaged, nil
+}
+
+// NewID returns a name that will never be made again.
+func NewID() string { return strings.ToLower(rand.Text()[:20]) }
+
+// Recover makes the loaded manifest the base of the next Save, and removes what a crash left beside it.
+func (s *Store) Recover(manifest *Manifest) error {
+	if err := s.recoverLetters(manifest); err != nil {
+		return err
+	}
+	// After a kill, the manifest may be visible without being durable yet.
+	if err := s.put(manifest); err != nil {
+		return err
+	}
+	found, err := s.blobs.List(recordsFolder)
+	if err != nil {
+		return err
+	}
+	s.live = map[string]bool{}
+	for _, entry := range found {
+		s.live[entry.Name] = true
+	}
+	return s.collect(manifest)
+}
+
+// Read returns a record.
+func (s *Store) Read(ref *Ref) ([]byte, error) {
+	name := recordsFolder + "/" + ref.blobName()
+	data, err := s.blobs.Get(name, ref.Offset, ref.Size)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(data) != ref.Size || crc32.Checksum(data, castagnoli) != ref.CRC) {
+		return nil, fmt.Errorf("the record at byte %d of %s is %w", ref.Offset, name, ErrDamaged)
+	}
+	return data, err
+}
+
+// A Draft is a checkpoint that is not saved yet. It borrows the bytes of its records until then.
+type Draft struct {
+	Manifest
+	blobs   []*Blob
+	letters [][]byte
+}
+
+// Next returns the draft of the checkpoint after m.
+func (m *Manifest) Next() *Draft {
+	return &Draft{Manifest: Manifest{Version: Version, StateID: m.StateID, ID: m.ID + 1, Components: map[string]*Component{}}}
+}
+
+// A Blob gathers records that will be needed for about as long as each other.
+type Blob struct {
+	next    Ref
+	records []record
+}
+
+type record struct {
+	ref   *Ref
+	parts [][]byte
+}
+
+// NewBlob adds a blob to the draft. An empty one is not written.
+func (d *Draft) NewBlob() *Blob {
+	blob := &Blob{next: Ref{Checkpoint: d.ID, Blob: len(d.blobs)}}
+	d.blobs = append(d.blobs, blob)
+	return blob
+}
+
+// Add adds the record made of parts. Its checksum is left to Save, to keep the engine's pause short.
+func (b *Blob) Add(parts ...[]byte) *Ref {
+	ref := b.next
+	for _, part := range parts {
+		ref.Size += len(part)
+	}
+	b.next.Offset += int64(ref.Size)
+	b.records = append(b.records, record{&ref, parts})
+	return &ref
+}
+
+// Save commits the draft. After an error it may be called again with the same draft, and no other.
+func (s *Store) Save(draft *Draft) error {
+	for _, blob := range draft.blobs {
+		if err := s.saveBlob(blob); err != nil {
+			return err
+		}
+	}
+	if len(draft.letters) > 0 {
+		if err := s.blobs.Put(lettersName(draft.ID), draft.letters...); err != nil {
+			return err
+		}
+	}
+	if err := s.put(&draft.Manifest); err != nil {
+		return err
+	}
+	if err := s.DropLetters(draft.Replayed...); err != nil {
+		return err
+	}
+	return s.collect(&draft.Manifest)
+}
+
+func (s *Store) saveBlob(blob *Blob) error {
+	name := blob.next.blobName()
+	if len(blob.records) == 0 || s.live[name] {
+		return nil
+	}
+	var parts [][]byte
+	for _, record := range blob.records {
+		record.ref.CRC = checksum(record.parts)
+		parts = append(parts, record.parts...)
+	}
+	if err := s.blobs.Put(recordsFolder+"/"+name, parts...); err != nil {
+		return err
+	}
+	s.live[name] = true
+	return nil
+}
+
+func checksum(parts [][]byte) (sum uint32) {
+	for _, part := range parts {
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return sum
+}
+
+func (s *Store) put(manifest *Manifest) error {
+	parts, err := manifest.encode()
+	if err != nil {
+		return err
+	}
+	return s.blobs.Put(manifestName, parts...)
+}
+
+func (s *Store) collect(manifest *Manifest) error {
+	needed := manifest.blobs()
+	for name := range s.live {
+		if !needed[name] {
+			if err := s.blobs.Delete(recordsFolder + "/" + name); err != nil {
+				return err
+			}
+			delete(s.live, name)
+		}
+	}
+	return nil
+}
