@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -168,7 +168,7 @@ func (t *boltTask) call(message envelope, method func() error) error {
 	t.in, t.view, t.holds.current = message, t.node.merge(message.frame), nil
 	for {
 		t.repeatable, t.flushErr = t.batch == nil && len(t.states) == 0, nil
-		err := guard(method)
+		err := guard.Call(method)
 		if err == nil && t.flushErr == nil {
 			t.outage.Worked()
 			t.Flush()
@@ -190,16 +190,6 @@ func (t *boltTask) call(message envelope, method func() error) error {
 			return err
 		}
 	}
-}
-
-// guard turns a panic into an error that says where it happened.
-func guard(method func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return method()
 }
 
 // merge returns a frame with the fields of all of the bolt's inputs, if it asked for that.
@@ -225,7 +215,7 @@ func (t *boltTask) Sender() int { return t.in.sender }
 func (t *boltTask) Flush() []int {
 	t.repeatable, t.received = false, t.received[:0]
 	if t.flushErr == nil {
-		t.flushErr = guard(t.flush)
+		t.flushErr = guard.Call(t.flush)
 	}
 	return t.received
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -77,7 +78,7 @@ func (t *boltTask) cross(b *barrier) error {
 	}
 	if b.save {
 		for _, state := range t.states {
-			if err := guard(state.capture); err != nil {
+			if err := guard.Call(state.capture); err != nil {
 				return err
 			}
 		}

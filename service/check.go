@@ -1,0 +1,60 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// checkTimeout ends a check of servers that neither answer nor refuse.
+const checkTimeout = 30 * time.Second
+
+func (s *Service) checkCommand() *cobra.Command {
+	var flags configFlags
+	var offline bool
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Check a config, its servers and its tables, and change nothing",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, err := s.load(flags)
+			if err != nil {
+				return err
+			}
+			p.options.Log = p.Log.open(cmd.ErrOrStderr())
+			e, err := engine.New(p.topology, p.options)
+			if err != nil {
+				return p.locate(err)
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), checkTimeout)
+			defer cancel()
+			findings, err := e.Check(ctx, offline)
+			if err != nil {
+				return p.locate(err)
+			}
+			for _, finding := range findings {
+				for _, line := range finding.Lines {
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", finding.Component, line)
+				}
+				if finding.Err != nil {
+					fmt.Fprintln(cmd.ErrOrStderr(), "downspout:", p.locate(&topology.Error{Component: finding.Component, Err: finding.Err}))
+					err = errReported
+				}
+			}
+			if err == nil && offline {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid; its servers and tables were not checked.\n", flags.file)
+			} else if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is ready to run.\n", flags.file)
+			}
+			return err
+		},
+	}
+	flags.addTo(cmd)
+	cmd.Flags().BoolVar(&offline, "offline", false, "check the file only, and connect to nothing")
+	return cmd
+}

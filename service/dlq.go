@@ -1,0 +1,123 @@
+package service
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/downspout-go/downspout/engine"
+)
+
+func (s *Service) dlqCommand() *cobra.Command {
+	var flags configFlags
+	cmd := &cobra.Command{Use: "dlq", Short: "Show, replay or drop dead letters"}
+	flags.addTo(cmd)
+	cmd.AddCommand(&cobra.Command{
+		Use:   "list",
+		Short: "Print the dead letters as JSON lines, oldest first",
+		Args:  cobra.NoArgs,
+		RunE:  withSaved(&flags, listLetters),
+	}, &cobra.Command{
+		Use:   "replay",
+		Short: "Feed each dead letter to the component that rejected it",
+		Long: "Feed each dead letter to the component that rejected it, once. A running service does this under the\n" +
+			"config that it is running; otherwise this command does, and reads no source. What fails again stays.",
+		Args: cobra.NoArgs,
+		RunE: withSaved(&flags, func(cmd *cobra.Command, saved *engine.Saved) error { return s.replay(cmd, flags, saved) }),
+	}, &cobra.Command{
+		Use:   "drop",
+		Short: "Delete the dead letters for good",
+		Args:  cobra.NoArgs,
+		RunE: withSaved(&flags, func(cmd *cobra.Command, saved *engine.Saved) error {
+			count := countLetters(saved)
+			if err := saved.DropDeadLetters(); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Dead letters dropped: %d.\n", count)
+			return nil
+		}),
+	})
+	return cmd
+}
+
+func withSaved(flags *configFlags, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		p, err := loadSettings(*flags)
+		if err != nil {
+			return err
+		}
+		saved, err := engine.OpenSaved(p.State)
+		if err != nil {
+			return err
+		}
+		return run(cmd, saved)
+	}
+}
+
+func listLetters(cmd *cobra.Command, saved *engine.Saved) error {
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	var errs []error
+	for letter, err := range saved.DeadLetters() {
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		line, _ := letter.MarshalJSON() // It cannot fail, and Flush reports a failed write.
+		_, _ = out.Write(append(line, '\n'))
+	}
+	return errors.Join(append(errs, out.Flush())...)
+}
+
+func countLetters(saved *engine.Saved) (count int) {
+	for _, err := range saved.DeadLetters() {
+		if err == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func (s *Service) replay(cmd *cobra.Command, flags configFlags, saved *engine.Saved) error {
+	p, err := s.load(flags)
+	if err != nil {
+		return err
+	}
+	count := countLetters(saved)
+	if count == 0 {
+		fmt.Fprintln(cmd.OutOrStdout(), "There are no dead letters.")
+		return nil
+	}
+	if err := saved.RequestReplay(); err != nil {
+		return err
+	}
+	p.options.ReplayOnly = true
+	if err := p.awaitReplay(cmd, saved); err != nil {
+		return err
+	}
+	if saved, err = engine.OpenSaved(p.State); err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters replayed: %d. Dead letters now: %d.\n", count, countLetters(saved))
+	return nil
+}
+
+// awaitReplay leaves the replay to the process that has the state, and does it here if there is none.
+func (p *pipeline) awaitReplay(cmd *cobra.Command, saved *engine.Saved) error {
+	for {
+		if pending, err := saved.ReplayPending(); err != nil || !pending {
+			return err
+		}
+		if err := p.run(cmd.Context(), cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
+			return err
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-cmd.Context().Done():
+			return fmt.Errorf("%w; the replay goes on in the running service, or at its next start", context.Cause(cmd.Context()))
+		}
+	}
+}

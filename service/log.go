@@ -1,0 +1,20 @@
+package service
+
+import (
+	"io"
+	"log/slog"
+)
+
+type logSettings struct {
+	Level  string `option:"level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages to show."`
+	Format string `option:"format" default:"text" choices:"text,json" doc:"key=value text, or one JSON object per line."`
+}
+
+func (l logSettings) open(to io.Writer) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(l.Level)) // The choices are slog's own names.
+	if l.Format == "json" {
+		return slog.New(slog.NewJSONHandler(to, &slog.HandlerOptions{Level: level}))
+	}
+	return slog.New(slog.NewTextHandler(to, &slog.HandlerOptions{Level: level}))
+}

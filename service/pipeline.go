@@ -1,0 +1,223 @@
+package service
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/config"
+	"github.com/downspout-go/downspout/internal/suggest"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// settings are a config's top-level keys, besides the components.
+type settings struct {
+	Name  string      `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
+	State string      `option:"state" default:"./state" doc:"The directory for checkpoints, the Pub/Sub spool and dead letters. It must outlast the process."`
+	Log   logSettings `option:"log" doc:"The log, which goes to standard error."`
+}
+
+type commonKeys struct {
+	Type        string `option:"type,required" doc:"The kind of component."`
+	Parallelism int    `option:"parallelism" doc:"The number of tasks. The default suits the component and the machine."`
+}
+
+type spoutKeys struct {
+	commonKeys
+	Timeout    time.Duration `option:"message_timeout" doc:"For a spout with message ids: how long a tuple may take before it fails. 30s by default."`
+	MaxPending int           `option:"max_pending" doc:"For a spout with message ids: the most tuples that a task may have unfinished."`
+}
+
+type boltKeys struct {
+	commonKeys
+	Input []input       `option:"input" doc:"What to read: a name, name.stream, {from, grouping, fields}, or a list of these."`
+	Tick  time.Duration `option:"tick" doc:"For a bolt that takes ticks: their period."`
+}
+
+type input struct {
+	From     string   `option:"from,required" doc:"A component, or component.stream."`
+	Grouping string   `option:"grouping" doc:"Which task gets each tuple: local_or_shuffle, shuffle, fields, partial_key, all, global, none or direct."`
+	Fields   []string `option:"fields" doc:"The key of a fields or partial_key grouping."`
+}
+
+// UnmarshalText reads the short form, a name.
+func (in *input) UnmarshalText(text []byte) error {
+	in.From = string(text)
+	return nil
+}
+
+// deadLetters is the input that stands for the stream of dead letters.
+const deadLetters = "dead_letters"
+
+var sections = []string{"spouts", "bolts", "sinks"}
+
+// A pipeline is a config that has been turned into a topology.
+type pipeline struct {
+	settings
+	options  engine.Options
+	topology *topology.Topology
+	config   *config.Config
+	paths    map[string]string // of each component in the config
+}
+
+// configFlags are the flags of every command that reads a config.
+type configFlags struct {
+	file string
+	sets []string
+}
+
+func (f *configFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.StringVarP(&f.file, "config", "c", "downspout.yaml", "the config `file`")
+	flags.StringArrayVar(&f.sets, "set", nil, "override one value, as `path=value`; for example sinks.warehouse.batch.size=5000")
+}
+
+// loadSettings reads a config's top-level keys only, so that its state can be reached whatever its components say.
+func loadSettings(flags configFlags) (*pipeline, error) {
+	c, err := config.Load(flags.file, flags.sets)
+	if err != nil {
+		return nil, err
+	}
+	p := &pipeline{config: c, paths: map[string]string{}}
+	if err := c.Decode("", []any{&p.settings, &p.options}, sections...); err != nil {
+		return nil, err
+	}
+	if err := option.Complete(&p.settings); err != nil {
+		return nil, c.Locate("", err)
+	}
+	p.Name = cmp.Or(p.Name, strings.TrimSuffix(filepath.Base(flags.file), filepath.Ext(flags.file)))
+	p.options.State = p.State
+	return p, nil
+}
+
+func (s *Service) load(flags configFlags) (*pipeline, error) {
+	p, err := loadSettings(flags)
+	if err != nil {
+		return nil, err
+	}
+	p.topology = topology.New(p.Name)
+	for _, section := range sections {
+		if names := p.config.Keys(section); len(names) == 0 && section == "spouts" || len(names) > 0 && p.config.IsList(section) {
+			return nil, p.config.Locate(section, fmt.Errorf("needs components by name, as in %s: {edge: {type: ...}}", section))
+		}
+		for _, name := range p.config.Keys(section) {
+			if err := s.addComponent(p, section, name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(p.config.Keys("bolts"))+len(p.config.Keys("sinks")) == 0 {
+		return nil, p.config.Locate("sinks", errors.New("is missing, so what the spouts read would be thrown away"))
+	}
+	return p, p.config.UnusedVariables(sections...)
+}
+
+func (s *Service) addComponent(p *pipeline, section, name string) error {
+	path := section + "." + name
+	if other := p.paths[name]; other != "" || name == deadLetters {
+		return p.config.Locate(path, fmt.Errorf("this name is taken by %s; choose another", cmp.Or(other, "the stream of dead letters")))
+	}
+	p.paths[name] = path
+	kind, _, err := p.config.Text(path + ".type")
+	if err != nil {
+		return err
+	}
+	kind = strings.ToLower(kind)
+	if types := s.types(section); !slices.Contains(types, kind) {
+		return p.config.Locate(path+".type", s.unknownType(kind, types))
+	}
+	if section == "spouts" {
+		var keys spoutKeys
+		spout := s.spouts[kind]()
+		if err := p.decode(path, &keys, spout); err != nil {
+			return err
+		}
+		p.topology.Spout(name, spout).Parallelism(keys.Parallelism).Timeout(keys.Timeout).MaxPending(keys.MaxPending)
+		return nil
+	}
+	var keys boltKeys
+	bolt := s.boltsOf(section)[kind]()
+	if err := p.decode(path, &keys, bolt); err != nil {
+		return err
+	}
+	component := p.topology.Bolt(name, bolt).Parallelism(keys.Parallelism).TickEvery(keys.Tick)
+	for _, in := range keys.Input {
+		from, stream, _ := strings.Cut(in.From, ".")
+		if from = strings.ToLower(from); from == deadLetters && p.paths[from] == "" {
+			p.paths[from] = path + ".input"
+			p.topology.Spout(from, new(engine.DeadLetters))
+		}
+		component.Grouped(from+"."+stream, s.grouping(in))
+	}
+	return nil
+}
+
+func (p *pipeline) decode(path string, keys, component any) error {
+	if err := p.config.Decode(path, []any{keys, component}); err != nil {
+		return err
+	}
+	if err := option.Complete(keys); err != nil {
+		return p.config.Locate(path, err)
+	}
+	return nil
+}
+
+func (s *Service) grouping(in input) topology.Grouping {
+	if newChooser := s.groupings[in.Grouping]; newChooser != nil {
+		return topology.Custom(newChooser, in.Fields...)
+	}
+	kind := topology.KindLocalOrShuffle
+	if len(in.Fields) > 0 {
+		kind = topology.KindFields
+	}
+	named := topology.GroupingKind(strings.ReplaceAll(strings.ToLower(in.Grouping), "-", "_"))
+	return topology.Grouping{Kind: cmp.Or(named, kind), Fields: in.Fields}
+}
+
+func (s *Service) boltsOf(section string) map[string]func() topology.Bolt {
+	if section == "sinks" {
+		return s.sinks
+	}
+	return s.bolts
+}
+
+func (s *Service) types(section string) []string {
+	if section == "spouts" {
+		return slices.Sorted(maps.Keys(s.spouts))
+	}
+	return slices.Sorted(maps.Keys(s.boltsOf(section)))
+}
+
+func (s *Service) unknownType(kind string, types []string) error {
+	if kind == "" {
+		return fmt.Errorf("is required; %s", suggest.Hint("", types))
+	}
+	for _, section := range sections {
+		if slices.Contains(s.types(section), kind) && suggest.Nearest(kind, types) == "" {
+			return fmt.Errorf("%s belongs under %s", kind, section)
+		}
+	}
+	return fmt.Errorf("there is no type %q; %s", kind, suggest.Hint(kind, types))
+}
+
+// locate adds the place in the config to an error from the engine.
+func (p *pipeline) locate(err error) error {
+	var fault *topology.Error
+	switch {
+	case errors.As(err, &fault) && p.paths[fault.Component] != "":
+		return p.config.Locate(p.paths[fault.Component], fault.Err)
+	case errors.As(err, new(*option.Error)):
+		return p.config.Locate("", err)
+	default:
+		return err
+	}
+}

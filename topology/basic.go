@@ -1,0 +1,156 @@
+package topology
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/guard"
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// A Basic is a bolt that takes one tuple at a time. What it emits is anchored to that tuple, which is acked
+// when Execute returns, unless it is held.
+type Basic struct {
+	Streams
+	// Uses names the fields that the bolt reads, so that they are checked at start and no others are
+	// made for it. Without it the bolt gets every field.
+	Uses []string
+	// New makes one task's executor.
+	New func(ctx context.Context, task *Task) (TupleExecutor, error)
+}
+
+// A TupleExecutor is one task of a [Basic] bolt. It may also have the methods
+//
+//	Tick(now time.Time, out *Emitter) error
+//	Finish(out *Emitter) error
+//	Close() error
+//
+// which mean what those of [Ticker], [Finisher] and io.Closer do.
+type TupleExecutor interface {
+	// Execute processes a tuple. If it fails or panics, what it emitted is discarded and the tuple becomes
+	// a dead letter; see also [Temporary] and [ErrFail]. Changes to keyed state are not undone.
+	Execute(t tuple.Tuple, out *Emitter) error
+}
+
+// TupleFunc is a TupleExecutor that is just a function.
+type TupleFunc func(t tuple.Tuple, out *Emitter) error
+
+// Execute implements TupleExecutor.
+func (execute TupleFunc) Execute(t tuple.Tuple, out *Emitter) error { return execute(t, out) }
+
+// Each returns a bolt that calls execute for every tuple, and emits the given fields. Its tasks share
+// the function, so with a parallelism above 1 it is called concurrently.
+func Each(execute TupleFunc, emits ...tuple.Field) *Basic {
+	return &Basic{
+		Streams: Streams{Emits: emits},
+		New:     func(context.Context, *Task) (TupleExecutor, error) { return execute, nil },
+	}
+}
+
+// Needs implements Needer.
+func (b *Basic) Needs(context.Context, Inquiry) (Demand, error) {
+	return Demand{Rest: b.Uses == nil, Facts: b.Uses == nil}.With(b.Uses...), nil
+}
+
+// Declare implements Bolt.
+func (b *Basic) Declare(d *Declaration) error {
+	b.declare(d)
+	for _, name := range b.Uses {
+		var err error
+		for _, input := range d.Inputs {
+			if _, err = input.Schema.Lookup(name); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Open implements Bolt.
+func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
+	executor, err := b.New(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	basic := &basicExecutor{executor: executor, outage: outage.Track(task.Log, "processing")}
+	basic.emitter = Emitter{rows: newRowWriter(b.Streams), task: task}
+	if _, ticks := executor.(tupleTicker); ticks {
+		return tickingExecutor{basic}, nil
+	}
+	return basic, nil
+}
+
+type basicExecutor struct {
+	executor TupleExecutor
+	emitter  Emitter
+	outage   *outage.Tracker
+}
+
+func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output) error {
+	e := &b.emitter
+	e.begin(ctx, out, in)
+	for e.row < in.Len() {
+		err := guard.Call(b.executeRest)
+		if err == nil {
+			break
+		}
+		e.rows.undo()
+		if e.held != nil {
+			e.held.Ack() // The tuple is about to be repeated or rejected instead.
+		}
+		if !IsTemporary(err) {
+			out.Reject(in.Tuple(e.row), err)
+			e.row++
+		} else if err := b.outage.Failed(ctx, err); err != nil {
+			return err
+		}
+	}
+	b.outage.Worked()
+	return ctx.Err() // An ended context may have failed good tuples, which must not be saved as dead letters.
+}
+
+// executeRest runs until a tuple fails, so that a frame pays for one recover rather than one for each row.
+func (b *basicExecutor) executeRest() error {
+	for e := &b.emitter; e.row < e.in.Len(); e.row++ {
+		if e.held = nil; e.rows.keep() >= tuple.FrameRows {
+			e.Flush()
+		}
+		if err := b.executor.Execute(e.in.Tuple(e.row), e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *basicExecutor) Finish(ctx context.Context, out Output) error {
+	if finisher, ok := b.executor.(interface{ Finish(*Emitter) error }); ok {
+		b.emitter.begin(ctx, out, nil)
+		return finisher.Finish(&b.emitter)
+	}
+	return nil
+}
+
+func (b *basicExecutor) Close() error { return closeIfCloser(b.executor) }
+
+func closeIfCloser(value any) error {
+	if closer, ok := value.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+type tupleTicker interface {
+	Tick(now time.Time, out *Emitter) error
+}
+
+type tickingExecutor struct{ *basicExecutor }
+
+func (b tickingExecutor) Tick(ctx context.Context, now time.Time, out Output) error {
+	b.emitter.begin(ctx, out, nil)
+	return b.executor.(tupleTicker).Tick(now, &b.emitter)
+}
