@@ -1,0 +1,306 @@
+package clickhouse
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+const (
+	// rereadEvery bounds how long a change that fails no insert, such as a new view, goes unnoticed.
+	rereadEvery = 10 * time.Second
+	// screenFor is how long batches are tried on the views first, after one has refused a row.
+	screenFor = time.Hour
+	// maxPatience is the longest that a server may work on one insert in silence.
+	maxPatience = time.Hour
+)
+
+// A courier inserts one task's batches.
+type courier struct {
+	sink     *Sink
+	task     *topology.Task
+	client   *server.Client
+	settings driver.Settings
+	packer   packer
+	crowding crowding
+
+	table  atomic.Pointer[table] // The task's checks read it too.
+	read   time.Time             // when table was; zero after a fault
+	window int                   // how many inserts may be unconfirmed; zero is any number
+	shards map[string]string     // each store's path in Keeper
+
+	patience    time.Duration // for the current batch
+	screenUntil time.Time
+	warned      map[string]bool
+}
+
+func newCourier(sink *Sink, task *topology.Task, client *server.Client) *courier {
+	c := &courier{
+		sink: sink, task: task, client: client, settings: driver.Settings{}, shards: map[string]string{}, warned: map[string]bool{},
+		packer: packer{sink: sink, encoders: map[column]*native.Encoder{}}, crowding: crowding{task: task, client: client},
+	}
+	for _, setting := range sink.Settings {
+		c.settings[setting.Name] = setting.Value
+	}
+	return c
+}
+
+// start finds or creates the table, and makes sure that the input can be inserted into it.
+func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column, error) {
+	t, err := c.sink.find(ctx, c.client)
+	if err == nil && t == nil {
+		if t = c.sink.plan(c.task.Input); mayCreate {
+			if err := c.client.Exec(ctx, t.Definition); err != nil {
+				return nil, err
+			}
+			c.task.Log.Info("created the table", "table", t.String())
+			t, err = c.sink.describe(ctx, c.client)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.table.Store(t)
+	c.read = time.Now()
+	columns, err := c.sink.match(t, c.task.Input)
+	if err != nil {
+		return nil, err
+	}
+	if c.sink.Delivery != AtLeastOnce {
+		if c.window, err = t.safeWindow(1, c.client.Hosts()); err != nil {
+			return nil, err
+		}
+		if err := c.checkHosts(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	if t.planned {
+		return columns, nil
+	}
+	return columns, c.rehearse(ctx, t, columns)
+}
+
+// checkHosts asks each host that is up which shard it holds. The others are asked when their turn comes.
+func (c *courier) checkHosts(ctx context.Context, t *table) error {
+	for range c.client.Hosts() {
+		host := c.client.Host()
+		if err := server.Explain(c.checkShard(ctx, t)); err != nil && !topology.IsTemporary(err) {
+			return err
+		}
+		if c.client.Hosts() > 1 && c.client.Host() == host {
+			c.client.Next()
+		}
+	}
+	return nil
+}
+
+// rehearse inserts no rows, which tries the grants and the settings.
+func (c *courier) rehearse(ctx context.Context, t *table, columns []batching.Column) error {
+	var fields []tuple.Field
+	for _, column := range columns {
+		fields = append(fields, tuple.Field{Name: column.Name, Type: column.Type})
+	}
+	load, err := c.packer.pack(t, []*tuple.Frame{tuple.MustSchema(fields...).NewFrame()}, nil)
+	if err != nil {
+		return err
+	}
+	return c.insert(ctx, load, rand.Text(), maxPartitions)
+}
+
+// checker returns a column's check, which follows the table when the column is retyped. Where it cannot,
+// it leaves the values to the check at delivery.
+func (c *courier) checker(batched batching.Column) func(*tuple.Column, native.Reject) {
+	var checked *table
+	var encoder *native.Encoder
+	return func(values *tuple.Column, reject native.Reject) {
+		if t := c.table.Load(); t != checked {
+			current, _ := t.column(batched.Name)
+			encoder, _ = c.sink.encoder(current)
+			checked = t
+		}
+		if encoder != nil && encoder.Field == batched.Type {
+			encoder.Check(values, reject)
+		}
+	}
+}
+
+// Deliver implements topology.Courier.
+func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
+	if batch.Len() == 0 {
+		return nil
+	}
+	defer c.packer.release()
+	if time.Since(c.read) > rereadEvery {
+		if _, err := c.reread(ctx); err != nil {
+			return err
+		}
+	}
+	if c.window > 0 {
+		if err := c.crowding.before(ctx, c.table.Load(), batch, c.window); err != nil {
+			c.read = time.Time{}
+			return err
+		}
+	}
+	err := c.send(ctx, batch)
+	for errors.Is(err, errChanged) {
+		err = c.send(ctx, batch)
+	}
+	switch _, refused := errors.AsType[*topology.Refusal](err); {
+	case err == nil, refused:
+		c.patience = 0
+	case errors.Is(err, server.ErrSilent):
+		// The server may just be slow. Without more time, it would be given up on at every attempt.
+		c.patience = min(2*max(c.patience, c.client.Patience), maxPatience)
+		fallthrough
+	default:
+		c.read = time.Time{}
+	}
+	return err
+}
+
+var errChanged = errors.New("the table has changed")
+
+// reread describes the table again, and reports whether its columns have changed.
+func (c *courier) reread(ctx context.Context) (changed bool, err error) {
+	host := c.client.Host()
+	t, err := c.sink.describe(ctx, c.client)
+	if err == nil && c.window > 0 {
+		// Without a store there was no window to keep to, and any one will do.
+		if _, err = t.safeWindow(min(c.window, goodWindow), c.client.Hosts()); err == nil {
+			err = c.checkShard(ctx, t)
+		}
+	}
+	if err != nil {
+		if c.client.Hosts() > 1 && c.client.Host() == host {
+			c.client.Next()
+		}
+		return false, err
+	}
+	c.read = time.Now()
+	if changed = !slices.Equal(c.table.Swap(t).columns, t.columns); changed {
+		c.task.Log.Info("the table's columns have changed; new ones are filled from their fields after a restart", "table", t.String())
+		clear(c.packer.encoders)
+	}
+	return changed, nil
+}
+
+// confirm returns errChanged if the columns are no longer those that were last read.
+func (c *courier) confirm(ctx context.Context) error {
+	changed, err := c.reread(ctx)
+	if changed {
+		return errChanged
+	}
+	return err
+}
+
+func (c *courier) send(ctx context.Context, batch topology.Batch) error {
+	t := c.table.Load()
+	if time.Now().Before(c.screenUntil) {
+		if err := c.isolate(ctx, t, batch, batch.Resent); err != nil {
+			return err
+		}
+	}
+	load, err := c.packer.pack(t, batch.Frames, nil)
+	if err != nil {
+		return err
+	}
+	// Rejecting a row needs today's types. So does INSERT SELECT, which converts to them unchecked.
+	if len(load.rejected) > 0 || load.needsDefaults() {
+		if err := c.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	if len(load.rejected) > 0 {
+		return &topology.Refusal{Rejected: load.rejected}
+	}
+	if err := c.checkDropped(load); err != nil {
+		return err
+	}
+
+	err = c.insert(ctx, load, batch.Token, maxPartitions)
+	if server.TooManyPartitions(err) && server.FromView(err) {
+		// The table may have the rows, so they cannot be split.
+		c.warnOnce("an insert fills more partitions of a view's target than its share of the deduplication window; " +
+			"partition the target no finer than the table, or a crash may repeat rows there")
+		err = c.insert(ctx, load, batch.Token, 0)
+	}
+	if server.Code(err) == 0 {
+		return err
+	}
+	return c.diagnose(ctx, batch, err)
+}
+
+// diagnose turns the server's exception into a refusal if the batch is at fault. Other faults are waited out.
+func (c *courier) diagnose(ctx context.Context, batch topology.Batch, cause error) error {
+	if server.Passing(cause) {
+		return cause
+	}
+	if err := c.confirm(ctx); err != nil {
+		return err
+	}
+	switch t := c.table.Load(); {
+	case server.TooManyPartitions(cause) && !server.FromView(cause):
+		return c.splitByPartition(ctx, t, batch)
+	case server.MayBeData(cause):
+		if err := c.isolate(ctx, t, batch, batch.Resent || server.FromView(cause)); err != nil {
+			return err
+		}
+	}
+	return cause
+}
+
+// checkDropped lets rows land without the columns that are gone, unless that would leave them empty or undated.
+func (c *courier) checkDropped(load *payload) error {
+	if len(load.columns) == 0 {
+		return fmt.Errorf("%s has none of the columns of a saved batch; add them, or restore the table option", load.table)
+	}
+	for _, field := range load.dropped {
+		for _, other := range load.table.columns {
+			encoder, err := c.sink.encoder(other)
+			undated := err == nil && encoder.Field == tuple.Time && !encoder.Nullable && !other.hasDefault() && !slices.Contains(c.sink.Omit, other.Name)
+			if field.Type == tuple.Time && undated && !slices.ContainsFunc(load.columns, func(f filled) bool { return f.column == other }) {
+				return fmt.Errorf("a saved batch has its time in column %q, which %s now lacks, so %q would be 1970; add the old column back, and give the new one a DEFAULT",
+					field.Name, load.table, other.Name)
+			}
+		}
+		c.warnOnce(fmt.Sprintf("%s no longer has column %q; rows are inserted without it", load.table, field.Name))
+	}
+	return nil
+}
+
+func (c *courier) insert(ctx context.Context, load *payload, token string, partitions int) error {
+	if c.sink.Delivery == AtLeastOnce {
+		// A table that is not checked may send the rows elsewhere this time, and then a used token loses them.
+		token = rand.Text()
+	}
+	sql, block := load.insert()
+	return c.client.Insert(ctx, server.Insert{
+		SQL: sql, Block: block, ID: "downspout-" + token, Patience: c.patience,
+		Settings: c.settings, Pinned: pinned(token, partitions, c.client.Patience),
+	})
+}
+
+func (c *courier) warnOnce(message string) {
+	if !c.warned[message] {
+		c.warned[message] = true
+		c.task.Log.Warn(message)
+	}
+}
+
+// Close implements io.Closer.
+func (c *courier) Close() error {
+	c.client.Close()
+	return nil
+}

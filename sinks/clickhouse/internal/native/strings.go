@@ -1,0 +1,103 @@
+package native
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// texts holds strings. They are most of a batch and always fit, so they go from its frames to the writer
+// with no copy of the whole in between.
+type texts struct{ columns []*tuple.Column }
+
+func (t *texts) Add(values *tuple.Column, _ Reject) { t.columns = append(t.columns, values) }
+
+func (t *texts) Reset() {
+	clear(t.columns)
+	t.columns = t.columns[:0]
+}
+
+func (t *texts) write(w *Writer) {
+	for _, column := range t.columns {
+		w.strings(column.Strings())
+	}
+}
+
+// A dictionary holds LowCardinality(String) values. The server would take plain strings too, but it is
+// slower at building the dictionary than we are.
+type dictionary struct {
+	entries *tuple.Column
+	slots   []uint32 // an open-addressed table of entry numbers plus one, at most half full
+	keys    []uint32
+}
+
+const (
+	dictionaryVersion = 1
+	// The block brings its own entries, which replace earlier ones. The low byte is the log of the keys' size.
+	ownDictionary = 1<<9 | 1<<10
+)
+
+func newDictionary() *Encoder {
+	return &Encoder{
+		Field: tuple.String, Wire: "LowCardinality(String)", prefix: binary.LittleEndian.AppendUint64(nil, dictionaryVersion),
+		body: &dictionary{entries: tuple.NewColumn(tuple.Field{Type: tuple.String}), slots: make([]uint32, 256)},
+	}
+}
+
+func (d *dictionary) Add(values *tuple.Column, _ Reject) {
+	joined, ends := values.Strings()
+	keys, start := extend(&d.keys, len(ends)), uint32(0)
+	for row, end := range ends {
+		value := joined[start:end]
+		slot := d.slot(value)
+		if *slot == 0 {
+			slot = d.enter(value)
+		}
+		keys[row], start = *slot-1, end
+	}
+}
+
+func (d *dictionary) slot(value []byte) *uint32 {
+	for i := xxh3.Hash(value); ; i++ {
+		slot := &d.slots[i&uint64(len(d.slots)-1)]
+		if *slot == 0 || string(d.entries.Bytes(int(*slot-1))) == string(value) {
+			return slot
+		}
+	}
+}
+
+func (d *dictionary) enter(value []byte) *uint32 {
+	if 2*d.entries.Len() >= len(d.slots) {
+		d.slots = make([]uint32, 4*len(d.slots))
+		for i := range d.entries.Len() {
+			*d.slot(d.entries.Bytes(i)) = uint32(i + 1)
+		}
+	}
+	slot := d.slot(value)
+	d.entries.AppendBytes(value)
+	*slot = uint32(d.entries.Len())
+	return slot
+}
+
+func (d *dictionary) Reset() {
+	d.entries.Truncate(0)
+	clear(d.slots)
+	d.keys = d.keys[:0]
+}
+
+func (d *dictionary) write(w *Writer) {
+	keys, sizeLog := memory(d.keys), uint64(2)
+	if d.entries.Len() <= math.MaxUint8 {
+		keys, sizeLog = make([]byte, len(d.keys)), 0
+		for i, key := range d.keys {
+			keys[i] = byte(key)
+		}
+	}
+	w.bytes(memory([]uint64{ownDictionary | sizeLog, uint64(d.entries.Len())}))
+	w.strings(d.entries.Strings())
+	w.bytes(memory([]uint64{uint64(len(d.keys))}))
+	w.bytes(keys)
+}

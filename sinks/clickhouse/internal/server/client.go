@@ -1,0 +1,123 @@
+// Package server talks to ClickHouse over TCP or HTTP. It gives up on a silent host, and then moves to the next.
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/ext"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
+
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
+)
+
+// External is the name under which a query finds the block that was sent with it.
+const External = "_downspout_rows"
+
+// A Client uses one host at a time, from one goroutine.
+type Client struct {
+	// Patience is how long a call may go without a byte sent or received.
+	Patience time.Duration
+
+	driver      *clickhouse.Options
+	compression string
+	host        int
+	session     *session
+	writer      native.Writer
+}
+
+// New checks the options, and does not connect.
+func New(options Options) (*Client, error) {
+	driver, compression, err := options.parse()
+	return &Client{Patience: 30 * time.Second, driver: driver, compression: compression}, err
+}
+
+// Hosts returns how many hosts there are.
+func (c *Client) Hosts() int { return len(c.driver.Addr) }
+
+// Host returns the address of the host in use.
+func (c *Client) Host() string { return c.driver.Addr[c.host] }
+
+// Next moves to the next host.
+func (c *Client) Next() {
+	c.Close()
+	c.host = (c.host + 1) % c.Hosts()
+}
+
+// Close ends the connections. The next call makes new ones.
+func (c *Client) Close() {
+	if c.session != nil {
+		c.session.close()
+		c.session = nil
+	}
+}
+
+// Exec runs a statement.
+func (c *Client) Exec(ctx context.Context, sql string) error {
+	return c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.queries.Exec(ctx, sql) })
+}
+
+// Select scans a query's rows into a slice of structs.
+func (c *Client) Select(ctx context.Context, rows any, sql string) error {
+	return c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
+}
+
+// SelectFrom is Select for a query that reads block as the table External.
+func (c *Client) SelectFrom(ctx context.Context, rows any, sql string, block native.Block, settings clickhouse.Settings) error {
+	table, err := ext.NewTable(External)
+	if err != nil {
+		return err
+	}
+	for _, values := range block.Columns {
+		table.Block().Columns = append(table.Block().Columns, encoded{values: values, rows: block.Rows, writer: &c.writer})
+	}
+	return c.Select(clickhouse.Context(ctx, clickhouse.WithExternalTable(table), clickhouse.WithSettings(settings)), rows, sql)
+}
+
+// encoded is as much of a driver's column as sending one needs.
+type encoded struct {
+	column.Interface
+	values native.Column
+	rows   int
+	writer *native.Writer
+}
+
+func (e encoded) Name() string      { return e.values.Name }
+func (e encoded) Type() column.Type { return column.Type(e.values.Wire) }
+func (e encoded) Rows() int         { return e.rows }
+
+func (e encoded) Encode(buffer *proto.Buffer) {
+	if e.rows > 0 {
+		buffer.Buf = e.writer.Append(buffer.Buf, e.values.Encoder)
+	}
+}
+
+// call runs do until it ends, ctx ends or the host goes silent.
+func (c *Client) call(ctx context.Context, patience time.Duration, do func(context.Context, *session) error) error {
+	host := c.Host()
+	if c.session == nil {
+		var err error
+		if c.session, err = newSession(*c.driver, host, cmp.Or(c.compression, defaultCompression(host))); err != nil {
+			return err
+		}
+	}
+	watched, stop := c.session.watch(ctx, patience)
+	err := do(watched, c.session)
+	interrupted := stop()
+	if interrupted != nil {
+		c.Close()
+	}
+	if err == nil {
+		return nil
+	}
+	err = asException(cmp.Or(interrupted, err))
+	if code := Code(err); ctx.Err() == nil && (code == 0 || slices.Contains(hostFaults, code)) {
+		c.Next()
+	}
+	return fmt.Errorf("ClickHouse at %s: %w", host, err)
+}

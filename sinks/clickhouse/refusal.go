@@ -1,0 +1,158 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// splitByPartition returns the refusal that splits a batch into parts of at most maxPartitions.
+func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology.Batch) error {
+	partitions, err := c.try(ctx, t, batch.Frames, trial{uses: t.uses(t.PartitionKey), query: func(rows string) string {
+		key := "tuple(" + t.PartitionKey + ")"
+		return "SELECT groupArray(" + rowNumber + ") AS rows FROM " + rows + " GROUP BY " + key + " ORDER BY " + key
+	}})
+	if err != nil {
+		return fmt.Errorf("finding the partitions of a batch that has too many: %w", err)
+	}
+	if len(partitions) <= maxPartitions {
+		return fmt.Errorf("%s refuses a batch for its many partitions, but it has only %d", t, len(partitions))
+	}
+	parts := make([]int, batch.Len())
+	for i, partition := range partitions {
+		for _, row := range partition.Rows {
+			parts[row] = i / maxPartitions
+		}
+	}
+	return &topology.Refusal{Parts: parts}
+}
+
+// isolate returns a refusal of the rows that the server cannot take, or nil if it finds none. It inserts
+// nothing and the other rows keep their token, so it is safe even if some of the batch has landed.
+func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, mayHaveLanded bool) error {
+	rejected := map[int]error{}
+	for _, trial := range t.trials() {
+		if trial.inView && len(rejected) > 0 {
+			break // These rows may be all that is wrong, and views are the most work to try.
+		}
+		err := c.sift(ctx, t, batch, trial, func(row int, reason error) {
+			if trial.inView {
+				c.screenUntil = time.Now().Add(screenFor)
+				if mayHaveLanded {
+					reason = fmt.Errorf("%w; %s may have the row already, and would get it again from a replay", reason, t)
+				}
+			}
+			if rejected[row] == nil {
+				rejected[row] = reason
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if len(rejected) == 0 {
+		return nil
+	}
+	return &topology.Refusal{Rejected: rejected}
+}
+
+// sift rejects the rows that fail a trial. SQL cannot catch an exception, so rows that throw are searched
+// for: among distinct values only, in runs that double after a success and halve after a failure.
+func (c *courier) sift(ctx context.Context, t *table, batch topology.Batch, trial trial, reject native.Reject) error {
+	values, alike := distinct(batch, trial.uses)
+	run := values.Schema().NewFrame()
+	if _, err := c.try(ctx, t, []*tuple.Frame{run}, trial); err != nil {
+		if server.Passing(err) {
+			return err
+		}
+		c.task.Log.Debug("a trial fails without any rows, so it cannot tell them apart", "trial", trial.what, "error", err)
+		return nil
+	}
+	rejectAlike := func(value int, reason error) {
+		for _, row := range alike[value] {
+			reject(row, reason)
+		}
+	}
+	for from, size := 0, values.Len(); from < values.Len(); {
+		size = min(size, values.Len()-from)
+		run.Truncate(0)
+		run.AppendRange(values, from, from+size)
+		listed, err := c.try(ctx, t, []*tuple.Frame{run}, trial)
+		switch exception, _ := errors.AsType[*server.Exception](err); {
+		case err == nil:
+			reason := errors.New("the row breaks " + trial.what)
+			for _, list := range listed {
+				for _, value := range list.Rows {
+					rejectAlike(from+int(value), reason)
+				}
+			}
+			from, size = from+size, size*2
+		case !server.MayBeData(err):
+			return err
+		case size > 1:
+			size /= 2
+		default:
+			rejectAlike(from, fmt.Errorf("%s: %w", trial.what, exception))
+			from++
+		}
+	}
+	return nil
+}
+
+// distinct returns each combination of the named columns' values once, and the rows that have it.
+func distinct(batch topology.Batch, columns []string) (values *tuple.Frame, alike [][]int) {
+	var fields []tuple.Field
+	var indexes []int
+	for i, field := range batch.Frames[0].Schema().Fields() {
+		if slices.Contains(columns, field.Name) {
+			fields, indexes = append(fields, field), append(indexes, i)
+		}
+	}
+	values = tuple.MustSchema(fields...).NewFrame()
+	seen, number := map[string]int{}, 0
+	var key []byte
+	for _, frame := range batch.Frames {
+		for row := range frame.Len() {
+			key = frame.AppendKey(key[:0], row, indexes)
+			value, known := seen[string(key)]
+			if !known {
+				value, alike = len(alike), append(alike, nil)
+				seen[string(key)] = value
+				for i, index := range indexes {
+					values.Column(i).AppendRange(frame.Column(index), row, row+1)
+				}
+				values.EndRow(tuple.NoParent)
+			}
+			alike[value] = append(alike[value], number)
+			number++
+		}
+	}
+	return values, alike
+}
+
+type rowList struct {
+	Rows []uint32 `ch:"rows"`
+}
+
+// try runs a trial's query over frames.
+func (c *courier) try(ctx context.Context, t *table, frames []*tuple.Frame, trial trial) (lists []rowList, err error) {
+	load, err := c.packer.pack(t, frames, trial.uses)
+	if err != nil {
+		return nil, err
+	}
+	counting := make([]uint64, load.rows)
+	for i := range counting {
+		counting[i] = uint64(i)
+	}
+	block, given := load.numbered()
+	block.Columns = append(block.Columns, native.Column{Name: rowNumber, Encoder: numbers("UInt32", counting)})
+	err = c.client.SelectFrom(ctx, &lists, trial.query(t.rows(given, server.External, rowNumber)), block, c.settings)
+	return lists, err
+}

@@ -1,0 +1,175 @@
+// Package clickhouse is the sink that inserts batches into a ClickHouse table, exactly once.
+//
+// It reads the table's schema, matches fields to columns by name, checks every value, and sends each batch
+// as one block under a deduplication token. See docs/clickhouse.md.
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// The values of [Sink.Delivery].
+const (
+	ExactlyOnce = "exactly_once"
+	AtLeastOnce = "at_least_once"
+)
+
+// Sink inserts its input into a table.
+type Sink struct {
+	URL         option.Secret   `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://. To fail over, list the replicas of one shard: host1:9000,host2:9000."`
+	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name."`
+	Create      bool            `option:"create" doc:"Create the table from the input's fields if it is missing."`
+	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
+	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
+	Omit        []string        `option:"omit" doc:"Columns to leave to their default. With create, the new table does not get them."`
+	Rest        string          `option:"rest" doc:"A Map, JSON or String column that takes every field which no other column does."`
+	Delivery    string          `option:"delivery" default:"exactly_once" choices:"exactly_once,at_least_once" doc:"With at_least_once, a table that cannot deduplicate inserts is accepted, and a batch that is sent again may be stored twice."`
+	TLS         *option.TLS     `option:"tls" doc:"Connect with TLS. An https:// url, or secure=true in it, does so too."`
+	Compression string          `option:"compression" default:"auto" choices:"auto,none,lz4,zstd" doc:"How inserts are compressed on their way. auto is none for this machine and lz4 for others."`
+	Timeout     time.Duration   `option:"timeout" default:"30s" doc:"Connect again when nothing has been sent or received for this long. It does not limit a whole insert."`
+	Settings    []Setting       `option:"settings" doc:"ClickHouse settings for each INSERT."`
+
+	table *table // as Needs found it; nil offline, or if it is yet to be created
+}
+
+// A Column names the field that fills a column.
+type Column struct {
+	Name string `option:"name,required" doc:"The column."`
+	From string `option:"from,required" doc:"The field that fills it."`
+}
+
+// A Setting is one of ClickHouse's query settings.
+type Setting struct {
+	Name  string `option:"name,required" doc:"The setting, such as insert_quorum."`
+	Value string `option:"value" doc:"Its value."`
+}
+
+// Needs implements topology.Needer. It asks for the table's columns.
+func (s *Sink) Needs(ctx context.Context, inquiry topology.Inquiry) (topology.Demand, error) {
+	client, err := s.client()
+	if err != nil {
+		return topology.Demand{}, err
+	}
+	defer client.Close()
+	if s.table = nil; !inquiry.Offline {
+		if s.table, err = s.find(ctx, client); err != nil {
+			return topology.Demand{}, server.Explain(err)
+		}
+	}
+	return s.demand(), nil
+}
+
+// Declare implements topology.Bolt.
+func (s *Sink) Declare(d *topology.Declaration) error {
+	input, err := d.Input()
+	if err != nil {
+		return err
+	}
+	for i, column := range s.Columns {
+		key := "columns." + strconv.Itoa(i)
+		if _, err := input.Lookup(column.From); err != nil {
+			return option.Under(key+".from", err)
+		}
+		if s.mapping(column.Name) != i || slices.Contains(s.Omit, column.Name) || column.Name == s.Rest {
+			return option.Errorf(key+".name", "column %q is named twice in columns, omit and rest; keep one", column.Name)
+		}
+	}
+	for i, setting := range s.Settings {
+		if _, taken := pinned("", 0, 0)[setting.Name]; taken {
+			return option.Errorf("settings."+strconv.Itoa(i)+".name", "%s is set by the sink, since delivery depends on it; remove it", setting.Name)
+		}
+	}
+	if s.table != nil {
+		_, err = s.match(s.table, input)
+	}
+	return err
+}
+
+// Open implements topology.Bolt.
+func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor, error) {
+	c, columns, err := s.connect(ctx, task, !task.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	for i := range columns {
+		columns[i].Check = c.checker(columns[i])
+	}
+	target := batching.Target{Columns: columns, Writer: c, Window: c.window}
+	if s.Rest != "" {
+		return openWithRest(task, s.Batch, target)
+	}
+	return batching.Open(task, s.Batch, target)
+}
+
+// Check implements topology.Checker.
+func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error) {
+	c, columns, err := s.connect(ctx, task, false)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	t := c.table.Load()
+	fit := fmt.Sprintf("table %s (%s) fits: the input fills %d of its %d columns", t, t.Engine, len(columns), len(t.columns))
+	if t.planned {
+		fit = fmt.Sprintf("table %s is missing, and would be made by %s", t, t.Definition)
+	}
+	if s.Delivery == AtLeastOnce {
+		return []string{fit, "delivery is at least once: a batch that is sent again may be stored twice"}, nil
+	}
+	lines := []string{fit, fmt.Sprintf("delivery is exactly once, with at most %d inserts unconfirmed", c.window)}
+	for _, store := range t.stores() {
+		lines = append(lines, fmt.Sprintf("%s remembers its last %d inserted blocks", store, store.window))
+	}
+	return lines, nil
+}
+
+func (s *Sink) client() (*server.Client, error) {
+	client, err := server.New(server.Options{URL: s.URL, TLS: s.TLS, Compression: s.Compression})
+	client.Patience = max(s.Timeout, time.Millisecond)
+	return client, err
+}
+
+// connect returns a courier for a table that is known to take the input, and what fills its columns.
+func (s *Sink) connect(ctx context.Context, task *topology.Task, mayCreate bool) (*courier, []batching.Column, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	c := newCourier(s, task, client)
+	columns, err := c.start(ctx, mayCreate)
+	if err != nil {
+		client.Close()
+		return nil, nil, server.Explain(err)
+	}
+	return c, columns, nil
+}
+
+// find describes the table as the first host that answers has it, and leaves the client there. It returns
+// nil if the table is to be created.
+func (s *Sink) find(ctx context.Context, client *server.Client) (t *table, err error) {
+	for range client.Hosts() {
+		host := client.Host()
+		if t, err = s.describe(ctx, client); err == nil || client.Host() == host {
+			break
+		}
+	}
+	switch missing, isMissing := errors.AsType[*missingTable](err); {
+	case !isMissing:
+		return t, err
+	case !s.Create:
+		return nil, option.Errorf("table", "%w; %s", err, missing.advice(ctx, client))
+	case client.Hosts() > 1:
+		return nil, option.Errorf("create", "cannot make a table on several hosts; create a ReplicatedMergeTree table on them yourself")
+	}
+	return nil, nil
+}

@@ -1,0 +1,143 @@
+package clickhouse
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+)
+
+// A trial is one thing that an insert computes, as a query that stores nothing.
+type trial struct {
+	// uses are the columns of the sink's table that it depends on.
+	uses []string
+	// query is given the table's rows as a subquery. It throws for a bad row, or else lists their numbers.
+	query func(rows string) string
+	// what names the thing in a dead letter.
+	what   string
+	inView bool
+}
+
+// rowNumber is the column that numbers the rows of a trial.
+const rowNumber = "_downspout_row"
+
+var (
+	constraintItem = regexp.MustCompile(`(?s)^CONSTRAINT (` + identifier + `) CHECK (.+)`)
+	indexItem      = regexp.MustCompile(`(?s)^INDEX (` + identifier + `) (.+) TYPE `)
+)
+
+// A term is an expression that the server computes for each row. A rule is one that must also be true.
+type term struct {
+	what, sql string
+	rule      bool
+}
+
+func (t *table) terms() []term {
+	var terms []term
+	firstOf := map[string]string{}
+	for _, c := range t.columns {
+		name := sqltext.Name(c.Name)
+		if c.Expression != "" && c.Kind != "ALIAS" || strings.Contains(c.Type, "JSON") {
+			terms = append(terms, term{what: "column " + name, sql: name})
+		}
+		if nested, _, dotted := strings.Cut(c.Name, "."); dotted && strings.HasPrefix(c.Type, "Array(") {
+			if first := firstOf[nested]; first == "" {
+				firstOf[nested] = name
+			} else {
+				// An array that is left out is padded to fit, but shows here as empty.
+				terms = append(terms, term{"the rule that the arrays of " + nested + " have one length", "length(" + first + ") = length(" + name + ")", true})
+			}
+		}
+	}
+	for _, key := range []string{t.PartitionKey, t.SortingKey} {
+		if key != "" {
+			terms = append(terms, term{what: "the key " + key, sql: "tuple(" + key + ")"})
+		}
+	}
+	_, items := sqltext.Call(t.Definition)
+	for _, item := range items {
+		if match := constraintItem.FindStringSubmatch(item); match != nil {
+			terms = append(terms, term{"constraint " + match[1] + ": " + match[2], match[2], true})
+		} else if match := indexItem.FindStringSubmatch(item); match != nil {
+			terms = append(terms, term{what: "index " + match[1], sql: match[2]})
+		}
+	}
+	return terms
+}
+
+// trials returns all that could refuse a row: in the table itself, and then in its views.
+func (t *table) trials() []trial {
+	var trials []trial
+	for _, term := range t.terms() {
+		query := evaluating(term.sql)
+		if term.rule {
+			query = func(rows string) string {
+				return "SELECT groupArray(" + rowNumber + ") AS rows FROM " + rows + " WHERE " + broken(term.sql)
+			}
+		}
+		trials = append(trials, trial{uses: t.uses(term.sql), query: query, what: term.what})
+	}
+	for _, view := range t.views {
+		uses := t.uses(view.Select)
+		if strings.Contains(view.Select, "*") || strings.Contains(view.Select, "COLUMNS(") {
+			uses = t.names()
+		}
+		for _, query := range t.through(view) {
+			trials = append(trials, trial{uses: uses, query: query, what: "materialized view " + view.String(), inView: true})
+		}
+	}
+	return trials
+}
+
+// through returns queries that throw for the rows of t that a view, its target or their own views refuse.
+func (t *table) through(view *table) []func(rows string) string {
+	target, given := view.target, map[string]string{}
+	for _, c := range view.columns {
+		given[c.Name] = "_downspout_view." + sqltext.Name(c.Name)
+	}
+	targetRows := func(rows string) string {
+		return target.rows(given, "(WITH "+sqltext.Name(t.Name)+" AS "+rows+" SELECT * FROM ("+t.unqualified(view.Select)+")) AS _downspout_view")
+	}
+	all := []string{"*"}
+	for _, term := range target.terms() {
+		if term.rule {
+			term.sql = "throwIf(" + broken(term.sql) + ", " + sqltext.String("the row breaks "+term.what) + ")"
+		}
+		all = append(all, term.sql)
+	}
+	queries := []func(string) string{evaluating(strings.Join(all, ", "))}
+	for _, next := range target.views {
+		queries = append(queries, target.through(next)...)
+	}
+	for i, query := range queries {
+		queries[i] = func(rows string) string { return query(targetRows(rows)) }
+	}
+	return queries
+}
+
+var qualifiedName = regexp.MustCompile(`\bFROM (` + identifier + `\.` + identifier + `)`)
+
+// unqualified drops the database where sql reads from t, so that a WITH clause can stand in for the table.
+func (t *table) unqualified(sql string) string {
+	return qualifiedName.ReplaceAllStringFunc(sql, func(from string) string {
+		if named(strings.TrimPrefix(from, "FROM ")).quoted() == t.quoted() {
+			return "FROM " + sqltext.Name(t.Name)
+		}
+		return from
+	})
+}
+
+// rows returns a subquery with every column of the table and any others, as an insert from source would fill them.
+func (t *table) rows(given map[string]string, source string, others ...string) string {
+	return "(" + t.with(given) + " SELECT " + sqltext.List(slices.Concat(t.names(), others), sqltext.Name) + " FROM " + source + ")"
+}
+
+func broken(rule string) string { return "NOT ifNull(" + rule + ", 0)" }
+
+// evaluating returns a query that computes sql for every row, and lists none.
+func evaluating(sql string) func(rows string) string {
+	return func(rows string) string {
+		return "SELECT arrayResize(emptyArrayUInt32(), sum(ignore(" + sql + "))) AS rows FROM " + rows
+	}
+}
