@@ -1,0 +1,42 @@
+package kafka
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+)
+
+// announce logs a change of role, and each kind of warning once for all the partitions that it concerns.
+func (r *reader) announce(t *term) {
+	log := r.task.Log.With("group", r.group.name)
+	switch {
+	case t.standby() && !r.term.standby():
+		r.task.Meter("standby").Store(1)
+		log.Warn("another process in the group reads the topics, so this one is a standby, and takes over if that one stops; "+
+			"to read them independently, set another group", "topic", t.lease.Rival.Topic)
+	case !t.standby() && (!r.resumed || r.term.standby() || !maps.Equal(t.counts, r.term.counts)):
+		r.task.Meter("standby").Store(0)
+		if log.Info("reading from Kafka", "topics", len(t.counts), "partitions", len(t.partitions)); len(t.counts) == 0 && t.fault == nil {
+			log.Warn("no topic matches topic_pattern yet", "topic_pattern", r.pattern.String())
+		}
+	}
+	concerned := map[string][]string{}
+	for _, p := range t.partitions {
+		resumption := t.resumptions[p]
+		if resumption.warning == "" {
+			continue
+		}
+		place := fmt.Sprintf("%s at %d", p.name, resumption.Offset)
+		if resumption.missed > 0 {
+			place += fmt.Sprintf(" (%d missed)", resumption.missed)
+		}
+		if resumption.gap {
+			r.task.Meter("gaps_total").Add(1)
+			r.task.Meter("missed_messages_total").Add(resumption.missed)
+		}
+		concerned[resumption.warning] = append(concerned[resumption.warning], place)
+	}
+	for warning, places := range concerned {
+		log.Warn(warning, "partitions", strings.Join(places, ", "))
+	}
+}

@@ -1,0 +1,226 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/topologytest"
+)
+
+// The session is so long that the test would time out if a restart had to wait for it.
+func TestKillsLoseAndDoubleNothing(t *testing.T) {
+	f := newFixture(t, 4)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20 {
+		spout := f.spout()
+		spout.SessionTimeout = 20 * time.Minute
+		run := f.start(f.crashing(spout))
+		for range random.IntN(8) {
+			f.send(200, 0, 1, 2, 3)
+			time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
+		}
+		run.Kill()
+	}
+	f.drain(f.spout())
+	f.expect(f.sent)
+	f.expectCommitted(len(f.sent))
+}
+
+func TestCheckpointWinsOverItsOwnOlderOffsets(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	spout := f.crashing(f.spout())
+	spout.neverCommits = true
+	run := f.start(spout)
+	f.expect(f.sent)
+	run.Kill()
+	f.expectCommitted(0)
+	f.expectNoWarning(f.drain(f.spout()))
+	f.expect(f.sent)
+	f.expectCommitted(10)
+}
+
+func TestOffsetsFollowDeliveryAndLagGrowsMeanwhile(t *testing.T) {
+	f := newFixture(t, 1)
+	down := make(chan struct{})
+	topo := topology.New(f.topic)
+	topo.Spout("in", f.spout())
+	topo.Bolt("out", &batching.Bolt{Limits: batching.Limits{Size: 100}, Writer: batching.WriterFunc(func(ctx context.Context, _ topology.Batch) error {
+		select {
+		case <-down:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})}).From("in")
+	run := topologytest.Start(t, topo, engine.Options{Memory: 1 << 20})
+	servertest.Eventually(t, func() error {
+		if f.send(2000); run.Meter("in", "lag_messages") < 20000 {
+			return errors.New("the lag does not grow")
+		}
+		return nil
+	})
+	f.expectCommitted(0)
+	close(down)
+	f.expectCommitted(len(f.sent))
+	f.expectMeter(run, "lag_messages", 0)
+}
+
+func TestResetWinsOverTheCheckpoint(t *testing.T) {
+	for name, keepsMetadata := range map[string]bool{"as Kafka's tool does": false, "keeping the metadata": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.send(10)
+			f.drain(f.spout())
+			fetched, err := f.admin.FetchOffsets(t.Context(), f.topic)
+			f.must(err)
+			offset, reset := kadm.Offset{Topic: f.topic, At: 7, LeaderEpoch: -1}, kadm.Offsets{}
+			if keepsMetadata {
+				offset.Metadata = fetched[f.topic][0].Metadata
+			}
+			reset.Add(offset)
+			f.must(f.admin.CommitAllOffsets(t.Context(), f.topic, reset))
+
+			// A crash before the next commit does not apply the reset a second time.
+			spout := f.crashing(f.spout())
+			spout.neverCommits = true
+			run, want := f.start(spout), slices.Concat(f.sent, f.sent[7:])
+			f.expect(want)
+			f.expectLog(run, "the group's offsets were reset, and win over the checkpoint")
+			run.Kill()
+			f.expectNoWarning(f.drain(f.spout()))
+			f.expect(want)
+		})
+	}
+}
+
+func TestCheckpointOutlastsTheGroupsOffsets(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	f.drain(f.spout())
+	_, err := f.admin.DeleteGroup(t.Context(), f.topic)
+	f.must(err)
+	f.send(5)
+	f.expectLog(f.drain(f.spout()), "the group has no offsets, so the checkpoint is used")
+	f.expect(f.sent)
+	f.expectCommitted(15)
+}
+
+func TestLostStateResumesFromTheGroup(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	f.drain(f.spout())
+	f.send(5)
+	f.state = t.TempDir()
+	f.expectLog(f.drain(f.spout()), "rows that it had in flight may repeat")
+	f.expect(f.sent)
+}
+
+func TestLatestSkipsNothingAfterAnEarlyCrash(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	spout := f.spout()
+	spout.Start = "latest"
+	run := f.start(spout)
+	f.expectLog(run, "reading from Kafka")
+	run.Kill()
+	f.send(5)
+	f.state = t.TempDir() // Whether or not a checkpoint was reached.
+	f.drain(spout)
+	f.expect(f.sent[10:])
+}
+
+func TestRetentionGapIsReported(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	f.drain(f.spout())
+	f.send(10)
+	expired := kadm.Offsets{}
+	expired.AddOffset(f.topic, 0, 16, -1)
+	_, err := f.admin.DeleteRecords(t.Context(), expired)
+	f.must(err)
+	run := f.drain(f.spout())
+	f.expect(slices.Concat(f.sent[:10], f.sent[16:]))
+	f.expectLog(run, f.topic+"/0 at 16 (6 missed)")
+	f.expectMeter(run, "missed_messages_total", 6)
+	f.expectMeter(run, "gaps_total", 1)
+}
+
+// Each new topic is longer than the old one, so that its offsets alone give nothing away.
+func TestRecreatedTopicIsReadFromItsStart(t *testing.T) {
+	f := newFixture(t, 1)
+	recreate := func(messages int) {
+		_, err := f.admin.DeleteTopic(t.Context(), f.topic)
+		f.must(err)
+		id := func() (id kadm.TopicID) {
+			topics, _ := kadm.NewClient(f.client()).ListTopics(t.Context(), f.topic)
+			return topics[f.topic].ID
+		}
+		servertest.Eventually(t, func() error {
+			if id() != (kadm.TopicID{}) {
+				return errors.New("the broker still has the topic")
+			}
+			return nil
+		})
+		f.admin = kadm.NewClient(f.client())
+		f.createTopic(f.topic, 1)
+		f.produce(f.client(), f.records(messages)...)
+	}
+	f.send(5)
+	f.drain(f.spout())
+	recreate(10)
+	run := f.start(f.spout())
+	f.expect(f.sent)
+	f.expectLog(run, "the topic was recreated")
+	recreate(20)
+	f.expect(f.sent)
+	f.expectMeter(run, "gaps_total", 2)
+	f.expectCommitted(20)
+}
+
+// These are the cases that a real broker cannot easily be brought to.
+func TestResumeRules(t *testing.T) {
+	id := [16]byte{1}
+	ours, later, old := newStamp("me", id), newStamp("me", id), newStamp("me", [16]byte{2})
+	at := func(offset int64, stamp string) *topology.Position {
+		return &topology.Position{Offset: offset, Note: stamp}
+	}
+	for name, c := range map[string]struct {
+		id           [16]byte
+		saved, group *topology.Position
+		want         int64
+		fresh        bool
+		warning      string
+	}{
+		"a crash between a new stamp's commit and its checkpoint": {id, at(80, ours), at(20, later), 20, true, ""},
+		"a state from a backup":                                   {id, at(20, ours), at(80, ours), 80, true, "older than the group's"},
+		"a standby took over meanwhile":                           {id, at(80, ours), at(60, newStamp("other", id)), 60, true, "another process's"},
+		"a late commit for the topic's previous life":             {id, at(80, old), at(80, old), 10, true, "recreated"},
+		"a crash just after a recreation was seen":                {id, at(80, old), at(10, later), 10, true, ""},
+		"a broker lost the end of its log":                        {id, at(120, ours), at(120, ours), 90, false, "has lost data"},
+		"a recreation before topics had ids":                      {[16]byte{}, at(120, ours), at(120, ours), 10, false, "taken to be recreated"},
+		"an upgrade gave the topic an id":                         {id, at(50, newStamp("me", [16]byte{})), nil, 50, false, "has no offsets"},
+	} {
+		p := &partition{place: place{name: "t/0", topic: "t", topicID: c.id}, first: 10, stable: 90, end: 100, start: 90}
+		past := history{positions: map[string]topology.Position{"t/0": *c.saved}, restored: true}
+		if c.group != nil {
+			past.offsets = map[string]groupOffset{"t/0": stamped("t", 0, *c.group)}
+		}
+		src := &source{task: &topology.Task{StateID: "me"}, start: latest}
+		got := src.resume(&survey{partitions: []*partition{p}}, past)[p]
+		if got.Offset != c.want || got.fresh != c.fresh || !strings.Contains(got.warning, c.warning) || c.warning == "" && got.warning != "" {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
