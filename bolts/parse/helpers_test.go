@@ -1,7 +1,9 @@
 package parse_test
 
 import (
+	"context"
 	"encoding/json"
+	"log/slog"
 	"reflect"
 	"strings"
 	"testing"
@@ -29,6 +31,24 @@ func run(t *testing.T, bolt *parse.Bolt, demand topology.Demand, messages ...str
 	t.Helper()
 	rows := &topologytest.Collector{Demand: demand}
 	return result{topologytest.Run(t, pipeline(topologytest.Messages(messages...), bolt, rows)), rows}
+}
+
+// plan settles a pipeline without running it, and returns the bolt's place in it.
+func plan(bolt *parse.Bolt, demand topology.Demand) (*topology.Node, error) {
+	p, err := topology.NewPlan(pipeline(topologytest.Messages(), bolt, &topologytest.Collector{Demand: demand}))
+	if err != nil {
+		return nil, err
+	}
+	return p.Node("parse"), p.Settle(context.Background(), slog.Default(), true)
+}
+
+func settle(t testing.TB, bolt *parse.Bolt, demand topology.Demand) *topology.Node {
+	t.Helper()
+	node, err := plan(bolt, demand)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return node
 }
 
 func formats(list ...string) *parse.Bolt { return &parse.Bolt{Format: list} }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/topology"
 )
 
 const (
@@ -83,13 +84,14 @@ func TestUpstreamLists(t *testing.T) {
 		{"200 - - 0.125", `{"upstream_status":null,"upstream_response_time":null}`},
 		{"200 502, x 1 1", `field "upstream_status"`},
 	})
-	r := check(t, formats(`$http_x_forwarded_for $upstream_addr $upstream_connect_time`),
+	check(t, formats(`$http_x_forwarded_for $upstream_addr $upstream_connect_time`),
 		uses("http_x_forwarded_for:[]ip", "upstream_addr:string", "upstream_connect_time:float"), []lineCase{{
 			"192.0.2.1, ::1 [::1]:80, unix:/a : b:81 0.5, 1",
 			`{"http_x_forwarded_for":["192.0.2.1","::1"],"upstream_addr":["[::1]:80","unix:/a","b:81"],"upstream_connect_time":[0.5,1]}`,
 		}})
-	if row := r.rows.Tuples()[0]; row.Float("upstream_connect_time") != 1.5 {
-		t.Errorf("the times sum to %v, want 1.5", row.Float("upstream_connect_time"))
+	fields := settle(t, formats("$upstream_status $upstream_connect_time"), everything).Outputs[topology.Default].Fields()
+	if fields[0].Additive || !fields[1].Additive {
+		t.Errorf("got %v; times add up, and statuses do not", fields)
 	}
 }
 
