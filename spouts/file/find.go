@@ -89,14 +89,14 @@ func list(patterns []string, withRotated bool) []entry {
 			add(entry{path: path})
 		}
 	}
-	if !withRotated {
-		return entries
-	}
 	for i, found := range entries {
 		entries[i].rotated = listed[rotatedFrom(found.path)]
 	}
+	if !withRotated {
+		return entries
+	}
 	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(pattern + "[._-][0-9]*")
+		paths, _ := filepath.Glob(pattern + `[._\-][0-9]*`)
 		for _, path := range paths {
 			if rotatedFrom(path) != "" {
 				add(entry{path: path, rotated: true, beside: pattern})

@@ -184,7 +184,8 @@ func (r *reader) isCopy(f *logFile, out topology.SpoutOutput) bool {
 			}
 			// A short one may be a new log that has only its header yet, which is to be read once it grows.
 			if whole.size >= headSize {
-				r.advance(f, whole, start.opening, out)
+				f.mark, f.opening = whole, start.opening
+				r.ledger.add(whole, out)
 			}
 			return true
 		}
