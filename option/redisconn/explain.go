@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"syscall"
 
@@ -67,6 +68,8 @@ func (c *Client) Explain(err error, subject string) error {
 		return refuse("url", "the server is too old for this component, or is not Redis (%.60s); use Redis 7 or later", err)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return option.Errorf("url", "%w; start Redis, or correct the host and port", err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("no word from Redis for %s (%w)", c.Timeout(), err)
 	case errors.Is(err, io.EOF):
 		return errors.New("the server closed the connection")
 	}

@@ -90,7 +90,7 @@ func consume(b *testing.B, spout topology.Spout, start func(next func(), host *b
 				b.Fatal("commit failed")
 			}
 		}
-		if host.Meter("pubsub_gaps_total").Load() > 0 {
+		if host.Meter("gaps_total").Load() > 0 {
 			b.Fatal("Redis cut the subscriber off")
 		}
 	}

@@ -45,7 +45,11 @@ func newRows(out topology.SpoutOutput, partition string) rows {
 
 func (r *rows) add(raw []byte, offset int64, channel []byte, receivedAt int64) {
 	r.raw.AppendBytes(raw)
-	r.offset.AppendInt(offset)
+	if offset == noOffset {
+		r.offset.AppendNull()
+	} else {
+		r.offset.AppendInt(offset)
+	}
 	if r.channel != nil {
 		r.channel.AppendBytes(channel)
 	}

@@ -42,44 +42,50 @@ func (in *intake) newReader(task *topology.Task) *spooled {
 }
 
 func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
-	if refusal := r.intake.refusal.Load(); refusal != nil {
-		return *refusal
+	if err := r.await(ctx); err != nil {
+		return err
 	}
 	if r.intake.stopping.Err() == nil && r.task.Ahead(spoolKey) {
 		return sleep(ctx, aheadPause)
 	}
-	select {
-	case <-r.intake.stopped:
-		r.end = min(r.end, r.intake.spool.End())
-	default:
-	}
-	from := r.cursor.Position()
 	err := r.emit(out)
-	to := r.cursor.Position()
-	if to > from {
-		out.SetPosition(spoolKey, topology.Position{Offset: to, Note: r.intake.spool.ID()})
+	out.SetPosition(spoolKey, topology.Position{Offset: r.cursor.Position(), Note: r.intake.spool.ID()})
+	if r.report(); err != nil {
+		return topology.Temporary(fmt.Errorf("read the spool: %w", err))
 	}
-	backlog, lag := r.intake.spool.End()-to, topology.Behind
+	return nil
+}
+
+// await returns nil once there is something to read.
+func (r *spooled) await(ctx context.Context) error {
+	for {
+		refusal := r.intake.refusal.Load()
+		switch {
+		case refusal != nil:
+			return *refusal
+		case r.cursor.Position() >= r.end:
+			return topology.ErrDrained
+		case r.cursor.Position() < r.intake.spool.End():
+			return nil
+		}
+		r.report()
+		select {
+		case <-r.intake.changed:
+		case <-r.intake.stopped:
+			r.end = min(r.end, r.intake.spool.End())
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (r *spooled) report() {
+	backlog, lag := r.intake.spool.End()-r.cursor.Position(), topology.Behind
 	if backlog == 0 && r.intake.up() {
 		lag = topology.CaughtUp
 	}
 	r.task.SetLag(spoolKey, lag)
 	r.task.Meter("lag_bytes").Store(backlog)
-	switch {
-	case err != nil:
-		return topology.Temporary(fmt.Errorf("read the spool: %w", err))
-	case to >= r.end:
-		return topology.ErrDrained
-	case to > from:
-		return nil
-	}
-	select {
-	case <-r.intake.changed:
-	case <-r.intake.stopped:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return nil
 }
 
 func (r *spooled) emit(out topology.SpoutOutput) error {

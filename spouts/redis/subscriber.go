@@ -3,9 +3,7 @@ package redis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -74,9 +72,6 @@ func (s *subscriber) run(ctx context.Context) {
 		})
 		s.subscribed.Store(false)
 		s.heard.CompareAndSwap(0, started.UnixNano())
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = fmt.Errorf("no word from Redis for %s", s.client.Timeout())
-		}
 		if err = s.client.Explain(err, s.topics.option()); !established && redisconn.Refused(err) {
 			s.intake.refusal.Store(&err)
 		}
@@ -92,14 +87,14 @@ func (s *subscriber) announce(addr string) {
 	if heard := s.heard.Swap(now.UnixNano()); heard != 0 {
 		from := time.Unix(0, heard)
 		length := max(now.Sub(from), 0).Round(time.Millisecond)
-		task.Meter("pubsub_gaps_total").Add(1)
-		task.Meter("pubsub_gap_milliseconds_total").Add(length.Milliseconds())
+		task.Meter("gaps_total").Add(1)
+		task.Meter("gap_milliseconds_total").Add(length.Milliseconds())
 		task.Log.Warn("gap in the subscription; Redis has not kept what was published in it",
 			"channels", s.topics.String(), "from", from.UTC(), "to", now.UTC(), "length", length)
 	}
 	s.batch.Add(spool.Mark, now.UnixNano(), nil, nil)
 	s.subscribed.Store(true)
-	s.intake.refusal.Store(nil)
+	s.intake.wake()
 	task.Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
 }
 

@@ -1,0 +1,194 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+const (
+	// A fetch asks for about fetchBytes, judging by the previous one, since Redis builds a reply whole.
+	fetchBytes = 1 << 20
+	firstFetch = 16
+	// fetchPause lets a few messages gather after a fetch that emptied the key.
+	fetchPause = 5 * time.Millisecond
+	maxBeat    = 5 * time.Second
+)
+
+// A source is what differs between a stream and a list.
+type source interface {
+	// start begins the use of a new link.
+	start(l *link) error
+	// fetch sends on what has arrived, waiting a moment if the last fetch was short.
+	fetch(ctx context.Context, l *link) (drained bool, err error)
+	// tidy takes up unfinished work: its own, and that of readers silent for the time given, if any.
+	tidy(ctx context.Context, l *link, silent time.Duration) error
+	// beat tells the key's other readers that this one is alive. It runs beside the methods above.
+	beat(ctx context.Context) error
+	// commit lets Redis forget what has been delivered. It runs beside the others.
+	commit(ctx context.Context, positions map[string]topology.Position) error
+	close()
+}
+
+// A feed fetches one key's messages, over one connection after another.
+type feed struct {
+	task         *topology.Task
+	log          *slog.Logger
+	client       *redisconn.Client
+	key          string
+	option       string // the one that names key
+	reclaimAfter time.Duration
+	source       source
+	pages        chan<- *page
+
+	page      *page
+	positions map[string]topology.Position // as of the last page sent
+	count     int                          // how many messages to ask for
+	caughtUp  bool                         // the last fetch gave fewer
+	backlog   int64
+	// inTouch is since when every heartbeat has worked, in Unix nanoseconds, or zero.
+	inTouch atomic.Int64
+}
+
+const readerPrefix = "downspout:"
+
+// readerName names a task to Redis. It lasts as long as the task's positions do.
+func readerName(task *topology.Task) string {
+	return strings.ReplaceAll(readerPrefix+task.Topology+":"+task.Component+":"+task.StateID, "/", "-")
+}
+
+func checkReclaim(after time.Duration) error {
+	if after > 0 && after < time.Second {
+		return option.Errorf("reclaim_after", "would take living readers for dead; make it at least 1s")
+	}
+	return nil
+}
+
+func (f *feed) explain(err error) error { return f.client.Explain(err, f.option) }
+
+func (f *feed) run(ctx context.Context) {
+	tracker, established := outage.Track(f.log, "reading from Redis"), false
+	f.page, f.positions = pages.Get().(*page), map[string]topology.Position{}
+	maps.Copy(f.positions, f.task.Positions)
+	for {
+		err := f.explain(f.session(ctx, func() { established = true; tracker.Worked() }))
+		f.page.recycle() // Whatever it held is fetched again.
+		f.page, f.caughtUp = pages.Get().(*page), false
+		if errors.Is(err, topology.ErrDrained) || !established && redisconn.Refused(err) {
+			f.page.end = err
+		}
+		if ended := f.page.end != nil; f.send(ctx) != nil || ended || tracker.Failed(ctx, err) != nil {
+			return
+		}
+	}
+}
+
+func (f *feed) session(ctx context.Context, worked func()) error {
+	l, err := dial(ctx, f.client, f.key)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	defer l.breakWith(ctx)()
+	f.count = firstFetch
+	if err := f.source.start(l); err != nil {
+		return err
+	}
+	for tidied := (time.Time{}); ; {
+		if time.Since(tidied) >= f.beatEvery() && !f.task.DryRun {
+			if f.client.Deposed(ctx, l.addr) {
+				return errors.New("the Sentinels name another primary")
+			}
+			if err := f.source.tidy(ctx, l, f.silence()); err != nil {
+				return err
+			}
+			tidied = time.Now()
+		}
+		drained, err := f.source.fetch(ctx, l)
+		if err != nil {
+			return err
+		}
+		if worked(); drained {
+			return topology.ErrDrained
+		}
+		if f.caughtUp {
+			time.Sleep(fetchPause)
+		}
+		for f.task.Ahead(f.key) {
+			if err := sleep(ctx, aheadPause); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (f *feed) beatEvery() time.Duration {
+	if f.reclaimAfter == option.None {
+		return maxBeat
+	}
+	return min(f.reclaimAfter/5, maxBeat)
+}
+
+// silence returns how long another reader must have been silent to count as dead, or zero if none
+// does: after an outage all were, and the living need a few beats to show themselves.
+func (f *feed) silence() time.Duration {
+	since := f.inTouch.Load()
+	if f.task.Drain || since != 0 && time.Since(time.Unix(0, since)) >= 3*f.beatEvery() {
+		return max(f.reclaimAfter, 0)
+	}
+	return 0
+}
+
+// beat goes on while the sinks are stalled, which is when other readers could take this one for dead.
+func (f *feed) beat(ctx context.Context) {
+	for sleep(ctx, f.beatEvery()) == nil {
+		if f.source.beat(ctx) != nil { // The fetches meet the same fault, and report it.
+			f.inTouch.Store(0)
+		} else {
+			f.inTouch.CompareAndSwap(0, time.Now().UnixNano())
+		}
+	}
+}
+
+// send passes on the page and starts another.
+func (f *feed) send(ctx context.Context) error {
+	f.page.key, f.page.receivedAt = f.key, time.Now().UnixNano()
+	maps.Copy(f.positions, f.page.positions)
+	for _, key := range f.page.forget {
+		delete(f.positions, key)
+	}
+	select {
+	case f.pages <- f.page:
+		f.page = pages.Get().(*page)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// fetched sends the last page of a fetch that gave n messages of so many bytes, and left a backlog.
+func (f *feed) fetched(ctx context.Context, n, bytes int, backlog int64) error {
+	if f.caughtUp = n < f.count && backlog <= 0; f.caughtUp {
+		f.page.lag = topology.CaughtUp
+	}
+	f.resize(n, bytes)
+	f.task.Meter("lag_messages").Add(max(backlog, 0) - f.backlog)
+	f.backlog = max(backlog, 0)
+	return f.send(ctx)
+}
+
+func (f *feed) resize(n, bytes int) {
+	if n > 0 {
+		f.count = max(1, min(max(f.count, 4*n), tuple.FrameRows, fetchBytes*n/(bytes+1)))
+	}
+}

@@ -1,0 +1,175 @@
+package redis
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/downspout-go/downspout/topology"
+)
+
+// Every script has three keys: the list, a reader's own list of what it has taken, and a hash of the
+// readers. For each reader the hash holds the number of the first message of its own list, and, under
+// reader/seen, when it was last heard. ARGV[1] is the reader.
+const (
+	prelude = `
+local list, held, readers, reader = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local function silent(name) return now - tonumber(redis.call('HGET', readers, name .. '/seen') or 0) end
+-- Redis lets a script that has begun to write go on past maxmemory. Only reading can make room.
+local function begin() redis.call('LTRIM', held, 0, -1) end
+`
+	// takeScript returns up to ARGV[3] messages from number ARGV[2] on: the number of the first, how many
+	// are left after them, and the messages. Repeating it gives the same messages.
+	takeScript = prelude + `
+local from, count, size = tonumber(ARGV[2]), tonumber(ARGV[3]), redis.call('LLEN', held)
+local first = tonumber(redis.call('HGET', readers, reader) or from)
+-- Messages that this reader had emitted were put back, or Redis lost writes. Numbers are never reused.
+first = math.max(first, from - size)
+from = math.max(from, first)
+begin()
+redis.call('HSET', readers, reader, first, reader .. '/seen', now)
+local messages = redis.call('LRANGE', held, from - first, from - first + count - 1)
+if #messages == 0 then
+  messages = redis.call('LRANGE', list, 0, count - 1)
+  if #messages > 0 then
+    size = redis.call('RPUSH', held, unpack(messages))
+    redis.call('LTRIM', list, #messages, -1)
+  end
+end
+return {from, redis.call('LLEN', list) + first + size - from - #messages, messages}`
+
+	// peekScript is takeScript for a dry run.
+	peekScript = `
+local from, count = tonumber(ARGV[2]), tonumber(ARGV[3])
+local messages = redis.call('LRANGE', KEYS[1], from, from + count - 1)
+return {from, redis.call('LLEN', KEYS[1]) - from - #messages, messages}`
+
+	// commitScript deletes the messages before number ARGV[2].
+	commitScript = prelude + `
+local first = tonumber(redis.call('HGET', readers, reader) or ARGV[2])
+local done = math.min(tonumber(ARGV[2]) - first, redis.call('LLEN', held))
+if done > 0 then
+  redis.call('LTRIM', held, done, -1)
+  redis.call('HSET', readers, reader, first + done)
+end
+return 0`
+
+	beatScript = prelude + `
+begin()
+return redis.call('HSET', readers, reader .. '/seen', now)`
+
+	// deadScript returns the other readers that have been silent for ARGV[2] milliseconds.
+	deadScript = prelude + `
+local dead = {}
+for _, name in ipairs(redis.call('HKEYS', readers)) do
+  if not name:find('/') and name ~= reader and silent(name) >= tonumber(ARGV[2]) then dead[#dead + 1] = name end
+end
+return dead`
+
+	// returnScript moves some of such a reader's messages back to the head of the list, and returns how many.
+	returnScript = prelude + `
+if silent(reader) < tonumber(ARGV[2]) then return 0 end
+begin()
+local moved = 0
+while moved < 1000 and redis.call('LMOVE', held, list, 'RIGHT', 'LEFT') do moved = moved + 1 end
+if moved == 0 then redis.call('HDEL', readers, reader, reader .. '/seen') end
+return moved`
+)
+
+// A queue reads one list. Its position is the number of the next message to emit.
+type queue struct {
+	*feed
+	reader string
+	stem   string // what the names of the other keys start with
+	goal   *int64 // where a drain ends
+}
+
+func (q *queue) keys(reader string) []string {
+	return []string{q.key, q.stem + reader, q.stem + readerPrefix + "readers"}
+}
+
+func (q *queue) queueScript(l *link, script string, args ...string) {
+	l.queue(append(append(append([]string{"EVAL", script, "3"}, q.keys(q.reader)...), q.reader), args...)...)
+}
+
+// start fails if the user may not run scripts on the keys.
+func (q *queue) start(l *link) error {
+	q.queueScript(l, "return redis.call('LLEN', KEYS[1])")
+	l.Int()
+	return l.Err()
+}
+
+func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
+	script := takeScript
+	switch {
+	case q.task.DryRun:
+		if script = peekScript; q.caughtUp {
+			_ = sleep(ctx, aheadPause) // The link sees the end of ctx.
+		}
+	case q.caughtUp: // Moving the head to the head changes nothing, and waits until there is one.
+		l.queue("BLMOVE", q.key, q.key, "LEFT", "LEFT", strconv.FormatFloat(l.patience().Seconds(), 'f', 3, 64))
+		l.Skip(1)
+	}
+	q.queueScript(l, script, strconv.FormatInt(q.positions[q.key].Offset, 10), strconv.Itoa(q.count))
+	l.Array()
+	next, backlog, n, bytes := l.Int(), l.Int(), l.Array(), 0
+	for range n {
+		message, whole := l.Bytes()
+		switch {
+		case l.Err() != nil:
+			return false, l.Err()
+		case whole:
+			q.page.add(message, next)
+			bytes += len(message)
+		default:
+			q.page.reject(message, next, errOversize)
+			bytes += topology.MaxMessageSize
+		}
+		if next++; q.page.full() {
+			q.page.positions[q.key] = topology.Position{Offset: next}
+			if err := q.send(ctx); err != nil {
+				return false, err
+			}
+		}
+	}
+	if l.Err() != nil {
+		return false, l.Err()
+	}
+	if next != q.positions[q.key].Offset {
+		q.page.positions[q.key] = topology.Position{Offset: next}
+	}
+	if q.task.Drain && q.goal == nil {
+		q.goal = new(next + backlog)
+	}
+	return q.goal != nil && (next >= *q.goal || backlog <= 0), q.fetched(ctx, n, bytes, backlog)
+}
+
+func (q *queue) tidy(ctx context.Context, _ *link, silent time.Duration) error {
+	if silent == 0 {
+		return nil
+	}
+	dead, err := q.client.Eval(ctx, deadScript, q.keys(q.reader), q.reader, silent.Milliseconds()).StringSlice()
+	for _, reader := range dead {
+		total := int64(0)
+		for moved := int64(1); moved > 0 && err == nil; total += moved {
+			moved, err = q.client.Eval(ctx, returnScript, q.keys(reader), reader, silent.Milliseconds()).Int64()
+		}
+		if total > 0 {
+			q.task.Meter("reclaimed_messages_total").Add(total)
+			q.log.Warn("put back the messages of a silent reader; any that it had just delivered will repeat", "reader", reader, "messages", total)
+		}
+	}
+	return err
+}
+
+func (q *queue) beat(ctx context.Context) error {
+	return q.client.Eval(ctx, beatScript, q.keys(q.reader), q.reader).Err()
+}
+
+func (q *queue) commit(ctx context.Context, positions map[string]topology.Position) error {
+	return q.client.Eval(ctx, commitScript, q.keys(q.reader), q.reader, positions[q.key].Offset).Err()
+}
+
+func (*queue) close() {}
