@@ -111,6 +111,8 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.workers.Go(e.enforceGrace)
 	if err = e.start(); err == nil {
 		err = e.coordinate()
+	} else if e.stopping.Err() != nil {
+		err = nil // The stop interrupted the start.
 	}
 	e.abort(cmp.Or(err, errDone))
 	e.workers.Wait()

@@ -1,0 +1,154 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// rejecting passes on the ids below limit, and none if it is nil.
+func rejecting(limit *atomic.Int64) *topology.Basic {
+	return topology.Each(func(t tuple.Tuple, out *topology.Emitter) error {
+		if limit == nil || t.Int("id") >= limit.Load() {
+			return errors.New("too large")
+		}
+		out.Emit(t.Int("id"))
+		return nil
+	}, idField)
+}
+
+func requestReplay(t *testing.T, state string) *engine.Saved {
+	t.Helper()
+	saved, err := engine.OpenSaved(state)
+	if err == nil {
+		err = saved.RequestReplay()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return saved
+}
+
+// wholeFrames converts _raw to id a frame at a time, and knows nothing of bad rows.
+type wholeFrames struct{ before func(raw string) error }
+
+func (wholeFrames) Declare(d *topology.Declaration) error {
+	d.Stream(topology.Default, idField)
+	return nil
+}
+
+func (w wholeFrames) Open(context.Context, *topology.Task) (topology.Executor, error) { return w, nil }
+
+func (w wholeFrames) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
+	frame := out.Frame(topology.Default)
+	for row := range in.Len() {
+		if err := w.before(in.Tuple(row).String(tuple.RawField)); err != nil {
+			return err
+		}
+		frame.Column(0).AppendInt(in.Tuple(row).Int(tuple.RawField))
+		frame.EndRow(row)
+	}
+	return nil
+}
+
+func TestOnlyTheTupleThatFailsOrPanicsIsADeadLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		attempts := 0
+		convert := wholeFrames{before: func(raw string) error {
+			if raw == "refused" {
+				return errors.New("no")
+			}
+			if attempts++; raw == "3" && attempts < 40 {
+				return topology.Temporary(errors.New("not yet"))
+			}
+			return nil
+		}}
+		var limit atomic.Int64
+		limit.Store(100)
+		sink, topo := new(topologytest.Collector), topology.New("test")
+		topo.Spout("in", topologytest.Messages("0", "oops", "1", "refused", "2", "3", "0999", "4"))
+		topo.Bolt("convert", convert).From("in")
+		topo.Bolt("limit", rejecting(&limit)).Grouped("convert", topology.Fields("id")).Parallelism(3)
+		topo.Bolt("out", sink).From("limit")
+		letters := topologytest.Run(t, topo).DeadLetters()
+
+		expectIDs(t, sink, upTo(5))
+		var got []string
+		for _, l := range letters {
+			reason, _, _ := strings.Cut(l.Reason, " (at ")
+			got = append(got, fmt.Sprintf("%s@%d %s | %s | %s", l.Spout, l.Offset, l.Raw, l.Component, reason))
+		}
+		want := []string{
+			`in@1 oops | convert | panic: field "_raw": "oops" is not a whole number`,
+			`in@3 refused | convert | no`,
+			`in@6 0999 | limit | too large`,
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Errorf("the dead letters are\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+		}
+		if !strings.Contains(letters[0].Reason, "deadletter_test.go:") {
+			t.Errorf("%q does not say where the panic was", letters[0].Reason)
+		}
+	})
+}
+
+func TestReplayWhileRunningFeedsEachLetterOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var limit atomic.Int64
+		sink, other, state := new(topologytest.Collector), new(topologytest.Collector), t.TempDir()
+		topo := chain(numbers(100, 10), rejecting(&limit), sink)
+		topo.Bolt("other", other).From("in")
+		run := topologytest.Start(t, topo, engine.Options{State: state})
+		if time.Sleep(time.Minute); !strings.Contains(run.Logs(), "NEARLY EVERYTHING IS BEING REJECTED") {
+			t.Error("the log does not say that everything is rejected")
+		}
+		for _, passing := range []int{60, 60, 100, 100} {
+			limit.Store(int64(passing))
+			saved := requestReplay(t, state)
+			time.Sleep(time.Minute)
+			expectIDs(t, sink, upTo(passing))
+			if pending, _ := saved.ReplayPending(); pending || len(run.DeadLetters()) != 100-passing {
+				t.Fatalf("pending is %v, with %d dead letters left", pending, len(run.DeadLetters()))
+			}
+		}
+		expectIDs(t, other, upTo(100))
+	})
+}
+
+func TestDeadLettersAtTheirLimitPauseTheSpoutsAndEvictNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var limit atomic.Int64
+		sink, state := new(topologytest.Collector), t.TempDir()
+		spout := paced{Feeder: finiteNumbers(5000, 50), period: 100 * time.Millisecond}
+		run := topologytest.Start(t, chain(spout, rejecting(&limit), sink), engine.Options{State: state, DeadLetterLimit: 64 * option.KiB})
+		time.Sleep(time.Hour)
+		if read := int(run.Meter("in", "rows_out_total")); read >= 2500 || len(run.DeadLetters()) != read {
+			t.Fatalf("%d rows were read, and %d dead letters kept", read, len(run.DeadLetters()))
+		}
+		limit.Store(5000)
+		requestReplay(t, state)
+		finish(t, run)
+		expectIDs(t, sink, upTo(5000))
+	})
+}
+
+func TestASinkOfDeadLettersThatRejectsThemDoesNotLoop(t *testing.T) {
+	topo := chain(finiteNumbers(3, 3), rejecting(nil))
+	topo.Spout("letters", new(engine.DeadLetters))
+	topo.Bolt("archive", topology.Each(func(tuple.Tuple, *topology.Emitter) error { return errors.New("no") })).From("letters")
+	if letters := topologytest.Run(t, topo).DeadLetters(); len(letters) != 6 {
+		t.Errorf("got %d dead letters, want 3 and one for each of those", len(letters))
+	}
+}

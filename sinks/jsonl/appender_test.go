@@ -1,0 +1,43 @@
+package jsonl
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+func batchOf(token string, ids ...int64) topology.Batch {
+	batch, schema := topology.Batch{Token: token}, tuple.MustSchema(tuple.Field{Name: "id", Type: tuple.Int})
+	for _, id := range ids {
+		frame := schema.NewFrame()
+		frame.Column(0).AppendInt(id)
+		frame.EndRow(tuple.NoParent)
+		batch.Frames = append(batch.Frames, frame)
+	}
+	return batch
+}
+
+func TestABatchCutOffAtAnyByteIsFinishedAndNotRepeated(t *testing.T) {
+	const first, all = "{\"id\":1}\n", "{\"id\":1}\n{\"id\":1}\n{\"id\":22}\n"
+	for size := len(first); size <= len(all); size++ {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "out.jsonl")
+		deliver := func(batch topology.Batch) {
+			if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batch); err != nil {
+				t.Fatal(err)
+			}
+		}
+		deliver(batchOf("a", 1))
+		deliver(batchOf("b", 1, 22))
+		if err := os.Truncate(path, int64(size)); err != nil {
+			t.Fatal(err)
+		}
+		deliver(batchOf("b", 1, 22))
+		if got, _ := os.ReadFile(path); string(got) != all {
+			t.Errorf("cut at %d: the file is %q", size, got)
+		}
+	}
+}
