@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/topology"
@@ -16,14 +17,15 @@ var byteOrderMark = []byte("\xef\xbb\xbf")
 
 // An executor is one task. It cuts messages into lines, and gives each to the format that fits it best.
 type executor struct {
-	bolt    *Bolt
-	task    *topology.Task
-	readers []*reader
-	text    int    // the input's field that is parsed
-	echo    int    // the same field in the output, or -1
-	passed  []pass // the input's other fields
-	json    bool   // a message may be a JSON array, or one JSON document on several lines
-	events  []format.Item
+	bolt      *Bolt
+	envelopes []format.Envelope
+	headers   *headers // nil unless a format has header lines
+	readers   []*reader
+	text      int    // the input's field that is parsed
+	echo      int    // the same field in the output, or -1
+	passed    []pass // the input's other fields
+	json      bool   // a message may be a JSON array, or one JSON document on several lines
+	events    []format.Item
 	reporter
 
 	// These last for one call.
@@ -35,11 +37,24 @@ type executor struct {
 
 type pass struct{ from, to int }
 
-func newExecutor(b *Bolt, task *topology.Task) *executor {
-	e := &executor{bolt: b, task: task, text: task.Input.Index(b.Field), echo: -1, reporter: newReporter(b.plan, task)}
+func newExecutor(b *Bolt, task *topology.Task) (topology.Executor, error) {
+	e := &executor{bolt: b, text: task.Input.Index(b.Field), echo: -1}
+	var err error
+	if e.envelopes, err = envelopes(b); err != nil {
+		return nil, err
+	}
+	if b.plan.headed() {
+		if e.headers, err = openHeaders(task); err != nil {
+			return nil, err
+		}
+	}
+	e.reporter = newReporter(b.plan, task)
 	for i, layout := range b.plan.layouts {
 		e.readers = append(e.readers, newReader(b.plan, i, task))
 		e.json = e.json || layout.JSON
+	}
+	if len(b.Envelope) > 0 {
+		e.json = strings.EqualFold(b.Envelope[0], "json")
 	}
 	for i, field := range task.Outputs[topology.Default].Fields() {
 		if _, made := b.plan.sources[field.Name]; made {
@@ -50,12 +65,17 @@ func newExecutor(b *Bolt, task *topology.Task) *executor {
 			e.passed = append(e.passed, pass{task.Input.Index(field.Name), i})
 		}
 	}
-	return e
+	return e, nil
 }
 
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	e.in, e.out = in, out
 	e.begin()
+	for _, r := range e.readers {
+		if r.layout.Headed {
+			e.headers.load(r, in.Source())
+		}
+	}
 	messages := in.Column(e.text)
 	joined, _ := messages.Strings()
 	oneLineEach := bytes.IndexByte(joined, '\n') < 0
@@ -68,7 +88,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 			e.line(row, message)
 		default:
 			for line := range bytes.Lines(message) {
-				e.line(row, bytes.TrimSuffix(line, []byte("\n")))
+				e.line(row, line)
 			}
 		}
 	}
@@ -93,15 +113,10 @@ func (e *executor) complete() {
 
 // line parses one line of the message in row.
 func (e *executor) line(row int, line []byte) {
-	if len(line) == 0 || line[0]-'!' > '~'-'!' {
-		if line = bytes.TrimPrefix(line, byteOrderMark); len(bytes.TrimSpace(line)) == 0 {
-			return
-		}
+	if line = trimmed(line); line == nil {
+		return
 	}
-	for line[len(line)-1] == '\r' {
-		line = line[:len(line)-1]
-	}
-	if e.json && len(e.bolt.Envelope) == 0 && line[0] != '{' {
+	if e.json && line[0] != '{' {
 		var isArray bool
 		if e.events, isArray = format.Items(e.events[:0], line); isArray {
 			e.array(row, line)
@@ -109,6 +124,19 @@ func (e *executor) line(row int, line []byte) {
 		}
 	}
 	e.event(row, line)
+}
+
+// trimmed returns line without a byte order mark or a line ending, or nil if it is blank.
+func trimmed(line []byte) []byte {
+	if len(line) == 0 || line[0]-'!' > '~'-'!' {
+		if line = bytes.TrimPrefix(line, byteOrderMark); len(bytes.TrimSpace(line)) == 0 {
+			return nil
+		}
+	}
+	for line[len(line)-1] == '\r' || line[len(line)-1] == '\n' {
+		line = line[:len(line)-1]
+	}
+	return line
 }
 
 func (e *executor) array(row int, array []byte) {
@@ -142,16 +170,31 @@ func (e *executor) event(row int, text []byte) {
 
 // parse takes the first format that fits exactly, or else the one that accounts for most of the line.
 func (e *executor) parse(row int, line []byte) (made bool, err error) {
+	for i, open := range e.envelopes {
+		if line, err = open(line); err != nil {
+			return false, fmt.Errorf("the line is not in a whole %s envelope: %w", e.bolt.Envelope[i], err)
+		} else if line = trimmed(line); line == nil {
+			return false, nil
+		} else if bytes.IndexByte(line, '\n') >= 0 && !format.IsDocument(line) {
+			return false, errors.New("the envelope holds several lines; take them out with one parse, and read them with another")
+		}
+	}
 	var near, far *reader // the best loose fit, and the best failure
 	var nearFit format.Fit
 	var refusal, farErr error
 	for _, r := range e.readers {
+		if r.layout.Headed {
+			r.record.UseHeader(r.header, offsetOf(e.in.Tuple(row)))
+		}
 		fit, err := r.record.Scan(line)
 		switch {
 		case err != nil:
 			if far == nil || r.record.Reached > far.record.Reached {
 				far, farErr = r, err
 			}
+		case fit == format.NewHeader:
+			e.headers.save(r, e.in.Source())
+			return false, nil
 		case fit == format.Skipped:
 			return false, nil
 		case fit == format.Exact:

@@ -3,7 +3,6 @@ package parse_test
 import (
 	"context"
 	"encoding/json"
-	"log/slog"
 	"reflect"
 	"strings"
 	"testing"
@@ -39,7 +38,7 @@ func plan(bolt *parse.Bolt, demand topology.Demand) (*topology.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.Node("parse"), p.Settle(context.Background(), slog.Default(), true)
+	return p.Node("parse"), p.Settle(context.Background(), quiet, true)
 }
 
 func settle(t testing.TB, bolt *parse.Bolt, demand topology.Demand) *topology.Node {

@@ -17,8 +17,8 @@ import (
 
 // Bolt parses each line of a field into a row. A line that it cannot parse becomes a dead letter.
 type Bolt struct {
-	Format      []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, traefik, caddy, alb, elb, cloudfront, w3c, json, logfmt, csv), a pasted nginx log_format or Apache LogFormat, or a regular expression with named groups. Several are tried in turn."`
-	Fields      []Field  `option:"fields" doc:"For json, logfmt and csv, the fields to make; by default, those that are used downstream. For other formats, fields to add or to give another type."`
+	Format      []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, w3c, json, logfmt, csv), a pasted nginx log_format or Apache LogFormat, or a regular expression with named groups. Several are tried in turn."`
+	Fields      []Field  `option:"fields" doc:"For json, logfmt, csv, w3c and cloudfront, the fields to make; by default, those that are used downstream. For other formats, fields to add or to give another type."`
 	Field       string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
 	Extra       string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
 	Zone        string   `option:"zone" default:"UTC" doc:"The zone of times that are written without one, such as Europe/Berlin."`
@@ -73,13 +73,13 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 		}
 	}
 	d.Stream(topology.Default, fields...)
-	d.Parallelism = runtime.GOMAXPROCS(0)
+	d.Parallelism, d.Single = runtime.GOMAXPROCS(0), b.plan.headed() // One task keeps a header before its lines.
 	return nil
 }
 
 // Open starts one task.
 func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
-	return newExecutor(b, task), nil
+	return newExecutor(b, task)
 }
 
 func indexOf(fields []tuple.Field, name string) int {

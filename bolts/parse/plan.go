@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	_ "time/tzdata" // A container may have no zone files.
 
@@ -38,6 +39,14 @@ func newPlan(b *Bolt, wanted topology.Demand) (*plan, error) {
 		return nil, option.Errorf("zone", "there is no zone %q; write a name such as UTC or Europe/Berlin", b.Zone)
 	}
 	options := format.Options{Zone: p.zone, Header: b.Header}
+	if separator := strings.NewReplacer(`\t`, "\t", "tab", "\t").Replace(b.Separator); len(separator) == 1 && separator != `"` {
+		options.Separator = separator[0]
+	} else if separator != "" {
+		return nil, option.Errorf("separator", "cannot be %q; write one character, or tab", b.Separator)
+	}
+	if _, err := envelopes(b); err != nil {
+		return nil, err
+	}
 	for i, text := range b.Format {
 		layouts, err := format.Compile(text, options)
 		if err != nil && len(b.Format) > 1 {
@@ -66,6 +75,26 @@ func newPlan(b *Bolt, wanted topology.Demand) (*plan, error) {
 		}
 	}
 	return p, nil
+}
+
+// envelopes returns the bolt's envelopes, for one task.
+func envelopes(b *Bolt) ([]format.Envelope, error) {
+	if b.EnvelopeKey != "" && !slices.ContainsFunc(b.Envelope, func(name string) bool { return strings.EqualFold(name, "json") }) {
+		return nil, option.Errorf("envelope_key", "is for a json envelope; write envelope: json")
+	}
+	opened := make([]format.Envelope, len(b.Envelope))
+	for i, name := range b.Envelope {
+		var err error
+		if opened[i], err = format.NewEnvelope(name, b.EnvelopeKey); err != nil {
+			return nil, option.Under("envelope", err)
+		}
+	}
+	return opened, nil
+}
+
+// headed reports whether lines depend on a header line before them.
+func (p *plan) headed() bool {
+	return slices.ContainsFunc(p.layouts, func(layout *format.Layout) bool { return layout.Headed })
 }
 
 // offered returns the names of the fields that the formats give without being listed in the options.

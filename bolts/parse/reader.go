@@ -15,7 +15,8 @@ type reader struct {
 	record    *format.Record
 	targets   []target
 	converter tuple.Converter
-	rows      int // since the last report
+	header    format.Header // of the partition being read
+	rows      int           // since the last report
 
 	items   []format.Item
 	scratch []byte
@@ -110,7 +111,9 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 			t.column.AppendNull()
 			t.absences++
 		}
-		if err != nil {
+		if err != nil && t.column.Type() == tuple.IP && string(text) == "unix:" {
+			t.column.AppendNull() // nginx's word for a client that has no address.
+		} else if err != nil {
 			return r.refuse(i, err)
 		}
 	}

@@ -88,6 +88,10 @@ func (l *Layout) addCommon() *Layout {
 			l.derive("host", from(value.Slot, hostOf))
 		}
 	}
+	return l.sorted()
+}
+
+func (l *Layout) sorted() *Layout {
 	rank := func(v Value) uint {
 		return uint(slices.IndexFunc(commonFields, func(f commonField) bool { return f.name == v.Name }))
 	}
@@ -95,18 +99,8 @@ func (l *Layout) addCommon() *Layout {
 	return l
 }
 
-// from returns the rule that makes a value from the text in slot. What is null or absent stays so.
-func from(slot int, convert func(r *Record, text []byte, whole span) span) rule {
-	return func(r *Record) span {
-		text, whole := r.get(slot)
-		if whole.kind < Text {
-			return whole
-		}
-		return convert(r, text, whole)
-	}
-}
-
-// splitRequest derives the three parts of a request line. Whichever is asked for first sets the others.
+// splitRequest derives the three parts of a request line. Whichever is asked for first sets the others,
+// unless they may have keys of their own.
 func (l *Layout) splitRequest(request int) {
 	var slots [3]int
 	for i, name := range []string{"method", "uri", "protocol"} {
@@ -118,7 +112,6 @@ func (l *Layout) splitRequest(request int) {
 			method, uri, protocol := requestParts(text, whole)
 			parts := [...]span{method, uri, protocol}
 			for j, slot := range slots {
-				// A part that has a better rule, such as a key of its own, is left to that.
 				if r.spans[slot].kind == unset && !l.Open {
 					r.spans[slot] = parts[j]
 				}

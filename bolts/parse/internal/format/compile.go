@@ -23,15 +23,19 @@ func Compile(text string, options Options) ([]*Layout, error) {
 	if preset, known := presets[name]; known {
 		layouts := preset(options)
 		for _, l := range layouts {
-			l.Name, l.Preset = name, true
+			l.Name, l.Preset = name, !l.Keyed()
 		}
 		return layouts, nil
 	}
 	var l *Layout
 	var err error
 	switch {
-	case nginxVariable.MatchString(text) || strings.HasPrefix(name, "log_format"):
+	case strings.Contains(text, "(?P<") || strings.Contains(text, "(?<"):
+		l, err = compileRegex(strings.TrimRight(text, "\r\n"))
+	case nginxVariable.MatchString(text) && !strings.HasPrefix(name, "customlog") || strings.HasPrefix(name, "log_format"):
 		l, err = compileNginx(text)
+	case apacheDirective.MatchString(text):
+		l, err = compileApache(text, options.Zone)
 	default:
 		err = fmt.Errorf("%q is no preset, and has no $variable, %%directive or (?P<name>group); %s", text, suggest.Hint(name, Presets()))
 	}

@@ -4,42 +4,25 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
-	"strings"
 )
 
 // MaxDepth is how deep JSON objects and arrays may nest.
 const MaxDepth = 64
-
-// maxLearnt bounds the bytes of keys that a scanner remembers. Past it, the scanner starts afresh.
-const maxLearnt = 1 << 20
 
 var (
 	tooDeep     = fmt.Sprintf("JSON that nests at most %d deep", MaxDepth)
 	tooManyKeys = fmt.Sprintf("at most %d keys", MaxKeys)
 )
 
-func newJSON(name string) *Layout {
-	l := newKeyed(name)
+// newJSON returns a layout of JSON objects. Those that lack a required key are some other kind of entry.
+func newJSON(required ...string) *Layout {
+	l, s := newKeyed(), jsonScanner{}
+	for _, path := range required {
+		s.required = append(s.required, member{name: fmt.Sprintf("an access log entry, with the key %q", path), slot: l.key(path)})
+	}
 	l.JSON = true
-	l.newScanner = func() scanner { return &jsonScanner{} }
+	l.newScanner = func() scanner { fresh := s; return &fresh }
 	return l
-}
-
-// A key is one that the scanner has met. Keys mostly come in the same order, so each remembers the one
-// that followed it, and reading the next key is one comparison.
-type key struct {
-	lead  literal // as written, with its quotes and colon
-	next  *key
-	slot  int
-	inner *keySet // nil unless something inside its value is wanted
-	name  string
-}
-
-// A keySet is the keys met in the objects at one path.
-type keySet struct {
-	path  string // ends in a dot, or is empty
-	start key    // leads to the first key
-	keys  map[string]*key
 }
 
 // A jsonScanner reads JSON as web servers write it: nginx puts \xHH and control characters in strings,
@@ -49,8 +32,8 @@ type jsonScanner struct {
 	line     []byte
 	escaped  bool // the line has a backslash
 	keyCount int
-	root     *keySet
-	learnt   int
+	required []member
+	keyMemory
 	mismatch mismatch
 }
 
@@ -62,20 +45,23 @@ func (s *jsonScanner) fail(pos int, expected string) int {
 }
 
 func (s *jsonScanner) scan(r *Record, line []byte) (Fit, error) {
-	if s.root == nil || s.learnt > maxLearnt {
-		s.root, s.learnt = &keySet{keys: map[string]*key{}}, 0
-	}
 	s.r, s.line, s.escaped, s.keyCount = r, line, bytes.IndexByte(line, '\\') >= 0, 0
 	pos := skipSpace(line, 0)
 	if pos == len(line) || line[pos] != '{' {
 		return 0, s.mismatch.set(r, line, pos, "a JSON object")
 	}
-	if pos = s.object(pos, s.root, 1); pos == failed {
+	if pos = s.object(pos, s.root(), 1); pos == failed {
 		r.Reached = s.mismatch.at
 		return 0, &s.mismatch
 	}
 	if pos = skipSpace(line, pos); pos < len(line) {
 		return 0, s.mismatch.set(r, line, pos, "the end of the line")
+	}
+	for _, key := range s.required {
+		if r.spans[key.slot].kind == unset {
+			s.fail(0, key.name) // All of it was JSON, so it has still reached its end.
+			return 0, &s.mismatch
+		}
 	}
 	return Exact, nil
 }
@@ -138,7 +124,7 @@ func (s *jsonScanner) key(pos int, set *keySet, previous *key) (*key, int) {
 	if set == nil {
 		return &unwanted, colon + 1
 	}
-	previous.next = s.learn(set, line[pos+1:end])
+	previous.next = s.learn(s.r, set, line[pos+1:end], `"`, `":`)
 	return previous.next, colon + 1
 }
 
@@ -147,25 +133,6 @@ func (s *jsonScanner) stringEnd(pos int) int {
 		return closingQuote(s.line, pos+1)
 	}
 	return indexNear(s.line, pos+1, '"')
-}
-
-// learn returns the key of set that is written as spelt.
-func (s *jsonScanner) learn(set *keySet, spelt []byte) *key {
-	if k := set.keys[string(spelt)]; k != nil {
-		return k
-	}
-	const overhead = 128
-	s.learnt += overhead + len(spelt)
-	k := &key{lead: newLiteral(`"` + string(spelt) + `":`), name: string(appendUnescaped(nil, spelt))}
-	k.slot = s.r.slotOf(set.path + k.name)
-	inside := set.path + k.name + "."
-	for path := range s.r.layout.keys {
-		if k.inner == nil && strings.HasPrefix(path, inside) {
-			k.inner = &keySet{path: inside, keys: map[string]*key{}}
-		}
-	}
-	set.keys[string(spelt)] = k
-	return k
 }
 
 // value reads the value of k, inside depth objects and arrays.
@@ -224,7 +191,7 @@ func (s *jsonScanner) array(pos int, set *keySet, depth int, items *[]Item) int 
 		k := &unwanted
 		if set != nil && index < maxIndex {
 			var digits [4]byte
-			k = s.learn(set, strconv.AppendInt(digits[:0], int64(index), 10))
+			k = s.learn(s.r, set, strconv.AppendInt(digits[:0], int64(index), 10), `"`, `":`)
 		}
 		if items != nil {
 			s.keyCount = 0 // Each item is an event of its own.

@@ -45,6 +45,8 @@ func IsDocument(text []byte) bool {
 // AppendJSON appends a value as strict JSON.
 func AppendJSON(dst, text []byte, kind Kind) []byte {
 	switch {
+	case kind == True:
+		return append(dst, "true"...)
 	case kind < Text || IsDash(text):
 		return append(dst, "null"...)
 	case kind == Text:

@@ -20,16 +20,14 @@ type member struct {
 	value span
 }
 
-func newKeyed(name string) *Layout { return &Layout{Name: name, keys: map[string]int{}} }
+func newKeyed() *Layout { return &Layout{keys: map[string]int{}} }
 
 // open lets any key be a field, and finds the common fields under their usual keys.
 func (l *Layout) open() *Layout {
 	l.Open = true
 	for _, field := range commonFields {
 		l.offer(field.name, l.key(field.name))
-		for _, key := range slices.Concat(field.variables, field.keys) {
-			l.derive(field.name, alias(l.key(key)))
-		}
+		l.take(field.name, slices.Concat(field.variables, field.keys)...)
 	}
 	l.offer("http_host", l.key("http_host")).Hidden = true
 	l.offer("server_name", l.key("server_name")).Hidden = true
@@ -41,11 +39,14 @@ func (l *Layout) withExtra() *Layout {
 	return l
 }
 
-// alias returns the rule that takes a key's value as it is.
-func alias(slot int) rule {
-	return func(r *Record) span {
-		r.spans[slot].taken = true
-		return r.spans[slot]
+// take gives the named value that of the first of keys that a line has.
+func (l *Layout) take(name string, keys ...string) {
+	for _, key := range keys {
+		slot := l.key(key)
+		l.derive(name, func(r *Record) span {
+			r.spans[slot].taken = true
+			return r.spans[slot]
+		})
 	}
 }
 

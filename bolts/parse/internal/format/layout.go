@@ -8,6 +8,7 @@ package format
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -17,10 +18,11 @@ type Fit uint8
 
 // The ways to fit.
 const (
-	Exact   Fit = iota
-	Longer      // the line goes on after the format's last field
-	Cut         // the line ends inside the format's last field, which is quoted
-	Skipped     // a header or a comment, with no values
+	Exact     Fit = iota
+	Longer        // the line goes on after the format's last field
+	Cut           // the line ends inside the format's last field, which is quoted
+	Skipped       // a comment, or a row with nothing in it
+	NewHeader     // the names of the columns to come
 )
 
 type scanner interface {
@@ -50,6 +52,7 @@ type Layout struct {
 	newScanner func() scanner
 	rules      [][]rule       // by slot
 	keys       map[string]int // the slots of keys, for a format that has keys
+	paths      []string       // the keys that lead into objects or arrays
 	bound      map[int]bool   // the slots that fields are made from
 	gathers    bool           // scanners list the line's members, for the extra field
 }
@@ -92,6 +95,9 @@ func (l *Layout) newSlot(rules ...rule) int {
 func (l *Layout) key(path string) int {
 	if _, known := l.keys[path]; !known {
 		l.keys[path] = l.newSlot()
+		if strings.Contains(path, ".") {
+			l.paths = append(l.paths, path)
+		}
 	}
 	return l.keys[path]
 }

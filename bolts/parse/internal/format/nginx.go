@@ -123,10 +123,3 @@ func joinedTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *te
 	}
 	return l, t, nil
 }
-
-// hide keeps a value that others are made from out of the usual fields, and returns its slot.
-func (l *Layout) hide(name string) int {
-	value := l.find(name)
-	value.Hidden = true
-	return value.Slot
-}

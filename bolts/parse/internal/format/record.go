@@ -8,7 +8,7 @@ const (
 	unset   Kind = iota // not in the line, though a rule may yet derive it
 	Absent              // not in the line
 	Null                // in the line, as nothing
-	False               // what the scanner says of the line itself
+	False               // a truth value that has no text, such as whether the line was cut
 	True                // likewise
 	Text                // unescaped text
 	Literal             // a JSON number, truth value, object or array, as it was written
@@ -41,6 +41,8 @@ type Record struct {
 	text    []byte // the line, followed by any text that was made from it
 	buffer  []byte // holds text once something has been made
 	seen    map[string]bool
+	header  Header
+	offset  int64
 }
 
 // NewRecord returns a record for one goroutine. The layout must not be asked for more values afterwards.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -24,6 +25,8 @@ type template struct {
 	separator byte // what would come before one more field
 	truncated int  // the slot that says whether the line was cut
 	skip      func(line []byte) int
+	indented  bool // spaces before the line mean nothing
+	ident     int  // the capture of remote_ident, if it follows remote_addr
 }
 
 // A shape is what a value may hold of the text that ends it.
@@ -32,6 +35,8 @@ type shape uint8
 const (
 	word       shape = iota // nothing
 	phrase                  // spaces, which matters at the end of a line
+	address                 // nothing, and it never reaches past its first stop
+	endpoint                // colons, up to the one before a port
 	list                    // ", " and " : "
 	target                  // spaces, up to " HTTP/"
 	request                 // the same, and the protocol
@@ -78,12 +83,25 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 		if !c.quoted {
 			c.shape = shapeOf(value, pieces[i:])
 		}
-		c.simple = p.after != "" && c.shape <= phrase && (!raw || i < len(pieces)-1)
+		c.simple = p.after != "" && c.shape <= address && (!raw || i < len(pieces)-1)
 		if at := strings.IndexAny(p.after, "\t|,;"); at >= 0 && i == len(pieces)-2 {
 			t.separator = p.after[at]
 		}
+		if p.name == "remote_ident" && i > 0 && pieces[i-1].name == "remote_addr" {
+			t.ident = i
+			l.hide(p.name)
+		}
 		t.captures = append(t.captures, c)
 		quotes += strings.Count(p.after, `"`)
+	}
+	t.indented = t.captures[0].shape == address || prefix != "" && prefix[0] > ' '
+	if l.find("remote_user") != nil {
+		l.remake(func(_ *Record, user []byte, whole span) span {
+			if string(user) == `""` { // Apache's empty name.
+				return whole.part(0, 0)
+			}
+			return whole
+		}, "remote_user")
 	}
 	if t.captures[len(pieces)-1].quoted {
 		t.truncated = l.newSlot()
@@ -98,6 +116,10 @@ func shapeOf(value Value, pieces []piece) shape {
 		next = pieces[1].name
 	}
 	switch name := value.Name; {
+	case name == "remote_addr" && strings.HasPrefix(after, " "):
+		return address
+	case strings.HasSuffix(name, "_addr") && !value.Listed && after == ":":
+		return endpoint
 	case value.Listed:
 		return list
 	case name == "request" && after == " ":
@@ -121,6 +143,8 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 	pos := 0
 	if t.skip != nil {
 		pos = t.skip(line)
+	} else if t.indented {
+		pos = skipSpace(line, 0)
 	}
 	if t.prefix.text != "" {
 		if !t.prefix.at(line, pos) {
@@ -156,6 +180,9 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 		}
 		r.Reached, fit = pos, Longer
 	}
+	if t.ident > 0 && t.isShifted(r) {
+		return 0, t.mismatch.set(r, line, int(spans[t.captures[t.ident-1].slot].start), "the client's address")
+	}
 	if escaped {
 		for i := range t.captures {
 			spans[t.captures[i].slot] = r.unescaped(spans[t.captures[i].slot])
@@ -168,6 +195,17 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 		}
 	}
 	return fit, nil
+}
+
+// isShifted reports whether words before the line, such as a syslog header, were taken for its first three
+// values. The third is a user's name, which can hold any number of them.
+func (t *template) isShifted(r *Record) bool {
+	if ident := r.spans[t.captures[t.ident].slot]; IsDash(r.text[ident.start:ident.end]) {
+		return false
+	}
+	client := r.spans[t.captures[t.ident-1].slot]
+	_, err := netip.ParseAddr(string(r.text[client.start:client.end]))
+	return err != nil
 }
 
 // end returns where the value that starts at pos ends, or -1.
@@ -184,6 +222,17 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 		return t.lastEnd(c, line, from)
 	case last && t.raw && len(line)-len(c.after.text) >= pos && c.after.at(line, len(line)-len(c.after.text)):
 		return len(line) - len(c.after.text)
+	case c.shape == address:
+		if end := indexFrom(line, pos, c.stop); c.after.at(line, end) {
+			return end
+		}
+		return -1
+	case c.shape == endpoint:
+		for end := pos; end < len(line) && strings.IndexByte("0123456789abcdefABCDEF.:", line[end]) >= 0; end++ {
+			if line[end] == ':' {
+				from = end
+			}
+		}
 	case c.shape == list:
 		from = listEnd(line, pos, c.stop)
 	case c.shape == target || c.shape == request:

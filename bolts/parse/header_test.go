@@ -1,0 +1,91 @@
+package parse_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/spouts/file"
+	"github.com/downspout-go/downspout/topologytest"
+)
+
+func TestCSVAsPeopleSaveIt(t *testing.T) {
+	const row = `{"status":200,"user_agent":"a, \"b\"; c","shop_id":"7"}`
+	for name, lines := range map[string][]string{
+		"plain":     {"status,user_agent,shop_id", `200,"a, ""b""; c",7`},
+		"Excel":     {"\ufeffsep=;\r", "Status;User Agent;Shop-ID;\r", ";;;\r", `200;"a, ""b""; c";7;` + "\r"},
+		"tabs":      {"STATUS\tUSER_AGENT\tSHOP_ID", "200\ta, \"b\"; c\t7"},
+		"spaced":    {"", ",,", ` "status" , user_agent , shop_id`, ` 200 , "a, ""b""; c" , 7 `},
+		"title":     {"Requests, March", "status,user_agent,shop_id", `200,"a, ""b""; c",7`},
+		"repeated":  {"status,user_agent,shop_id", "shop_id,status,user_agent", `7,200,"a, ""b""; c"`},
+		"in one go": {"status,user_agent,shop_id\r\n" + `200,"a, ""b""; c",7` + "\r\n"},
+	} {
+		t.Run(name, func(t *testing.T) { run(t, formats("csv"), everything, lines...).has(t, row).rejects(t) })
+	}
+}
+
+func TestCSVRowsThatDoNotFit(t *testing.T) {
+	check(t, formats("csv"), everything, []lineCase{
+		{"Access log,,", "remove it if it is a title"},
+		{"200,GET,a", "no header line has come before it"},
+		{"status,method,note", ""},
+		{"200,GET", "expected 3 values"},
+		{"200,GET,a,b", "goes on after"},
+		{`200,GET,"two`, "closing quote"},
+		{",GET,words alone", `{"status":null,"method":"GET","note":"words alone"}`},
+	})
+}
+
+func TestHeaderOption(t *testing.T) {
+	bolt := &parse.Bolt{Format: []string{"csv"}, Header: []string{"status", "UserID"}, Separator: "|"}
+	run(t, bolt, uses("status", "UserID:int"), "Status|UserID", "200|7").has(t, `{"status":200,"UserID":7}`).rejects(t)
+	bolt = &parse.Bolt{Format: []string{"w3c"}, Header: []string{"sc-status", "c-ip"}}
+	run(t, bolt, everything, "200 ::1").has(t, `{"status":200,"remote_addr":"::1"}`)
+}
+
+func TestW3CFollowsItsFieldsLines(t *testing.T) {
+	check(t, &parse.Bolt{Format: []string{"w3c"}, Zone: "Asia/Tokyo"}, everything, []lineCase{
+		{"200 5", "no #Fields line has come before it"},
+		{"#Software: a server", ""},
+		{"#Fields: sc-status sc-bytes", ""},
+		{"200 5", `{"status":200,"bytes":5}`},
+		{"#Fields: sc-bytes sc-status date time time-taken cs(User-Agent)", ""},
+		{`200 404 2026-03-10 08:00:00 0.5 "a+b c"`, `{"status":404,"bytes":200,"time":"2026-03-10T08:00:00Z","request_time":0.5,"user_agent":"a+b c"}`},
+		{`200 404 2026-03-10 08:00:00 5 "a+b`, `{"request_time":0.005,"user_agent":"\"a b"}`},
+		{"200 5", "expected 6 values"},
+	})
+}
+
+func TestEachFileHasItsOwnHeaderWhichOutlastsARestart(t *testing.T) {
+	for format, headers := range map[string][2]string{
+		"csv":        {"status\tbytes", "bytes\tstatus"},
+		"w3c":        {"#Fields: sc-status sc-bytes", "#Fields: sc-bytes sc-status"},
+		"cloudfront": {"#Fields: sc-status sc-bytes", "#Fields: sc-bytes sc-status"},
+	} {
+		t.Run(format, func(t *testing.T) {
+			dir, state, rows := t.TempDir(), t.TempDir(), &topologytest.Collector{}
+			load := func(files map[string]string) result {
+				for name, text := range files {
+					if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+						t.Fatal(err)
+					}
+				}
+				spout := &file.Spout{Paths: []string{filepath.Join(dir, "*")}}
+				r := topologytest.Start(t, pipeline(spout, formats(format), rows), engine.Options{State: state})
+				if err := r.Wait(); err != nil {
+					t.Fatal(err)
+				}
+				return result{r, rows}
+			}
+			a, b := headers[0]+"\n200\t1\n", headers[1]+"\n1\t200\n"
+			load(map[string]string{"a": a, "b": b})
+			const row = `{"status":200,"bytes":1}`
+			r := load(map[string]string{"a": a + "200\t1\n", "b": b + "1\t200\n", "c": "200\t1\n"}).has(t, row, row, row, row)
+			if letters := r.DeadLetters(); len(letters) != 1 || filepath.Base(letters[0].Partition) != "c" {
+				t.Errorf("got the dead letters %v, want one for the file with no header", letters)
+			}
+		})
+	}
+}

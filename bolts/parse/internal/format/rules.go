@@ -1,0 +1,133 @@
+package format
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unsafe"
+
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// A conversion makes a value from text, which is at whole in the record.
+type conversion func(r *Record, text []byte, whole span) span
+
+// from returns the rule that makes a value from the text in slot. What is null or absent stays so.
+func from(slot int, convert conversion) rule {
+	return func(r *Record) span {
+		text, whole := r.get(slot)
+		if whole.kind < Text {
+			return whole
+		}
+		return convert(r, text, whole)
+	}
+}
+
+// hide keeps a value that others are made from out of the usual fields, and returns its slot.
+func (l *Layout) hide(name string) int {
+	value := l.find(name)
+	value.Hidden = true
+	return value.Slot
+}
+
+// drop takes away the name of a value that others are made from, and returns its slot.
+func (l *Layout) drop(name string) int {
+	slot := l.find(name).Slot
+	l.Values = slices.DeleteFunc(l.Values, func(v Value) bool { return v.Name == name })
+	return slot
+}
+
+// remake passes the named values through convert.
+func (l *Layout) remake(convert conversion, names ...string) {
+	for _, name := range names {
+		value := l.find(name)
+		value.Slot = l.newSlot(from(value.Slot, convert))
+	}
+}
+
+func (l *Layout) retype(t tuple.Type, names ...string) {
+	for _, name := range names {
+		l.find(name).Type = t
+	}
+}
+
+// client derives remote_addr and remote_port from address:port. Some servers put no brackets round IPv6.
+func (l *Layout) client(slot int) {
+	l.derive("remote_addr", from(slot, func(_ *Record, text []byte, whole span) span {
+		colon := bytes.LastIndexByte(text, ':')
+		switch {
+		case colon < 0:
+			return whole
+		case colon > 1 && text[0] == '[':
+			return whole.part(1, colon-1)
+		}
+		return whole.part(0, colon)
+	}))
+	l.derive("remote_port", from(slot, func(_ *Record, text []byte, whole span) span {
+		if colon := bytes.LastIndexByte(text, ':'); colon >= 0 {
+			return whole.part(colon+1, len(text))
+		}
+		return null
+	}))
+}
+
+// unlessMinusOne reads the -1 that load balancers log for a step that did not happen as null.
+func unlessMinusOne(_ *Record, text []byte, whole span) span {
+	if string(text) == "-1" {
+		return null
+	}
+	return whole
+}
+
+// seconds converts a count of smaller units by moving its decimal point, which is exact.
+func seconds(places int) conversion {
+	return func(r *Record, text []byte, whole span) span {
+		text = bytes.TrimPrefix(text, []byte("+")) // HAProxy's mark for "at least".
+		switch {
+		case string(text) == "-1" || len(text) == 0:
+			return null
+		case places == 0:
+			return whole
+		case slices.ContainsFunc(text, func(b byte) bool { return !isDigit(b) }):
+			return r.made(append(append(r.room(), text...), 'e', '-', byte('0'+places)))
+		case len(text) > places:
+			point := len(text) - places
+			return r.made(append(append(append(r.room(), text[:point]...), '.'), text[point:]...))
+		}
+		return r.made(append(append(r.room(), "0.000000000"[:2+places-len(text)]...), text...))
+	}
+}
+
+// total returns the rule that adds up durations in seconds, to the microsecond. It is null if any is.
+func total(slots ...int) rule {
+	inSeconds := seconds(6)
+	return func(r *Record) span {
+		var micros float64
+		for _, slot := range slots {
+			text, whole := r.get(slot)
+			part, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), 64)
+			if whole.kind < Text || err != nil {
+				return whole
+			}
+			micros += part * 1e6
+		}
+		count := r.made(strconv.AppendInt(r.room(), int64(math.Round(micros)), 10))
+		return inSeconds(r, r.text[count.start:count.end], count)
+	}
+}
+
+// unquoted drops a quote from each end that has one.
+func unquoted(_ *Record, text []byte, whole span) span {
+	rest := bytes.TrimPrefix(text, []byte(`"`))
+	start := len(text) - len(rest)
+	return whole.part(start, start+len(bytes.TrimSuffix(rest, []byte(`"`))))
+}
+
+// fieldName spells a header such as cs(User-Agent) as a field: cs_user_agent.
+func fieldName(header string) string {
+	words := strings.FieldsFunc(strings.ToLower(header), func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
+	return strings.Join(words, "_")
+}
