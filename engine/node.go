@@ -68,15 +68,21 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 		Host: host, Topology: e.plan.Name, Component: n.Name, Index: index, Count: n.Tasks, Log: n.log,
 		Drain: e.options.Drain, DryRun: e.options.DryRun, StateID: e.last.Load().StateID,
 		Dir: filepath.Join(e.dir, "components", n.Name), Positions: n.saved.Positions, MaxPending: n.MaxPending,
-		Inputs: n.Inputs, Input: n.Input, Outputs: n.Outputs,
+		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,
 	}
 	if n.Spout != nil {
 		task.Memory = int(e.options.Memory) / readAheadShare / e.countTasks(func(n *node) bool { return n.Spout != nil })
 		return task
 	}
 	task.Memory = int(e.options.Memory) / batchShare / e.countTasks(func(n *node) bool { return n.Bolt != nil && len(n.Outputs) == 0 })
-	task.TaskIDs, task.Subscribers = map[string][]int{}, map[string][]topology.Subscriber{}
-	for _, other := range e.nodes {
+	n.describeGraph(task)
+	return task
+}
+
+// describeGraph tells a task what is known only once the plan is settled.
+func (n *node) describeGraph(task *topology.Task) {
+	task.Outputs, task.TaskIDs, task.Subscribers = n.Outputs, map[string][]int{}, map[string][]topology.Subscriber{}
+	for _, other := range n.engine.nodes {
 		for i := range other.Tasks {
 			task.TaskIDs[other.Name] = append(task.TaskIDs[other.Name], other.firstTask+i)
 		}
@@ -86,7 +92,6 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 			}
 		}
 	}
-	return task
 }
 
 func (e *Engine) countTasks(counts func(*node) bool) int {

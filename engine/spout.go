@@ -16,6 +16,7 @@ import (
 // A spoutTask reads one Reader. It is also that Reader's Host and SpoutOutput.
 type spoutTask struct {
 	emitter
+	task   *topology.Task
 	reader topology.Reader
 	done   chan struct{}
 
@@ -50,8 +51,9 @@ func (n *node) openSpouts() error {
 		t := &spoutTask{done: make(chan struct{}), revived: newSignal(), moves: map[string]*topology.Position{}}
 		t.host, t.acks.news = host{node: n, index: index}, t.revived
 		n.engine.eventTime.enrol(t)
+		t.task = n.newTask(index, t)
 		var err error
-		if t.reader, err = n.Spout.Open(n.engine.life, n.newTask(index, t)); err != nil {
+		if t.reader, err = n.Spout.Open(n.engine.life, t.task); err != nil {
 			return err
 		}
 		n.spouts, n.opened = append(n.spouts, t), append(n.opened, t.reader)
@@ -61,6 +63,7 @@ func (n *node) openSpouts() error {
 
 func (t *spoutTask) launch() {
 	e := t.node.engine
+	t.node.describeGraph(t.task)
 	t.connect()
 	t.acks.acker, _ = t.reader.(topology.Acker)
 	if target, ok := t.reader.(topology.Committer); ok && !e.options.DryRun {

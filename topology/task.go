@@ -16,9 +16,9 @@ type Task struct {
 
 	Topology string
 	// TaskIDs has the ids of every component's tasks, in order. They are what a direct emit names.
-	// A spout is opened too early to know them.
+	// A spout has them, like Subscribers and Outputs, from its first call of Next.
 	TaskIDs map[string][]int
-	// Subscribers has, for each of a bolt's streams, the bolts that read it.
+	// Subscribers has, for each of the component's streams, the bolts that read it.
 	Subscribers map[string][]Subscriber
 
 	Component string
@@ -46,7 +46,9 @@ type Task struct {
 	// Inputs are a bolt's subscriptions, and Input is the schema that Declaration.Input returned, if it was called.
 	Inputs []Input
 	Input  *tuple.Schema
-	// Outputs are a bolt's streams, without the fields that nothing uses.
+	// TickPeriod is how often the topology says that a bolt gets a tick, or zero.
+	TickPeriod time.Duration
+	// Outputs are the component's streams, without the fields that nothing uses.
 	Outputs map[string]*tuple.Schema
 }
 
