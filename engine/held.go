@@ -98,9 +98,17 @@ func (h *held) Ack() {
 }
 
 func (h *held) Fail(reason error) {
-	if t := h.task; !h.done && len(h.trees) > 0 {
-		t.failed = append(t.failed, h.trees...)
+	if len(h.trees) == 0 {
+		h.Reject(reason)
 	} else if !h.done {
+		h.task.failed = append(h.task.failed, h.trees...)
+	}
+	h.Ack()
+}
+
+func (h *held) Reject(reason error) {
+	if t := h.task; !h.done {
+		t.awaitCheckpoint(h.trees)
 		t.rejected = append(t.rejected, newLetter(t.node, inputName(t.node.Inputs[h.from.input]), h.Tuple(), cmp.Or(reason, topology.ErrFail)))
 	}
 	h.Ack()

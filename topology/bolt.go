@@ -52,14 +52,16 @@ type Output interface {
 	Anchor(stream string, anchors ...Held)
 }
 
-// Held is a tuple that a bolt is not done with. Only the bolt's own goroutine may use it. The first Ack
-// or Fail counts, and takes effect with the rest of the call's output.
+// Held is a tuple that a bolt is not done with. Only the bolt's own goroutine may use it. The first Ack,
+// Fail or Reject counts, and takes effect with the rest of the call's output.
 type Held interface {
 	// Tuple is valid until Ack or Fail.
 	Tuple() tuple.Tuple
 	Ack()
 	// Fail tells the spouts that track the tuple. If none does, the tuple becomes a dead letter.
 	Fail(reason error)
+	// Reject makes a dead letter of the tuple even if a spout tracks it, for when a replay cannot help.
+	Reject(reason error)
 }
 
 // ErrFail is a reason for rejecting a tuple that asks its spout to emit it again.
