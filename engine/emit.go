@@ -83,6 +83,7 @@ func (s *outStream) take() (parcel, error) {
 		return parcel{}, fmt.Errorf("stream %q: %w", s.name, err)
 	}
 	if p.frame.Len() == 0 {
+		s.filling.trees, s.filling.direct = nil, nil // Of rows that were taken back.
 		return parcel{}, nil
 	}
 	if s.isDirect && len(p.direct) < p.frame.Len() {
