@@ -48,10 +48,11 @@ func (ts *trees) attach(row int, more ...*tree) {
 	for len(*ts) <= row {
 		*ts = append(*ts, nil)
 	}
-	if (*ts)[row] == nil {
+	// Anchors that follow each other mostly have the same trees. Listing those again at every stage would multiply.
+	if had := (*ts)[row]; had == nil {
 		(*ts)[row] = slices.Clip(more)
-	} else {
-		(*ts)[row] = append((*ts)[row], more...)
+	} else if !slices.Equal(had[max(len(had)-len(more), 0):], more) {
+		(*ts)[row] = append(had, more...)
 	}
 }
 
@@ -196,6 +197,9 @@ func (t *spoutTask) report() {
 	a.settled = nil
 	a.mu.Unlock()
 	for _, tree := range settled {
+		if t.node.engine.options.Debug {
+			t.node.log.Info("settled", "id", tree.id, "acked", !tree.failed)
+		}
 		if tree.failed {
 			a.acker.Fail(tree.id)
 			t.exhausted.Store(false)

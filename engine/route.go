@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -79,7 +80,7 @@ func (r *route) send(p parcel) error {
 	for task := range r.rows {
 		r.rows[task] = r.rows[task][:0]
 	}
-	if err := r.divide(p); err != nil {
+	if err := guard.Call(func() error { return r.divide(p) }); err != nil { // A Chooser may panic.
 		return err
 	}
 	for task, rows := range r.rows {

@@ -2,11 +2,14 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -49,6 +52,21 @@ func Each(execute TupleFunc, emits ...tuple.Field) *Basic {
 	}
 }
 
+// EachByKey is [Each] with a value of type V for every key of the bolt's Fields grouping. The values are
+// kept in a [State], so each tuple counts exactly once.
+func EachByKey[V any](execute func(t tuple.Tuple, value *V, out *Emitter) error, emits ...tuple.Field) *Basic {
+	return &Basic{
+		Streams: Streams{Emits: emits},
+		New: func(_ context.Context, task *Task) (TupleExecutor, error) {
+			if slices.ContainsFunc(task.Inputs, func(input Input) bool { return input.Grouping.Kind != KindFields }) {
+				return nil, option.Errorf("input", "needs the fields grouping, which names the key of the bolt's state")
+			}
+			state, err := OpenState[V](task, "values")
+			return TupleFunc(func(t tuple.Tuple, out *Emitter) error { return execute(t, state.Of(t), out) }), err
+		},
+	}
+}
+
 // Needs implements Needer.
 func (b *Basic) Needs(context.Context, Inquiry) (Demand, error) {
 	return Demand{Rest: b.Uses == nil, Facts: b.Uses == nil}.With(b.Uses...), nil
@@ -56,7 +74,10 @@ func (b *Basic) Needs(context.Context, Inquiry) (Demand, error) {
 
 // Declare implements Bolt.
 func (b *Basic) Declare(d *Declaration) error {
-	b.declare(d)
+	if b.New == nil {
+		return errors.New("a Basic bolt needs the function New")
+	}
+	b.DeclareIn(d)
 	for _, name := range b.Uses {
 		var err error
 		for _, input := range d.Inputs {
@@ -78,7 +99,7 @@ func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
 		return nil, err
 	}
 	basic := &basicExecutor{executor: executor, outage: outage.Track(task.Log, "processing")}
-	basic.emitter = Emitter{rows: newRowWriter(b.Streams), task: task}
+	basic.emitter = Emitter{rows: b.writer(), task: task}
 	if _, ticks := executor.(tupleTicker); ticks {
 		return tickingExecutor{basic}, nil
 	}
@@ -99,7 +120,9 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 		if err == nil {
 			break
 		}
-		e.rows.undo()
+		if e.rows.Undo(); e.anchored {
+			e.Flush() // Drops the anchors of the rows that were taken back, before other rows take their places.
+		}
 		if e.held != nil {
 			e.held.Ack() // The tuple is about to be repeated or rejected instead.
 		}
@@ -117,9 +140,11 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 // executeRest runs until a tuple fails, so that a frame pays for one recover rather than one for each row.
 func (b *basicExecutor) executeRest() error {
 	for e := &b.emitter; e.row < e.in.Len(); e.row++ {
-		if e.held = nil; e.rows.keep() >= tuple.FrameRows {
+		if e.rows.Count >= tuple.FrameRows {
 			e.Flush()
 		}
+		e.rows.Keep()
+		e.held, e.anchored = nil, false
 		if err := b.executor.Execute(e.in.Tuple(e.row), e); err != nil {
 			return err
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/guard"
+	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -22,9 +24,27 @@ type TupleReader interface {
 	NextTuple(ctx context.Context, out *SpoutEmitter) error
 }
 
+// ReaderFunc is a TupleReader that is just a function.
+type ReaderFunc func(ctx context.Context, out *SpoutEmitter) error
+
+// NextTuple implements TupleReader.
+func (next ReaderFunc) NextTuple(ctx context.Context, out *SpoutEmitter) error { return next(ctx, out) }
+
+// Generate returns a spout that calls next until it returns io.EOF, and emits the given fields. Its tasks
+// share the function, so with a parallelism above 1 it is called concurrently.
+func Generate(next ReaderFunc, emits ...tuple.Field) *BasicSpout {
+	return &BasicSpout{
+		Streams: Streams{Emits: emits},
+		New:     func(context.Context, *Task) (TupleReader, error) { return next, nil },
+	}
+}
+
 // Declare implements Spout.
 func (s *BasicSpout) Declare(d *Declaration) error {
-	s.declare(d)
+	if s.New == nil {
+		return errors.New("a BasicSpout needs the function New")
+	}
+	s.DeclareIn(d)
 	return nil
 }
 
@@ -34,16 +54,17 @@ func (s *BasicSpout) Open(ctx context.Context, task *Task) (Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	basic := &basicReader{reader: reader, maxPending: task.MaxPending, emitter: SpoutEmitter{rows: newRowWriter(s.Streams)}}
+	basic := &basicReader{reader: reader, maxPending: task.MaxPending, emitter: SpoutEmitter{rows: s.writer()}}
 	if acker, ok := reader.(Acker); ok {
 		return ackedReader{basic, acker}, nil
 	}
 	return basic, nil
 }
 
-// A SpoutEmitter is the output of a [BasicSpout]. Values are as for an [Emitter]; one that does not fit panics.
+// A SpoutEmitter is the output of a [BasicSpout]. Values are as for an [Emitter]; one that does not fit
+// ends the run.
 type SpoutEmitter struct {
-	rows    rowWriter
+	rows    rows.Writer
 	out     SpoutOutput
 	pending int
 }
@@ -53,18 +74,21 @@ func (e *SpoutEmitter) Emit(values ...any) { e.EmitTo(Default, values...) }
 
 // EmitTo emits a tuple on a named stream.
 func (e *SpoutEmitter) EmitTo(stream string, values ...any) {
-	e.rows.write(stream, tuple.NoParent, values)
+	must(e.rows.Write(stream, false, tuple.NoParent, values))
 }
 
-// EmitDirect emits a tuple on a direct stream, to the task with the given id.
+// EmitDirect emits a tuple on a direct stream, to the task with the given id: see [Task.TaskIDs].
 func (e *SpoutEmitter) EmitDirect(task int, stream string, values ...any) {
-	e.EmitTo(stream, values...)
+	must(e.rows.Write(stream, true, tuple.NoParent, values))
 	e.out.Direct(stream, task)
 }
 
 // Track gives the tuple that was emitted last a message id, for which the reader gets one Ack or Fail.
 func (e *SpoutEmitter) Track(id any) {
-	e.out.Track(e.rows.last, id)
+	if e.rows.Count == 0 {
+		panic(errors.New("a message id is for the tuple that was emitted last, so Track must follow Emit"))
+	}
+	e.out.Track(e.rows.Last, id)
 	e.pending++
 }
 
@@ -82,16 +106,20 @@ type basicReader struct {
 const gatherLimit = time.Millisecond
 
 func (b *basicReader) Next(ctx context.Context, out SpoutOutput) error {
+	b.emitter.out = out
+	b.emitter.rows.Begin(out)
+	return guard.Call(func() error { return b.gather(ctx) })
+}
+
+func (b *basicReader) gather(ctx context.Context) error {
 	e := &b.emitter
-	e.out = out
-	e.rows.begin(out)
-	if err := b.reader.NextTuple(ctx, e); err != nil || e.rows.count == 0 {
+	if err := b.reader.NextTuple(ctx, e); err != nil || e.rows.Count == 0 {
 		return err
 	}
 	gathering, cancel := context.WithTimeout(ctx, gatherLimit)
 	defer cancel()
-	for had := 0; had < e.rows.count && gathering.Err() == nil; {
-		if had = e.rows.count; had >= tuple.FrameRows || b.maxPending > 0 && e.pending >= b.maxPending {
+	for had := 0; had < e.rows.Count && gathering.Err() == nil; {
+		if had = e.rows.Count; had >= tuple.FrameRows || b.maxPending > 0 && e.pending >= b.maxPending {
 			break
 		}
 		if err := b.reader.NextTuple(gathering, e); err != nil && !errors.Is(err, gathering.Err()) {

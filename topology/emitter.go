@@ -2,7 +2,9 @@ package topology
 
 import (
 	"context"
+	"errors"
 
+	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -11,14 +13,15 @@ import (
 // A tuple is emitted as one value for each of its stream's fields, in order: see [tuple.Converter.Append].
 // A value that does not fit its field panics, which makes a dead letter of the tuple being executed.
 type Emitter struct {
-	rows rowWriter
+	rows rows.Writer
 	task *Task
 
-	ctx  context.Context
-	out  Output
-	in   *tuple.Frame
-	row  int
-	held Held
+	ctx      context.Context
+	out      Output
+	in       *tuple.Frame
+	row      int
+	held     Held
+	anchored bool // the tuple being executed has anchored a row to held tuples
 }
 
 // maxUnsent is how many rows one tuple may emit before they are sent on, and can no longer be taken back.
@@ -26,34 +29,56 @@ const maxUnsent = 16 * tuple.FrameRows
 
 func (e *Emitter) begin(ctx context.Context, out Output, in *tuple.Frame) {
 	e.ctx, e.out, e.in, e.row, e.held = ctx, out, in, 0, nil
-	if e.rows.begin(out); in == nil {
+	if e.rows.Begin(out); in == nil {
 		e.row = tuple.NoParent
 	}
 }
 
 // Emit emits a tuple on the default stream.
-func (e *Emitter) Emit(values ...any) { e.EmitTo(Default, values...) }
+func (e *Emitter) Emit(values ...any) { e.emit(Default, false, values) }
 
 // EmitTo emits a tuple on a named stream.
-func (e *Emitter) EmitTo(stream string, values ...any) {
-	if e.rows.count >= maxUnsent {
-		e.Flush()
-	}
-	e.rows.write(stream, e.row, values)
-}
+func (e *Emitter) EmitTo(stream string, values ...any) { e.emit(stream, false, values) }
 
 // EmitDirect emits a tuple on a direct stream, to the task with the given id: see [Task.TaskIDs].
 func (e *Emitter) EmitDirect(task int, stream string, values ...any) {
-	e.EmitTo(stream, values...)
+	e.emit(stream, true, values)
 	e.out.Direct(stream, task)
 }
 
+func (e *Emitter) emit(stream string, direct bool, values []any) {
+	if e.rows.Count >= maxUnsent {
+		e.Flush()
+	}
+	must(e.rows.Write(stream, direct, e.row, values))
+}
+
 // Anchor makes the tuple that was emitted last a descendant of held tuples too.
-func (e *Emitter) Anchor(anchors ...Held) { e.out.Anchor(e.rows.last, anchors...) }
+func (e *Emitter) Anchor(anchors ...Held) {
+	e.out.Anchor(e.last("Anchor"), anchors...)
+	e.anchored = true
+}
+
+// Unanchor cuts the tuple that was emitted last loose from the one being executed, so that what becomes of
+// it is of no concern to the spout.
+func (e *Emitter) Unanchor() {
+	parents := e.out.Frame(e.last("Unanchor")).Parents()
+	parents[len(parents)-1] = tuple.NoParent
+}
+
+func (e *Emitter) last(method string) string {
+	if e.rows.Count == 0 {
+		panic(errors.New(method + " applies to the tuple that was emitted last, so it must follow Emit"))
+	}
+	return e.rows.Last
+}
 
 // Hold keeps the tuple being executed from being acked on return. The bolt acks or fails it by hand, in
-// this call or a later one.
+// this call or a later one. If this call fails, the hold is over and the Held must not be used.
 func (e *Emitter) Hold() Held {
+	if e.in == nil {
+		panic(errors.New("only Execute has a tuple to hold"))
+	}
 	if e.held == nil {
 		e.held = e.out.Hold(e.in.Tuple(e.row))
 	}
@@ -62,7 +87,7 @@ func (e *Emitter) Hold() Held {
 
 // Flush sends on what has been emitted, and returns the ids of the tasks that got any of it.
 func (e *Emitter) Flush() []int {
-	e.rows.begin(e.out)
+	e.rows.Begin(e.out)
 	return e.out.Flush()
 }
 

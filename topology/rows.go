@@ -2,9 +2,12 @@ package topology
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -16,111 +19,74 @@ type Streams struct {
 	Named, Direct map[string][]tuple.Field
 }
 
-func (s Streams) all() map[string][]tuple.Field {
+// FieldsOf returns the fields that are written as "word" for a string, or with a type as "count:int".
+// It panics on an unknown type.
+func FieldsOf(specs ...string) []tuple.Field {
+	fields := make([]tuple.Field, len(specs))
+	for i, spec := range specs {
+		var err error
+		if fields[i], err = ParseField(spec); err != nil {
+			panic(err)
+		}
+	}
+	return fields
+}
+
+// ParseField reads one field as [FieldsOf] does.
+func ParseField(spec string) (tuple.Field, error) {
+	name, kind, typed := strings.Cut(spec, ":")
+	field := tuple.Field{Name: strings.TrimSpace(name), Type: tuple.String}
+	if typed {
+		if err := field.Type.UnmarshalText([]byte(strings.TrimSpace(kind))); err != nil {
+			return field, fmt.Errorf("field %q: %w", field.Name, err)
+		}
+	}
+	return field, nil
+}
+
+// All yields every stream's name and fields.
+func (s Streams) All() iter.Seq2[string, []tuple.Field] {
 	all := map[string][]tuple.Field{}
 	if s.Emits != nil {
 		all[Default] = s.Emits
 	}
 	maps.Copy(all, s.Named)
 	maps.Copy(all, s.Direct)
-	return all
-}
-
-func (s Streams) declare(d *Declaration) {
-	all := s.all()
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if _, direct := s.Direct[name]; direct {
-			d.DirectStream(name, all[name]...)
-		} else {
-			d.Stream(name, all[name]...)
+	return func(yield func(string, []tuple.Field) bool) {
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			if !yield(name, all[name]) {
+				return
+			}
 		}
 	}
 }
 
-type frameSource interface {
-	Frame(stream string) *tuple.Frame
+// IsDirect reports whether the named stream is direct.
+func (s Streams) IsDirect(name string) bool {
+	_, direct := s.Direct[name]
+	return direct
 }
 
-// A rowWriter turns Go values into rows of a task's frames.
-type rowWriter struct {
-	streams   []*rowStream
-	frames    frameSource
-	converter tuple.Converter
-	count     int    // rows since begin
-	last      string // the stream of the last row
+// DeclareIn declares every stream, each with the leading fields before its own.
+func (s Streams) DeclareIn(d *Declaration, leading ...tuple.Field) {
+	for name, fields := range s.All() {
+		if fields = slices.Concat(leading, fields); s.IsDirect(name) {
+			d.DirectStream(name, fields...)
+		} else {
+			d.Stream(name, fields...)
+		}
+	}
 }
 
-type rowStream struct {
-	name    string
-	fields  []tuple.Field
-	frame   *tuple.Frame
-	columns []*tuple.Column // for each of fields; nil if nothing uses it
-	kept    int
-}
-
-func newRowWriter(declared Streams) rowWriter {
-	var w rowWriter
-	for name, fields := range declared.all() {
-		w.streams = append(w.streams, &rowStream{name: name, fields: fields, columns: make([]*tuple.Column, len(fields))})
+func (s Streams) writer() (w rows.Writer) {
+	for name, fields := range s.All() {
+		w.Declare(name, fields, s.IsDirect(name))
 	}
 	return w
 }
 
-// begin forgets the frames, which have been sent.
-func (w *rowWriter) begin(frames frameSource) {
-	w.frames, w.count = frames, 0
-	for _, stream := range w.streams {
-		stream.frame, stream.kept = nil, 0
-	}
-}
-
-func (w *rowWriter) stream(name string) *rowStream {
-	for _, stream := range w.streams {
-		if stream.name != name {
-			continue
-		}
-		if stream.frame == nil {
-			stream.frame = w.frames.Frame(name)
-			for i, field := range stream.fields {
-				stream.columns[i] = stream.frame.Named(field.Name)
-			}
-		}
-		return stream
-	}
-	panic(fmt.Errorf("stream %q was not declared", name))
-}
-
-func (w *rowWriter) write(name string, parent int, values []any) {
-	stream := w.stream(name)
-	if len(values) != len(stream.fields) {
-		panic(fmt.Errorf("stream %q has %d fields, but %d values were emitted", stream.name, len(stream.fields), len(values)))
-	}
-	for i, column := range stream.columns {
-		if column == nil {
-			continue
-		}
-		if err := w.converter.Append(column, values[i]); err != nil {
-			panic(fmt.Errorf("emitting field %q: %w", stream.fields[i].Name, err))
-		}
-	}
-	stream.frame.EndRow(parent)
-	w.count, w.last = w.count+1, stream.name
-}
-
-// keep puts the rows so far beyond undo, and returns their number.
-func (w *rowWriter) keep() int {
-	for _, stream := range w.streams {
-		if stream.frame != nil {
-			stream.kept = stream.frame.Len()
-		}
-	}
-	return w.count
-}
-
-func (w *rowWriter) undo() {
-	for _, stream := range w.streams {
-		if stream.frame != nil {
-			stream.frame.Truncate(stream.kept)
-		}
+func must(err error) {
+	if err != nil {
+		panic(err)
 	}
 }

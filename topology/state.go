@@ -1,20 +1,20 @@
 package topology
 
 import (
-	"encoding"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
 )
 
 // State is a map from keys to values of type V that the engine saves in its checkpoints, so that each
-// tuple changes it exactly once. Values are saved as JSON, unless *V is an encoding.BinaryAppender and an
-// encoding.BinaryUnmarshaler.
+// tuple changes it exactly once. Values are saved as JSON, so a struct's fields must be exported, unless *V
+// is an encoding.BinaryAppender and an encoding.BinaryUnmarshaler.
 //
 // A task may use only the keys that a Fields grouping sends to it: take them from Key. A bolt with one
 // task may use any keys.
@@ -46,25 +46,66 @@ const entryOverhead = 80
 
 // OpenState returns the task's share of the bolt's named state, as of the last checkpoint.
 func OpenState[V any](task *Task, name string) (*State[V], error) {
+	if err := checkSavable[V](); err != nil {
+		return nil, fmt.Errorf("state %q: %w", name, err)
+	}
 	state := &State[V]{task: task}
-	var by []string
-	if len(task.Inputs) > 0 && task.Inputs[0].Grouping.Kind == KindFields {
-		by = task.Inputs[0].Grouping.Fields
+	by := state.keyFields(nil)
+	if by == nil && task.Count > 1 {
+		return nil, option.Errorf("input", "needs the fields grouping, since the bolt keeps state by key and has %d tasks", task.Count)
 	}
 	layout := fmt.Sprintf("%s by %v", reflect.TypeFor[V]().Kind(), by)
 	return state, task.Restore(name, layout, (*stateLog[V])(state))
 }
 
-// Key returns the key of t under the Fields grouping of the bolt's first input, valid until the next call.
+// Of returns the value for t's key, as Update does.
+func (s *State[V]) Of(t tuple.Tuple) *V { return s.Update(s.Key(t)) }
+
+// Key returns the key of t under the Fields grouping that it came by, valid until the next call.
+// [KeyValues] takes a key apart.
 func (s *State[V]) Key(t tuple.Tuple) []byte {
 	if schema := t.Frame().Schema(); schema != s.keyed {
-		s.keyed, s.fields = schema, s.fields[:0]
-		for _, name := range s.task.Inputs[0].Grouping.Fields {
-			s.fields = append(s.fields, schema.Index(name))
+		s.keyed, s.fields = nil, s.fields[:0]
+		names := s.keyFields(schema)
+		if names == nil {
+			panic(errors.New("the tuple has no key, since no input of the bolt has the fields grouping"))
 		}
+		for _, name := range names {
+			i, err := schema.Lookup(name)
+			must(err)
+			s.fields = append(s.fields, i)
+		}
+		s.keyed = schema
 	}
 	s.scratch = t.Frame().AppendKey(s.scratch[:0], t.Row(), s.fields)
 	return s.scratch
+}
+
+// keyFields returns the fields that the input with the given schema is grouped by, or else those of the first
+// input that has a Fields grouping.
+func (s *State[V]) keyFields(schema *tuple.Schema) (names []string) {
+	for _, input := range s.task.Inputs {
+		if input.Grouping.Kind == KindFields && (names == nil || input.Schema == schema) {
+			names = input.Grouping.Fields
+		}
+	}
+	return names
+}
+
+// KeyValues returns the text of each field in a key from [State.Key]. A null is empty.
+func KeyValues(key []byte) []string {
+	var values []string
+	for len(key) > 0 {
+		end := len(key) - 1
+		size := max(int(key[end])-1, 0)
+		if key[end] == 255 {
+			end -= 4
+			size = int(binary.LittleEndian.Uint32(key[end:]))
+		}
+		values, key = append(values, string(key[end-size:end])), key[:end-size]
+	}
+	slices.Reverse(values)
+	return values
 }
 
 // Get returns the value of key, for reading.
@@ -138,105 +179,4 @@ func (g *stateGroup[V]) touch(entry *stateEntry[V]) {
 		entry.changed = true
 		g.changed = append(g.changed, entry)
 	}
-}
-
-// stateLog is a State as the engine sees it. A record is a key and a value, each after its length as a
-// uint32; a deleted key has the length tombstone and no value.
-type stateLog[V any] State[V]
-
-const tombstone = 1<<32 - 1
-
-func (l *stateLog[V]) Size() int { return l.size }
-
-func (l *stateLog[V]) AppendChanges(dst []byte, group int) []byte {
-	for _, entry := range l.groups[group].changed {
-		if entry.saved || !entry.deleted {
-			dst = l.appendEntry(dst, entry)
-		}
-	}
-	l.groups[group].changed = nil
-	return dst
-}
-
-func (l *stateLog[V]) AppendAll(dst []byte, group int) []byte {
-	for _, entry := range l.groups[group].entries {
-		dst = l.appendEntry(dst, entry)
-	}
-	l.groups[group].changed = nil
-	return dst
-}
-
-func (l *stateLog[V]) appendEntry(dst []byte, entry *stateEntry[V]) []byte {
-	entry.changed, entry.saved = false, true
-	dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(entry.key))), entry.key...)
-	dst = binary.LittleEndian.AppendUint32(dst, tombstone)
-	if entry.deleted {
-		return dst
-	}
-	start := len(dst)
-	var err error
-	if appender, ok := any(&entry.value).(binaryValue); ok {
-		dst, err = appender.AppendBinary(dst)
-	} else {
-		var text []byte
-		text, err = json.Marshal(&entry.value)
-		dst = append(dst, text...)
-	}
-	if err != nil {
-		panic(fmt.Errorf("save the value of key %q: %w", entry.key, err))
-	}
-	binary.LittleEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
-	(*State[V])(l).resize(entry, len(dst)-start)
-	return dst
-}
-
-type binaryValue interface {
-	encoding.BinaryAppender
-	encoding.BinaryUnmarshaler
-}
-
-func (l *stateLog[V]) Load(index int, saved []byte) error {
-	state, group := (*State[V])(l), &l.groups[index]
-	for len(saved) > 0 {
-		key, rest, keyOK := cutRecord(saved)
-		value, rest, valueOK := cutRecord(rest)
-		if !keyOK || !valueOK {
-			return errors.New("a record is cut short")
-		}
-		saved = rest
-		if old := group.entries[string(key)]; old != nil {
-			state.remove(group, old)
-		}
-		if value == nil {
-			continue
-		}
-		entry := state.add(group, string(key))
-		entry.saved = true
-		state.resize(entry, len(value))
-		var err error
-		if unmarshaler, ok := any(&entry.value).(binaryValue); ok {
-			err = unmarshaler.UnmarshalBinary(value)
-		} else {
-			err = json.Unmarshal(value, &entry.value)
-		}
-		if err != nil {
-			return fmt.Errorf("the value of key %q: %w", key, err)
-		}
-	}
-	return nil
-}
-
-// cutRecord returns nil for a tombstone.
-func cutRecord(data []byte) (record, rest []byte, ok bool) {
-	if len(data) < 4 {
-		return nil, nil, false
-	}
-	size, data := int(binary.LittleEndian.Uint32(data)), data[4:]
-	if size == tombstone {
-		return nil, data, true
-	}
-	if size > len(data) {
-		return nil, nil, false
-	}
-	return data[:size], data[size:], true
 }

@@ -24,7 +24,7 @@ func culprit() string {
 	for {
 		frame, more := frames.Next()
 		name := strings.TrimPrefix(frame.Function, "github.com/downspout-go/downspout/")
-		if pkg, _, _ := strings.Cut(name, "."); !more || pkg != "runtime" && pkg != "tuple" && pkg != "topology" && pkg != "engine" {
+		if pkg, _, _ := strings.Cut(name, "."); !more || pkg != "runtime" && pkg != "tuple" && pkg != "topology" && pkg != "drpc" && pkg != "engine" {
 			return fmt.Sprintf("%s:%d", frame.File, frame.Line)
 		}
 	}
