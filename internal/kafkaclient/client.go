@@ -8,6 +8,7 @@ package kafkaclient
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"slices"
 	"strconv"
@@ -113,10 +114,12 @@ func (b Broker) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 		call.body, *b.Buffer = *b.Buffer, nil // An abandoned exchange may still write to it.
 	}
 	if _, err := p.transport.RoundTrip(ctx, p.addr, call); err != nil {
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			b.client.drop(b.addr, p)
+		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		b.client.drop(b.addr, p)
 		return nil, b.client.explain(p.addr.String(), call.connected, err)
 	}
 	if b.Buffer != nil {

@@ -11,22 +11,25 @@ import (
 
 // Commit implements topology.Committer.
 func (r *reader) Commit(ctx context.Context, positions map[string]topology.Position) error {
-	if r.member == nil {
-		return nil
+	select {
+	case <-r.begun: // The engine may commit a restored checkpoint before the group has been joined.
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	for {
+	for r.member != nil {
 		held, err := r.member.acquire(ctx, nil)
 		if err != nil || held == nil || held.Rival != nil {
 			return err
 		}
-		// A deleted topic has no offsets to keep.
-		if err := r.commitUnder(ctx, held, positions); !outdated(err) {
-			if errors.Is(err, kafka.UnknownTopicOrPartition) {
-				return nil
-			}
+		err = r.commitUnder(ctx, held, positions)
+		if errors.Is(err, kafka.UnknownTopicOrPartition) {
+			break // A deleted topic has no offsets to keep.
+		}
+		if !outdated(err) {
 			return err
 		}
 	}
+	return nil
 }
 
 // commitUnder moves only the offsets that still bear the position's stamp, or have expired. Any other

@@ -158,7 +158,7 @@ func (m *member) extend(held *lease, confirmed time.Time) {
 func (m *member) keep(held *lease) {
 	for period := firstHeartbeat; sleep(held.ctx, period) && held.valid(); period = min(period*3/2, m.timeout/10) {
 		asked := time.Now()
-		ctx, cancel := context.WithTimeout(held.ctx, m.timeout/4)
+		ctx, cancel := context.WithTimeout(held.ctx, m.timeout/5)
 		err := m.group.heartbeat(ctx, &kmsg.HeartbeatRequest{Generation: held.generation, MemberID: held.memberID, InstanceID: &held.instance})
 		cancel()
 		switch {

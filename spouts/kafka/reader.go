@@ -25,6 +25,9 @@ type reader struct {
 	workers      sync.WaitGroup
 	// offsetsMu is held from reading the group's offsets to writing them.
 	offsetsMu sync.Mutex
+	// begun is closed when the first term has been planned, or never will be.
+	begun     chan struct{}
+	markBegun func()
 
 	// These belong to Next, and between terms to the goroutine that plans the next one.
 	positions map[string]topology.Position
@@ -52,6 +55,8 @@ func newReader(src *source, options *Spout) *reader {
 		lag: src.task.Meter("lag_messages"), done: new(atomic.Int64), outage: outage.Track(src.task.Log, "reading from Kafka"),
 		positions: map[string]topology.Position{}, goals: map[string]int64{}, writer: newRowWriter(options.Headers),
 	}
+	r.begun = make(chan struct{})
+	r.markBegun = sync.OnceFunc(func() { close(r.begun) })
 	maps.Copy(r.positions, src.task.Positions)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	if src.task.Drain {
@@ -109,6 +114,7 @@ func (r *reader) replan(cause error) {
 	r.planned, r.reply, r.chunks = planned, nil, nil
 	r.workers.Go(func() {
 		t, err := r.nextTerm(cause)
+		r.markBegun()
 		planned <- plannedTerm{t, err}
 	})
 }
