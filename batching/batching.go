@@ -8,6 +8,7 @@ package batching
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"sort"
@@ -44,18 +45,39 @@ func Open(task *topology.Task, limits Limits, target Target) (topology.Executor,
 	if err != nil {
 		return nil, err
 	}
-	b := &batcher{
-		task: task, shaper: shaper, writer: target.Writer, outbox: task.Outbox(target.Writer, target.Window),
-		maxRows: limits.Size, maxBytes: task.Memory, interval: max(limits.Interval, 0),
+	b := &batcher{task: task, shaper: shaper, writer: target.Writer, outbox: task.Outbox(target.Writer, target.Window)}
+	b.limit(limits)
+	return b, nil
+}
+
+// Retune gives an executor made by Open new limits, from its own goroutine. The open batch stays open.
+func Retune(executor topology.Executor, limits Limits) error {
+	b, ok := executor.(*batcher)
+	if !ok {
+		return errors.New("the sink's executor is not package batching's own")
 	}
+	if err := option.Complete(&limits); err != nil {
+		return err
+	}
+	b.limit(limits)
+	if rows, bytes := b.outbox.Open(); rows >= b.maxRows || bytes >= b.maxBytes {
+		b.sealFull("batches_sealed_by_size_total")
+	}
+	return nil
+}
+
+func (b *batcher) limit(limits Limits) {
+	b.maxRows, b.maxBytes = limits.Size, b.task.Memory
 	if limits.Size == option.None {
 		b.maxRows = math.MaxInt
 	}
-	if limits.Bytes > 0 {
-		b.maxBytes, b.bytesExplained = min(int(limits.Bytes), task.Memory), int(limits.Bytes) <= task.Memory
+	if b.bytesExplained = limits.Bytes > 0 && int(limits.Bytes) <= b.maxBytes; b.bytesExplained {
+		b.maxBytes = int(limits.Bytes)
 	}
-	task.TickEvery(b.interval)
-	return b, nil
+	if interval := max(limits.Interval, 0); interval != b.interval {
+		b.interval = interval
+		b.task.TickEvery(interval)
+	}
 }
 
 type batcher struct {

@@ -127,6 +127,10 @@ func (t *boltTask) receive(message envelope) error {
 	if message.barrier != nil {
 		return t.cross(message.barrier)
 	}
+	if message.visit != nil {
+		message.visit(t.executor)
+		return nil
+	}
 	n, began := t.node, time.Now()
 	n.rowsIn.Add(int64(message.frame.Len()))
 	if err := t.execute(message); err != nil {

@@ -112,7 +112,7 @@ func (e *Engine) checkpoint(w wave) error {
 		manifest := s.draft.Manifest // A copy, so that the draft's borrowed bytes can go.
 		e.last.Store(&manifest)
 		e.meters.get(meterCheckpoints).Add(1)
-		e.meters.get(meterCheckpointTime).Add(int64(time.Since(began)))
+		e.options.Observe("", SampleCheckpointSeconds, time.Since(began).Seconds())
 	}
 	e.ledger.Lock()
 	for _, n := range e.nodes {

@@ -24,28 +24,33 @@ func (o *outbox) serve(courier topology.Courier) {
 	tracker := outage.Track(n.log, "delivery")
 	for b := o.next(); b != nil; b = o.next() {
 		var refusal *topology.Refusal
+		var failing int64
 		err := tracker.Retry(e.life, func() error {
 			began := time.Now()
 			err := courier.Deliver(e.life, topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent})
-			n.meters.get(meterDeliveryTime).Add(int64(time.Since(began)))
+			took := time.Since(began)
+			n.meters.get(meterDeliveryTime).Add(int64(took))
+			if err == nil {
+				o.measure(b, took)
+			}
 			if errors.As(err, &refusal) {
 				return checkRefusal(refusal, b.rows)
 			}
 			if refusal = nil; err != nil {
 				b.resent = true
+				n.meters.get(meterFailing).Add(1 - failing)
+				failing = 1
 				n.meters.get(meterRetries).Add(1)
 			}
 			return err
 		})
-		if err != nil {
+		if n.meters.get(meterFailing).Add(-failing); err != nil {
 			return
 		}
 		e.ledger.Lock()
 		if refusal != nil {
 			o.refuse(b, refusal)
 		} else {
-			n.meters.get(meterDelivered).Add(int64(b.rows))
-			n.meters.get(meterBatches).Add(1)
 			b.status = delivered
 		}
 		o.free(b)
@@ -54,6 +59,19 @@ func (o *outbox) serve(courier topology.Courier) {
 		e.commitDelivered()
 		e.ledger.Unlock()
 		e.progress.raise()
+	}
+}
+
+func (o *outbox) measure(b *batch, took time.Duration) {
+	n, observe := o.node, o.node.engine.options.Observe
+	n.meters.get(meterDelivered).Add(int64(b.rows))
+	n.meters.get(meterBatches).Add(1)
+	observe(n.Name, SampleBatchRows, float64(b.rows))
+	observe(n.Name, SampleDeliverySeconds, took.Seconds())
+	if !b.oldest.IsZero() {
+		delay := max(time.Since(b.oldest), 0)
+		n.meters.get(meterDelay).Store(int64(delay))
+		observe(n.Name, SampleDelaySeconds, delay.Seconds())
 	}
 }
 

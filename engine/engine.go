@@ -28,10 +28,11 @@ type Engine struct {
 	log     *slog.Logger
 	nodes   []*node // in the plan's order
 
-	store *checkpoint.Store
-	dir   string
-	last  atomic.Pointer[checkpoint.Manifest]
-	runID string // makes tokens unique, whatever happens to the state
+	store  *checkpoint.Store
+	keeper *Keeper
+	dir    string
+	last   atomic.Pointer[checkpoint.Manifest]
+	runID  string // makes tokens unique, whatever happens to the state
 
 	// life ends every task at once. stopping begins a clean stop, and reading ends the spouts.
 	life, stopping, reading context.Context
@@ -85,9 +86,12 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 		return nil, err
 	}
 	options.fs = cmp.Or(options.fs, disk.OS)
+	if options.Observe == nil {
+		options.Observe = func(string, string, float64) {}
+	}
 	e := &Engine{
 		plan: plan, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
-		running: make(chan struct{}), wanted: newSignal(), progress: newSignal(),
+		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), wanted: newSignal(), progress: newSignal(),
 	}
 	e.life, e.abort = context.WithCancelCause(context.Background())
 	e.stopping, e.stop = context.WithCancelCause(e.life)
@@ -103,11 +107,11 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 // grace period; whatever is left is saved for the next run, and is no error.
 func (e *Engine) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { e.stop(errDone) })()
-	closeState, err := e.openState()
+	defer e.closeState()
+	err := e.openState()
 	if err != nil {
 		return err
 	}
-	defer closeState()
 	e.workers.Go(e.enforceGrace)
 	if err = e.start(); err == nil {
 		err = e.coordinate()
@@ -149,6 +153,17 @@ func (e *Engine) Suspend() { e.stop(errSuspended) }
 
 // Kill ends the run without a checkpoint, as a crash would.
 func (e *Engine) Kill() { e.abort(errKilled) }
+
+// Visit runs visit with each of a bolt's executors, on its own goroutine and between two frames, and returns
+// once they are all queued. The engine must be running.
+func (e *Engine) Visit(component string, visit func(topology.Executor)) {
+	for _, queue := range e.node(component).queues {
+		select {
+		case queue <- envelope{visit: visit}:
+		case <-e.life.Done():
+		}
+	}
+}
 
 // Plan returns the topology as it is run. Its bolts are settled once Running is closed.
 func (e *Engine) Plan() *topology.Plan { return e.plan }

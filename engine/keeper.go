@@ -6,10 +6,23 @@ import (
 	"sync"
 )
 
-// A Keeper holds what components keep across a reload: see topology.Host. The zero Keeper is ready.
+// A Keeper holds the state directory, and what components keep, across reloads: see topology.Host.
+// The zero Keeper is ready.
 type Keeper struct {
-	mu   sync.Mutex
-	kept map[keptKey]*kept
+	mu     sync.Mutex
+	kept   map[keptKey]*kept
+	unlock func()
+}
+
+// Lock takes the state directory until Close, or returns ErrStateInUse. A run does this itself; calling it
+// first gives the error sooner.
+func (k *Keeper) Lock(state string) (err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.unlock == nil {
+		k.unlock, err = lockState(state)
+	}
+	return err
 }
 
 type keptKey struct {
@@ -63,6 +76,10 @@ func (k *Keeper) closeUnclaimed() error {
 
 // Close closes everything that is kept.
 func (k *Keeper) Close() error {
-	// The first pass withdraws every claim.
-	return errors.Join(k.closeUnclaimed(), k.closeUnclaimed())
+	err := errors.Join(k.closeUnclaimed(), k.closeUnclaimed()) // The first pass withdraws every claim.
+	if k.unlock != nil {
+		k.unlock()
+		k.unlock = nil
+	}
+	return err
 }

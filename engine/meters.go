@@ -16,17 +16,26 @@ const (
 	meterBatches      = "batches_delivered_total"
 	meterDeliveryTime = "delivery_nanoseconds_total"
 	meterRetries      = "delivery_retries_total"
+	meterFailing      = "failing_deliveries"
+	meterDelay        = "last_delay_nanoseconds"
 	meterUndelivered  = "undelivered_rows"
 	meterStateSize    = "state_bytes"
 )
 
 // The meters of the engine itself.
 const (
-	meterCheckpoints    = "checkpoints_total"
-	meterCheckpointTime = "checkpoint_nanoseconds_total"
-	meterLongestPause   = "longest_pause_nanoseconds"
-	meterMemory         = "memory_bytes"
-	meterLetterSize     = "dead_letter_bytes"
+	meterCheckpoints  = "checkpoints_total"
+	meterLongestPause = "longest_pause_nanoseconds"
+	meterMemory       = "memory_bytes"
+	meterLetterSize   = "dead_letter_bytes"
+)
+
+// The samples that Options.Observe is given.
+const (
+	SampleBatchRows         = "batch_rows"
+	SampleDeliverySeconds   = "batch_delivery_seconds"
+	SampleDelaySeconds      = "batch_delay_seconds" // from the source getting a batch's oldest row to its delivery
+	SampleCheckpointSeconds = "checkpoint_duration_seconds"
 )
 
 type meters struct{ byName sync.Map }

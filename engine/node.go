@@ -125,7 +125,7 @@ type host struct {
 func (h host) Meter(name string) *atomic.Int64 { return h.node.meters.get(name) }
 
 func (h host) Keep(settings string, open func() (io.Closer, error)) (io.Closer, error) {
-	return h.node.engine.options.Keeper.keep(keptKey{h.node.Name, h.index}, settings, open)
+	return h.node.engine.keeper.keep(keptKey{h.node.Name, h.index}, settings, open)
 }
 
 func (h host) id() int { return h.node.firstTask + h.index }

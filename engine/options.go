@@ -31,6 +31,8 @@ type Options struct {
 	ReplayOnly bool
 	// OnDeadLetter is told of each dead letter once it is saved, in place of the log.
 	OnDeadLetter func(DeadLetter)
+	// Observe is given a sample for each batch and each checkpoint, from any goroutine.
+	Observe func(component, sample string, value float64)
 	// Keeper carries what components keep from one run to the next. Its owner closes it.
 	Keeper *Keeper
 	// Log is slog.Default() unless set.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/topology"
@@ -45,6 +46,7 @@ type batch struct {
 	number uint64 // shared by the parts of a refused batch
 	status batchStatus
 	resent bool
+	oldest time.Time // when the source got its oldest row; zero if unknown
 
 	frames    []*tuple.Frame
 	rows      int
@@ -115,6 +117,9 @@ func (o *outbox) append(b *batch, frame *tuple.Frame, from, to int) {
 	chunk.AppendRange(frame, from, to)
 	o.account(b, to-from, chunk.Footprint()-before)
 	b.bytes += size
+	if at, known := frame.Received(); known && (b.oldest.IsZero() || at.Before(b.oldest)) {
+		b.oldest = at
+	}
 }
 
 func (o *outbox) account(b *batch, rows, footprint int) {

@@ -12,7 +12,7 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// An envelope is what a task's queue holds: a frame, or the barrier of a cut.
+// An envelope is what a task's queue holds: a frame, the barrier of a wave, or a visit.
 type envelope struct {
 	frame   *tuple.Frame
 	input   int
@@ -20,6 +20,7 @@ type envelope struct {
 	size    int   // taken from the budget
 	trees   trees // nil unless a spout tracks some row
 	barrier *barrier
+	visit   func(topology.Executor)
 }
 
 // A parcel is a finished frame on its way out of a task.

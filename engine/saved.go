@@ -155,6 +155,18 @@ func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
 	}
 }
 
+// RecentDeadLetters returns up to limit of the dead letters, newest first, leaving out damaged ones.
+func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
+	files, err := s.store.LetterFiles(s.manifest)
+	var recent []DeadLetter
+	for i := len(files) - 1; i >= 0 && len(recent) < limit; i-- {
+		letters, _ := readLetters(s.store, files[i].ID)
+		slices.Reverse(letters)
+		recent = append(recent, letters...)
+	}
+	return recent[:min(limit, len(recent))], err
+}
+
 // DropDeadLetters deletes the dead letters for good.
 func (s *Saved) DropDeadLetters() error {
 	files, err := s.store.LetterFiles(s.manifest)

@@ -185,6 +185,7 @@ func (t *spoutTask) closeFrames() error {
 			return err
 		}
 		if p.frame != nil {
+			p.frame.SetReceived(time.Now())
 			p.frame.SetSource(tuple.Source{Spout: t.node.Name, Partition: t.partition})
 			t.parcels = append(t.parcels, streamParcel{stream, p})
 			t.node.engine.eventTime.see(t, t.partition)

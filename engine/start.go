@@ -15,35 +15,33 @@ import (
 )
 
 // openState takes the state directory for this run, and loads the last checkpoint.
-func (e *Engine) openState() (closeState func(), err error) {
-	release := func() {}
-	switch {
-	case e.options.State == "" || e.options.DryRun:
+func (e *Engine) openState() error {
+	if !e.keepsState() {
 		e.dir = filepath.Join(os.TempDir(), "downspout-"+e.runID) // Made only if a component needs it.
-		e.store, release = checkpoint.New(checkpoint.Discard), func() { _ = os.RemoveAll(e.dir) }
-	default:
-		e.dir, e.store = e.options.State, checkpoint.New(checkpoint.Dir(e.options.fs, e.options.State))
-		if e.options.fs == disk.OS {
-			if release, err = lockState(e.dir); err != nil {
-				return nil, err
-			}
+		e.store = checkpoint.New(checkpoint.Discard)
+		return e.load()
+	}
+	if e.options.fs == disk.OS {
+		if err := e.keeper.Lock(e.options.State); err != nil {
+			return err
 		}
 	}
-	closeState = release
-	if e.options.Keeper == nil {
-		e.options.Keeper = new(Keeper)
-		closeState = func() {
-			if err := e.options.Keeper.Close(); err != nil {
-				e.log.Warn("a component did not close cleanly", "error", err)
-			}
-			release()
-		}
-	}
+	e.dir, e.store = e.options.State, checkpoint.New(checkpoint.Dir(e.options.fs, e.options.State))
 	if err := e.load(); err != nil {
-		release()
-		return nil, fmt.Errorf("state %s: %w", e.dir, err)
+		return fmt.Errorf("state %s: %w", e.dir, err)
 	}
-	return closeState, nil
+	return nil
+}
+
+func (e *Engine) closeState() {
+	if e.options.Keeper == nil {
+		if err := e.keeper.Close(); err != nil {
+			e.log.Warn("a component did not close cleanly", "error", err)
+		}
+	}
+	if !e.keepsState() {
+		_ = os.RemoveAll(e.dir)
+	}
 }
 
 func (e *Engine) load() error {
@@ -110,7 +108,7 @@ func (e *Engine) start() error {
 			}
 		}
 	}
-	if err := e.options.Keeper.closeUnclaimed(); err != nil {
+	if err := e.keeper.closeUnclaimed(); err != nil {
 		return err
 	}
 	return e.launch()

@@ -2,6 +2,7 @@ package service
 
 import (
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/spouts/kafka"
@@ -25,6 +26,7 @@ func builtinBolts() map[string]func() topology.Bolt {
 
 func builtinSinks() map[string]func() topology.Bolt {
 	return map[string]func() topology.Bolt{
-		"jsonl": func() topology.Bolt { return new(jsonl.Sink) },
+		"clickhouse": func() topology.Bolt { return new(clickhouse.Sink) },
+		"jsonl":      func() topology.Bolt { return new(jsonl.Sink) },
 	}
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,34 +16,22 @@ import (
 const checkTimeout = 30 * time.Second
 
 func (s *Service) checkCommand() *cobra.Command {
-	var flags configFlags
+	var flags configSource
 	var offline bool
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Check a config, its servers and its tables, and change nothing",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, err := s.load(flags)
-			if err != nil {
-				return err
-			}
-			p.options.Log = p.Log.open(cmd.ErrOrStderr())
-			e, err := engine.New(p.topology, p.options)
-			if err != nil {
-				return p.locate(err)
-			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), checkTimeout)
 			defer cancel()
-			findings, err := e.Check(ctx, offline)
-			if err != nil {
-				return p.locate(err)
-			}
+			findings, err := s.check(ctx, flags, offline)
 			for _, finding := range findings {
 				for _, line := range finding.Lines {
 					fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", finding.Component, line)
 				}
 				if finding.Err != nil {
-					fmt.Fprintln(cmd.ErrOrStderr(), "downspout:", p.locate(&topology.Error{Component: finding.Component, Err: finding.Err}))
+					fmt.Fprintln(cmd.ErrOrStderr(), "downspout:", finding.Err)
 					err = errReported
 				}
 			}
@@ -57,4 +46,24 @@ func (s *Service) checkCommand() *cobra.Command {
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the file only, and connect to nothing")
 	return cmd
+}
+
+// check checks a config on a topology of its own. Errors have their place in the config.
+func (s *Service) check(ctx context.Context, source configSource, offline bool) ([]engine.Finding, error) {
+	p, err := s.load(source)
+	if err != nil {
+		return nil, err
+	}
+	p.options.Log = slog.New(slog.DiscardHandler) // What matters is in the findings.
+	e, err := engine.New(p.topology, p.options)
+	if err != nil {
+		return nil, p.locate(err)
+	}
+	findings, err := e.Check(ctx, offline)
+	for i, finding := range findings {
+		if finding.Err != nil {
+			findings[i].Err = p.locate(&topology.Error{Component: finding.Component, Err: finding.Err})
+		}
+	}
+	return findings, p.locate(err)
 }

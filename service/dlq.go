@@ -13,7 +13,7 @@ import (
 )
 
 func (s *Service) dlqCommand() *cobra.Command {
-	var flags configFlags
+	var flags configSource
 	cmd := &cobra.Command{Use: "dlq", Short: "Show, replay or drop dead letters"}
 	flags.addTo(cmd)
 	cmd.AddCommand(&cobra.Command{
@@ -44,7 +44,7 @@ func (s *Service) dlqCommand() *cobra.Command {
 	return cmd
 }
 
-func withSaved(flags *configFlags, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
+func withSaved(flags *configSource, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		p, err := loadSettings(*flags)
 		if err != nil {
@@ -81,7 +81,7 @@ func countLetters(saved *engine.Saved) (count int) {
 	return count
 }
 
-func (s *Service) replay(cmd *cobra.Command, flags configFlags, saved *engine.Saved) error {
+func (s *Service) replay(cmd *cobra.Command, flags configSource, saved *engine.Saved) error {
 	p, err := s.load(flags)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (s *Service) replay(cmd *cobra.Command, flags configFlags, saved *engine.Sa
 		return err
 	}
 	p.options.ReplayOnly = true
-	if err := p.awaitReplay(cmd, saved); err != nil {
+	if err := s.awaitReplay(cmd, p, saved); err != nil {
 		return err
 	}
 	if saved, err = engine.OpenSaved(p.State); err != nil {
@@ -106,12 +106,12 @@ func (s *Service) replay(cmd *cobra.Command, flags configFlags, saved *engine.Sa
 }
 
 // awaitReplay leaves the replay to the process that has the state, and does it here if there is none.
-func (p *pipeline) awaitReplay(cmd *cobra.Command, saved *engine.Saved) error {
+func (s *Service) awaitReplay(cmd *cobra.Command, p *pipeline, saved *engine.Saved) error {
 	for {
 		if pending, err := saved.ReplayPending(); err != nil || !pending {
 			return err
 		}
-		if err := p.run(cmd.Context(), cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
+		if err := s.serve(cmd.Context(), p, cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
 			return err
 		}
 		select {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/admin"
 	"github.com/downspout-go/downspout/internal/config"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
@@ -21,9 +23,10 @@ import (
 
 // settings are a config's top-level keys, besides the components.
 type settings struct {
-	Name  string      `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
-	State string      `option:"state" default:"./state" doc:"The directory for checkpoints, the Pub/Sub spool and dead letters. It must outlast the process."`
-	Log   logSettings `option:"log" doc:"The log, which goes to standard error."`
+	Name  string         `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
+	State string         `option:"state" default:"./state" doc:"The directory for checkpoints, the Pub/Sub spool and dead letters. It must outlast the process."`
+	HTTP  admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
+	Log   logSettings    `option:"log" doc:"The log, which goes to standard error."`
 }
 
 type commonKeys struct {
@@ -63,31 +66,41 @@ var sections = []string{"spouts", "bolts", "sinks"}
 // A pipeline is a config that has been turned into a topology.
 type pipeline struct {
 	settings
-	options  engine.Options
-	topology *topology.Topology
-	config   *config.Config
-	paths    map[string]string // of each component in the config
+	options     engine.Options
+	topology    *topology.Topology
+	config      *config.Config
+	source      configSource
+	paths       map[string]string // of each component in the config
+	components  []admin.Component
+	definitions map[string]any // each component's topology.Spout or topology.Bolt
 }
 
-// configFlags are the flags of every command that reads a config.
-type configFlags struct {
+// A configSource is where a config comes from: the flags of every command that reads one.
+type configSource struct {
 	file string
 	sets []string
+	text []byte // the file's, once it has been read
 }
 
-func (f *configFlags) addTo(cmd *cobra.Command) {
+func (f *configSource) addTo(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
 	flags.StringVarP(&f.file, "config", "c", "downspout.yaml", "the config `file`")
 	flags.StringArrayVar(&f.sets, "set", nil, "override one value, as `path=value`; for example sinks.warehouse.batch.size=5000")
 }
 
 // loadSettings reads a config's top-level keys only, so that its state can be reached whatever its components say.
-func loadSettings(flags configFlags) (*pipeline, error) {
-	c, err := config.Load(flags.file, flags.sets)
+func loadSettings(flags configSource) (*pipeline, error) {
+	if flags.text == nil {
+		var err error
+		if flags.text, err = os.ReadFile(flags.file); err != nil {
+			return nil, fmt.Errorf("%w; name the config with -c, or write one with `downspout init`", err)
+		}
+	}
+	c, err := config.Parse(flags.file, flags.text, flags.sets)
 	if err != nil {
 		return nil, err
 	}
-	p := &pipeline{config: c, paths: map[string]string{}}
+	p := &pipeline{config: c, source: flags, paths: map[string]string{}, definitions: map[string]any{}}
 	if err := c.Decode("", []any{&p.settings, &p.options}, sections...); err != nil {
 		return nil, err
 	}
@@ -99,7 +112,7 @@ func loadSettings(flags configFlags) (*pipeline, error) {
 	return p, nil
 }
 
-func (s *Service) load(flags configFlags) (*pipeline, error) {
+func (s *Service) load(flags configSource) (*pipeline, error) {
 	p, err := loadSettings(flags)
 	if err != nil {
 		return nil, err
@@ -141,6 +154,7 @@ func (s *Service) addComponent(p *pipeline, section, name string) error {
 		if err := p.decode(path, &keys, spout); err != nil {
 			return err
 		}
+		p.components, p.definitions[name] = append(p.components, admin.Component{Name: name, Role: "spout", Type: kind}), spout
 		p.topology.Spout(name, spout).Parallelism(keys.Parallelism).Timeout(keys.Timeout).MaxPending(keys.MaxPending)
 		return nil
 	}
@@ -150,14 +164,19 @@ func (s *Service) addComponent(p *pipeline, section, name string) error {
 		return err
 	}
 	component := p.topology.Bolt(name, bolt).Parallelism(keys.Parallelism).TickEvery(keys.Tick)
+	described := admin.Component{Name: name, Role: strings.TrimSuffix(section, "s"), Type: kind}
 	for _, in := range keys.Input {
 		from, stream, _ := strings.Cut(in.From, ".")
 		if from = strings.ToLower(from); from == deadLetters && p.paths[from] == "" {
 			p.paths[from] = path + ".input"
+			p.components = append(p.components, admin.Component{Name: from, Role: "spout", Type: from})
 			p.topology.Spout(from, new(engine.DeadLetters))
 		}
-		component.Grouped(from+"."+stream, s.grouping(in))
+		grouping := s.grouping(in)
+		component.Grouped(from+"."+stream, grouping)
+		described.Inputs = append(described.Inputs, admin.Input{From: from, Stream: cmp.Or(stream, topology.Default), Grouping: string(grouping.Kind)})
 	}
+	p.components, p.definitions[name] = append(p.components, described), bolt
 	return nil
 }
 

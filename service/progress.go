@@ -42,25 +42,16 @@ func (p *progress) clear() {
 	}
 }
 
-// follow draws the bar until the run has ended, and returns its result.
-func (p *progress) follow(e *engine.Engine, ended <-chan error) error {
+// updates ticks when the bar is due to be drawn, or never.
+func (p *progress) updates() <-chan time.Time {
 	if !p.shown {
-		return <-ended
+		return nil
 	}
-	updates := time.NewTicker(200 * time.Millisecond)
-	defer updates.Stop()
-	for {
-		select {
-		case <-updates.C:
-			p.draw(total(e, topology.ProgressDone), total(e, topology.ProgressGoal), total(e, "rows_delivered_total"))
-		case err := <-ended:
-			p.clear()
-			return err
-		}
-	}
+	return time.Tick(200 * time.Millisecond)
 }
 
-func (p *progress) draw(done, goal, delivered int64) {
+func (p *progress) draw(e *engine.Engine) {
+	done, goal, delivered := total(e, topology.ProgressDone), total(e, topology.ProgressGoal), total(e, "rows_delivered_total")
 	if goal == 0 {
 		return
 	}

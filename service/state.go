@@ -12,7 +12,7 @@ import (
 )
 
 func (s *Service) stateCommand() *cobra.Command {
-	var flags configFlags
+	var flags configSource
 	var batches bool
 	drop := &cobra.Command{
 		Use:   "drop COMPONENT",

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 )
 
 // A frame is full at this many rows or bytes: enough to spread the cost of a hand-over between tasks,
@@ -21,12 +22,13 @@ const NoParent = -1
 // To add a row, append one value to every column and call EndRow. A frame that a bolt receives is
 // read-only, and is recycled when the call returns.
 type Frame struct {
-	schema  *Schema
-	columns []*Column
-	parents []int32 // one for each row
-	origin  *Frame
-	source  Source
-	refs    atomic.Int32
+	schema   *Schema
+	columns  []*Column
+	parents  []int32 // one for each row
+	origin   *Frame
+	source   Source
+	received int64 // Unix nanoseconds
+	refs     atomic.Int32
 }
 
 // Source names the part of a source that a spout's frame was read from.
@@ -65,7 +67,7 @@ func (f *Frame) Release() {
 	if f.origin != nil {
 		f.origin.Release()
 	}
-	f.origin, f.source = nil, Source{}
+	f.origin, f.source, f.received = nil, Source{}, 0
 	f.Truncate(0)
 	f.schema.frames.Put(f)
 }
@@ -130,7 +132,7 @@ func (f *Frame) Select(rows []int32) *Frame {
 // View returns a read-only frame with f's rows and origin, and other columns: one for each field of
 // schema, each as long as f. It borrows them all, and must not outlive f.
 func (f *Frame) View(schema *Schema, columns []*Column) *Frame {
-	view := &Frame{schema: schema, columns: columns, parents: f.parents, origin: f.origin, source: f.source}
+	view := &Frame{schema: schema, columns: columns, parents: f.parents, origin: f.origin, source: f.source, received: f.received}
 	if f.isSpouts() {
 		view.origin, view.parents = f, Sequence(f.Len())
 	}
@@ -176,12 +178,23 @@ func (f *Frame) Source() Source { return f.source }
 // SetSource marks the frame as a spout's. The engine calls it.
 func (f *Frame) SetSource(source Source) { f.source = source }
 
+// Received returns when the source got the message behind the frame's first row, if that is known.
+func (f *Frame) Received() (time.Time, bool) { return time.Unix(0, f.received), f.received != 0 }
+
+// SetReceived is for a spout that knows when its source got a message; only the first call counts. Otherwise
+// the engine takes the time of reading. The delay until delivery is measured from it.
+func (f *Frame) SetReceived(at time.Time) {
+	if f.received == 0 {
+		f.received = at.UnixNano()
+	}
+}
+
 func (f *Frame) isSpouts() bool { return f.origin == nil && f.source.Spout != "" }
 
 // Descend links a finished frame, whose parents are rows of input, to the spout's frame behind
 // them. The engine calls it.
 func (f *Frame) Descend(input *Frame) {
-	f.source, f.origin = input.source, input.origin
+	f.source, f.origin, f.received = input.source, input.origin, input.received
 	if input.isSpouts() {
 		f.origin = input
 	} else {

@@ -37,8 +37,9 @@ type Config struct {
 	values   *viper.Viper
 	entries  map[string]*entry
 	sets     map[string]bool
-	consumed map[string]bool // the environment variables that name an option
-	isInline bool            // it is one override's value, which nothing overrides in turn
+	consumed map[string]bool   // the environment variables that name an option
+	read     map[string]string // every value that has been decoded
+	isInline bool              // it is one override's value, which nothing overrides in turn
 }
 
 // An entry is a path that the file or an override mentions.
@@ -49,18 +50,12 @@ type entry struct {
 	children  []string
 }
 
-// Load reads a file. Each of sets is "path=value".
-func Load(file string, sets []string) (*Config, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(file, text, sets)
-}
-
-// Parse is Load for text that has been read.
+// Parse reads the text of the named file. Each of sets is "path=value".
 func Parse(file string, text []byte, sets []string) (*Config, error) {
-	c := &Config{file: file, values: viper.New(), entries: map[string]*entry{"": {}}, sets: map[string]bool{}, consumed: map[string]bool{}}
+	c := &Config{
+		file: file, values: viper.New(), entries: map[string]*entry{"": {}},
+		sets: map[string]bool{}, consumed: map[string]bool{}, read: map[string]string{},
+	}
 	c.values.SetEnvPrefix(envPrefix)
 	c.values.SetEnvKeyReplacer(envName)
 	c.values.AutomaticEnv()

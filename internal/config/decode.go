@@ -33,13 +33,23 @@ func (c *Config) Decode(path string, targets []any, others ...string) error {
 // Text returns the single value at path.
 func (c *Config) Text(path string) (text string, found bool, err error) {
 	c.consumed[variable(path)] = true
-	if text, found = c.values.Get(path).(string); !found || c.override(path) != "" {
-		return text, found, nil
+	if text, found = c.values.Get(path).(string); !found {
+		return "", false, nil
 	}
-	if text, err = expand(path, text); err != nil {
-		return "", false, c.Locate(path, err)
+	if c.override(path) == "" {
+		if text, err = expand(path, text); err != nil {
+			return "", false, c.Locate(path, err)
+		}
 	}
+	c.read[path] = text
 	return text, true, nil
+}
+
+// Differences returns the paths, among those decoded from either config, that the two give different values.
+func (c *Config) Differences(other *Config) []string {
+	all := maps.Clone(c.read)
+	maps.Copy(all, other.read)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(path string) bool { return c.read[path] == other.read[path] })
 }
 
 // UnusedVariables reports an environment variable under one of the paths that no decoded option has taken.
@@ -151,6 +161,7 @@ func (c *Config) decodeOptional(path string, spec option.Spec, field reflect.Val
 	if !isText && len(c.Keys(path))+len(variablesUnder(path)) == 0 {
 		if entry := c.entries[path]; entry != nil && entry.isMapping {
 			field.Set(value)
+			c.read[path] = "true"
 		}
 		return nil
 	}
@@ -200,7 +211,7 @@ func (c *Config) inline(path, text string) *Config {
 	if err != nil || root == nil || root.Style&yaml.FlowStyle == 0 {
 		return nil
 	}
-	inline := &Config{file: source, values: viper.New(), entries: map[string]*entry{"": {}}, consumed: c.consumed, isInline: true}
+	inline := &Config{file: source, values: viper.New(), entries: map[string]*entry{"": {}}, consumed: c.consumed, read: c.read, isInline: true}
 	inline.mention(path, 0)
 	if inline.add(path, root, inline.values.Set) != nil {
 		return nil
@@ -229,5 +240,6 @@ func (c *Config) secret(path, text string, isText bool) (string, bool, error) {
 	if err != nil {
 		return "", false, c.Locate(path+fileSuffix, err)
 	}
-	return strings.TrimRight(string(content), "\r\n"), true, nil
+	c.read[path] = strings.TrimRight(string(content), "\r\n")
+	return c.read[path], true, nil
 }

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/downspout-go/downspout/engine"
+)
+
+const namespace = "downspout"
+
+// metrics are the engine's meters and samples, as Prometheus wants them.
+type metrics struct {
+	current    func() *Pipeline
+	registry   *prometheus.Registry
+	histograms map[string]*prometheus.HistogramVec
+	reloadOK   prometheus.Gauge
+}
+
+func newMetrics(current func() *Pipeline) *metrics {
+	seconds := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 1.25, 2.5, 5, 10, 30, 60, 300, 900}
+	m := &metrics{
+		current: current, registry: prometheus.NewRegistry(), histograms: map[string]*prometheus.HistogramVec{},
+		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: "config_is_current", Help: "0 if the last reload was refused."}),
+	}
+	for _, opts := range []prometheus.HistogramOpts{
+		{Name: engine.SampleBatchRows, Help: "Rows in each delivered batch.", Buckets: prometheus.ExponentialBuckets(1, 10, 7)},
+		{Name: engine.SampleDeliverySeconds, Help: "The time that each successful write took.", Buckets: seconds},
+		{Name: engine.SampleDelaySeconds, Help: "From the source getting a batch's oldest row to its delivery.", Buckets: seconds},
+		{Name: engine.SampleCheckpointSeconds, Help: "The time that saving each checkpoint took.", Buckets: seconds},
+	} {
+		opts.Namespace = namespace
+		m.histograms[opts.Name] = prometheus.NewHistogramVec(opts, []string{"component"})
+		m.registry.MustRegister(m.histograms[opts.Name])
+	}
+	m.reloadOK.Set(1)
+	m.registry.MustRegister(m, m.reloadOK, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *metrics) handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+}
+
+// Observe is the engine's Options.Observe.
+func (m *metrics) Observe(component, sample string, value float64) {
+	m.histograms[sample].WithLabelValues(component).Observe(value)
+}
+
+// Reloaded notes whether a new config was taken.
+func (m *metrics) Reloaded(ok bool) {
+	if ok {
+		m.reloadOK.Set(1)
+	} else {
+		m.reloadOK.Set(0)
+	}
+}
+
+// Describe says nothing, since components name their own meters.
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	for component, meters := range m.current().Engine.Meters() {
+		for meter, count := range meters {
+			name, value := inSeconds(meter, count)
+			labels, kind := prometheus.Labels{}, prometheus.GaugeValue
+			if component != "" {
+				labels["component"] = component
+			}
+			if strings.HasSuffix(name, "_total") {
+				kind = prometheus.CounterValue
+			}
+			if reason, sealed := strings.CutPrefix(name, "batches_sealed_by_"); sealed {
+				name, labels["reason"] = "batches_sealed_total", strings.TrimSuffix(reason, "_total")
+			}
+			desc := prometheus.NewDesc(namespace+"_"+name, strings.ReplaceAll(strings.TrimSuffix(name, "_total"), "_", " "), nil, labels)
+			if metric, err := prometheus.NewConstMetric(desc, kind, value); err == nil {
+				out <- metric
+			}
+		}
+	}
+}
+
+// inSeconds converts a meter of time, which counts in whole units, to Prometheus's base unit.
+func inSeconds(meter string, count int64) (name string, value float64) {
+	for unit, perSecond := range map[string]float64{"_nanoseconds": 1e9, "_milliseconds": 1e3} {
+		if strings.Contains(meter, unit) {
+			return strings.Replace(meter, unit, "_seconds", 1), float64(count) / perSecond
+		}
+	}
+	return meter, float64(count)
+}

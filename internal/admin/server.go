@@ -1,0 +1,167 @@
+// Package admin is the service's HTTP server: the dashboard, metrics, health checks and DRPC.
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/admin/dashboard"
+	"github.com/downspout-go/downspout/option"
+)
+
+const (
+	defaultListen = "127.0.0.1:9464"
+	off           = "none"
+)
+
+// Settings are the config's http key.
+type Settings struct {
+	Listen string        `option:"listen" doc:"The address to serve on, 127.0.0.1:9464 by default, or none."`
+	Token  option.Secret `option:"token" doc:"The bearer token for whatever shows log contents or runs code. Without one, those are served on loopback only."`
+	Pprof  bool          `option:"pprof" doc:"Serve Go's profiler under /debug/pprof/."`
+}
+
+// UnmarshalText reads the short form, which is just listen.
+func (s *Settings) UnmarshalText(text []byte) error {
+	s.Listen = string(text)
+	return nil
+}
+
+func (s Settings) address() (address string, on bool) {
+	return cmp.Or(s.Listen, defaultListen), !strings.EqualFold(s.Listen, off)
+}
+
+// A Pipeline is what the server reports on. A reload replaces it.
+type Pipeline struct {
+	Name       string
+	State      string
+	Components []Component
+	Engine     *engine.Engine
+	DRPC       http.Handler
+
+	replaced chan struct{}
+}
+
+func (p *Pipeline) running() bool {
+	select {
+	case <-p.Engine.Running():
+		return true
+	default:
+		return false
+	}
+}
+
+// A Server outlives the pipelines that it shows.
+type Server struct {
+	*metrics
+	settings Settings
+	log      *slog.Logger
+	started  time.Time
+	pipeline atomic.Pointer[Pipeline]
+	shown    chan struct{} // closed by the first Show
+	http     *http.Server
+}
+
+// New returns a server that is not listening yet.
+func New(settings Settings, log *slog.Logger) *Server {
+	s := &Server{settings: settings, log: log, started: time.Now(), shown: make(chan struct{})}
+	s.metrics = newMetrics(s.current)
+	return s
+}
+
+// Show makes p the pipeline that is reported on.
+func (s *Server) Show(p Pipeline) {
+	p.replaced = make(chan struct{})
+	if old := s.pipeline.Swap(&p); old != nil {
+		close(old.replaced)
+	} else {
+		close(s.shown)
+	}
+}
+
+func (s *Server) current() *Pipeline {
+	<-s.shown
+	return s.pipeline.Load()
+}
+
+// Listen starts serving. If the address was not chosen and is taken, as by another pipeline on the same
+// machine, the service runs without.
+func (s *Server) Listen() error {
+	address, on := s.settings.address()
+	if !on {
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil && s.settings.Listen == "" {
+		s.log.Warn("running without the dashboard and metrics; set http.listen to a free address", "error", err)
+		return nil
+	}
+	if err != nil {
+		return option.Errorf("listen", "%w; choose a free host:port, or none", err)
+	}
+	onLoopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	s.http = &http.Server{
+		Handler:           s.routes(gate{token: s.settings.Token, onLoopback: onLoopback}),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+	}
+	go func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error("the HTTP server has stopped", "error", err)
+		}
+	}()
+	s.log.Info("serving the dashboard and metrics", "url", fmt.Sprintf("http://%s/", listener.Addr()))
+	return nil
+}
+
+// Close stops serving.
+func (s *Server) Close() {
+	if s.http != nil {
+		_ = s.http.Close()
+	}
+}
+
+func (s *Server) routes(g gate) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", dashboard.Handler())
+	mux.Handle("GET /metrics", s.metrics.handler())
+	// Restarting would not cure an outage or bad data, and would open a gap in Pub/Sub.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	mux.HandleFunc("GET /api/status", s.serveStatus)
+	mux.Handle("GET /api/dead-letters", g.private(s.serveDeadLetters))
+	mux.Handle("GET /api/tap", g.private(s.serveTap))
+	mux.Handle("/drpc/", g.private(func(w http.ResponseWriter, r *http.Request) {
+		s.current().DRPC.ServeHTTP(w, r)
+	}))
+	if s.settings.Pprof {
+		mux.Handle("/debug/pprof/", g.private(pprof.Index))
+		mux.Handle("/debug/pprof/profile", g.private(pprof.Profile))
+		mux.Handle("/debug/pprof/trace", g.private(pprof.Trace))
+	}
+	return g.public(mux)
+}
+
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	p := s.current()
+	if !p.running() {
+		http.Error(w, "starting", http.StatusServiceUnavailable)
+		return
+	}
+	for name, meters := range p.Engine.Meters() {
+		if meters["failing_deliveries"] > 0 {
+			http.Error(w, name+" cannot deliver", http.StatusServiceUnavailable)
+			return
+		}
+	}
+	fmt.Fprintln(w, "ready")
+}

@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// A Component is a spout, bolt or sink as the dashboard and the graph show it.
+type Component struct {
+	Name    string           `json:"name"`
+	Role    string           `json:"role"` // spout, bolt or sink
+	Type    string           `json:"type"`
+	Tasks   int              `json:"tasks"`
+	Inputs  []Input          `json:"inputs"`
+	Streams []string         `json:"streams"`
+	Meters  map[string]int64 `json:"meters"`
+}
+
+// An Input is an edge of the graph.
+type Input struct {
+	From     string   `json:"from"`
+	Stream   string   `json:"stream"`
+	Grouping string   `json:"grouping"`
+	Fields   []string `json:"fields"`
+}
+
+// Settled returns the components with what a settled plan knows of them.
+func Settled(components []Component, plan *topology.Plan) []Component {
+	components = slices.Clone(components)
+	for i := range components {
+		c, node := &components[i], plan.Node(components[i].Name)
+		c.Tasks, c.Inputs, c.Streams = node.Tasks, nil, slices.Sorted(maps.Keys(node.Outputs))
+		for _, input := range node.Inputs {
+			c.Inputs = append(c.Inputs, Input{From: input.From, Stream: input.Stream, Grouping: string(input.Grouping.Kind), Fields: input.Grouping.Fields})
+		}
+	}
+	return components
+}
+
+type status struct {
+	Name       string           `json:"name"`
+	Running    bool             `json:"running"`
+	Uptime     float64          `json:"uptime_seconds"`
+	Components []Component      `json:"components"`
+	Meters     map[string]int64 `json:"meters"`
+}
+
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	p := s.current()
+	meters := p.Engine.Meters()
+	now := status{Name: p.Name, Running: p.running(), Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""]}
+	if now.Running {
+		now.Components = Settled(p.Components, p.Engine.Plan())
+	}
+	for i, c := range now.Components {
+		now.Components[i].Meters = meters[c.Name]
+	}
+	writeJSON(w, now)
+}
+
+const shownDeadLetters = 50
+
+func (s *Server) serveDeadLetters(w http.ResponseWriter, _ *http.Request) {
+	var letters []engine.DeadLetter
+	saved, err := engine.OpenSaved(s.current().State)
+	if err == nil {
+		letters, err = saved.RecentDeadLetters(shownDeadLetters)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	writeJSON(w, append([]engine.DeadLetter{}, letters...))
+}
+
+func writeJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // It fails only if the client has gone.
+}
