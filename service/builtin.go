@@ -1,7 +1,15 @@
 package service
 
 import (
+	"github.com/downspout-go/downspout/bolts/filter"
+	"github.com/downspout-go/downspout/bolts/geoip"
+	"github.com/downspout-go/downspout/bolts/lookup"
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/bolts/route"
+	"github.com/downspout-go/downspout/bolts/sample"
+	"github.com/downspout-go/downspout/bolts/split"
+	"github.com/downspout-go/downspout/bolts/transform"
+	"github.com/downspout-go/downspout/bolts/useragent"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	"github.com/downspout-go/downspout/spouts/file"
@@ -20,7 +28,15 @@ func builtinSpouts() map[string]func() topology.Spout {
 
 func builtinBolts() map[string]func() topology.Bolt {
 	return map[string]func() topology.Bolt{
-		"parse": func() topology.Bolt { return new(parse.Bolt) },
+		"parse":     func() topology.Bolt { return new(parse.Bolt) },
+		"filter":    func() topology.Bolt { return new(filter.Bolt) },
+		"geoip":     func() topology.Bolt { return new(geoip.Bolt) },
+		"lookup":    func() topology.Bolt { return new(lookup.Bolt) },
+		"route":     func() topology.Bolt { return new(route.Bolt) },
+		"sample":    func() topology.Bolt { return new(sample.Bolt) },
+		"split":     func() topology.Bolt { return new(split.Bolt) },
+		"transform": func() topology.Bolt { return new(transform.Bolt) },
+		"useragent": func() topology.Bolt { return new(useragent.Bolt) },
 	}
 }
 

@@ -1,0 +1,78 @@
+package transform
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/downspout-go/downspout/bolts/internal/relay"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// holders lists where else an access log has what a field says.
+var holders = map[string][]string{
+	"remote_addr": {"client_ip", "remote_ip", "http_x_forwarded_for", "http_x_real_ip", "realip_remote_addr", "proxy_add_x_forwarded_for"},
+	"uri":         {"request", "request_uri", "query", "args", "query_string"},
+	"path":        {"request", "uri", "request_uri", "document_uri"},
+	"query":       {"request", "uri", "request_uri", "args", "query_string"},
+	"referer":     {"http_referer", "http_referrer", "referrer"},
+	"user_agent":  {"http_user_agent"},
+}
+
+// conceal drops fields, and sees to it that no dropped or replaced value comes out under another name.
+func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
+	input, err := d.Input()
+	if err != nil {
+		return err
+	}
+	offered := input.Offered()
+	concealed, settled := slices.Clone(b.Drop), slices.Concat(b.Drop, b.Keep)
+	former := map[string]string{} // the input's name for a field that is renamed
+	for _, field := range b.Fields {
+		if field.From != "" {
+			former[field.Name] = cmp.Or(former[field.From], field.From)
+		}
+		if field.Expr != "" && slices.Contains(offered, cmp.Or(former[field.Name], field.Name)) {
+			concealed = append(concealed, field.Name)
+		}
+		if field.Expr != "" || field.From != "" {
+			settled = append(settled, field.Name)
+		}
+	}
+	for _, name := range b.Drop {
+		// A line with extra keys may have any field.
+		if _, err := layout.Lookup(name); err != nil && !slices.Contains(offered, name) && !slices.Contains(offered, tuple.ExtraField) {
+			return option.Under("drop", err)
+		}
+		if slices.Contains(b.Keep, name) {
+			return option.Errorf("keep", "%q is in drop too; remove it from one of them", name)
+		}
+	}
+	for _, name := range b.Drop {
+		layout.Drop(name)
+	}
+	for _, name := range concealed {
+		if (tuple.Field{Name: name}).IsFact() {
+			continue
+		}
+		var leaking []string
+		for _, holder := range append(slices.Clip(holders[cmp.Or(former[name], name)]), tuple.RawField) {
+			if slices.Contains(settled, holder) {
+				continue
+			}
+			// A bolt that takes all facts can do without _raw, but other fields are not dropped unasked.
+			wanted := d.Wanted
+			if wanted.Facts = false; layout.Has(holder) && wanted.Wants(tuple.Field{Name: holder}) {
+				leaking = append(leaking, holder)
+			}
+			layout.Drop(holder)
+		}
+		if list := strings.Join(leaking, ", "); list != "" {
+			return option.Errorf("keep", "%q is dropped or replaced, but its value would still come out in %s; write drop: [%[2]s], "+
+				"or keep: [%[2]s] if that is no secret", name, list)
+		}
+	}
+	return nil
+}
