@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,7 +26,7 @@ func main() {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(demoCommand(), benchCommand(), withKafkaCommand())
+	root.AddCommand(demoCommand(), benchCommand(), chaosCommand(), outageCommand(), withKafkaCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
@@ -44,6 +46,32 @@ func binaryFlag(cmd *cobra.Command, binary *string) {
 		}
 		*binary, err = filepath.Abs(*binary)
 		return err
+	}
+}
+
+// choiceFlag gives a command a flag that picks from a table by name, and returns how to get the choice.
+func choiceFlag[T any](cmd *cobra.Command, flag string, table []T, nameOf func(T) string) func() ([]T, error) {
+	var names []string
+	for _, row := range table {
+		names = append(names, nameOf(row))
+	}
+	patterns := cmd.Flags().StringSlice(flag, []string{"*"}, "names, or patterns with *, of: "+strings.Join(names, ", "))
+	return func() (chosen []T, _ error) {
+		for _, pattern := range *patterns {
+			had := len(chosen)
+			for i, name := range names {
+				if match, _ := path.Match(pattern, name); match { // A bad pattern matches nothing.
+					chosen = append(chosen, table[i])
+				}
+			}
+			if len(chosen) == had {
+				return nil, fmt.Errorf("--%s: nothing is named %s; choose from %s", flag, pattern, strings.Join(names, ", "))
+			}
+		}
+		if len(chosen) == 0 {
+			return nil, fmt.Errorf("--%s is empty; choose from %s", flag, strings.Join(names, ", "))
+		}
+		return chosen, nil
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -35,14 +37,14 @@ type Service struct {
 	Env    []string
 }
 
-// Start begins downspout run, with further arguments.
+// Start begins downspout run, with further arguments. Its dashboard gets a free port.
 func (s *Service) Start(args ...string) (*Process, error) {
 	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	cmd := s.Command("run", args...)
+	cmd := s.Command("run", append(Set("http.listen="+devserver.FreeAddr()), args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -58,7 +60,7 @@ func (s *Service) Start(args ...string) (*Process, error) {
 
 // Command returns one of downspout's commands, on the service's config.
 func (s *Service) Command(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(s.Binary, append([]string{name, "-c", s.Config}, args...)...)
+	cmd := exec.Command(s.Binary, slices.Concat(strings.Fields(name), []string{"-c", s.Config}, args)...)
 	cmd.Dir, cmd.Env = s.Dir, append(os.Environ(), s.Env...)
 	devserver.DieWithParent(cmd)
 	return cmd

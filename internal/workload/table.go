@@ -65,7 +65,7 @@ func (s Sums) Verify(ctx context.Context, db clickhouse.Conn) error {
 	for _, column := range Columns {
 		sums = append(sums, "sum((id + 1) * CRC32("+column.SQL+"))")
 	}
-	query := "SELECT count(), uniqExact(id), [" + strings.Join(sums, ", ") + "] FROM logs"
+	query := "SELECT count(), groupBitmap(id), [" + strings.Join(sums, ", ") + "] FROM logs"
 	if err := db.QueryRow(ctx, query).Scan(&rows, &ids, &got); err != nil {
 		return err
 	}
