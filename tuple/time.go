@@ -40,6 +40,9 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 	if len(text) > 64 {
 		return 0, notA("a time", text)
 	}
+	if t, ok := parseUsualTime(text, cmp.Or(zone, time.UTC)); ok {
+		return unixNanos(t)
+	}
 	if nanos, isNumber, err := parseEpoch(text); isNumber {
 		return nanos, err
 	}
@@ -64,6 +67,70 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 		}
 	}
 	return 0, notA("a valid time, such as 2026-03-10T08:00:00Z, 10/Mar/2026:08:00:00 +0000 or Unix time", text)
+}
+
+// parseUsualTime reads the two spellings that nearly all logs use, 2026-03-10T08:00:00 and
+// 10/Mar/2026:08:00:00, several times faster than time.Parse. It leaves every mistake for that to find.
+func parseUsualTime(text []byte, zone *time.Location) (t time.Time, ok bool) {
+	const months = "JanFebMarAprMayJunJulAugSepOctNovDec"
+	var year, month, day int
+	var offsetMark string // what comes before the offset's sign
+	switch {
+	case len(text) >= 19 && text[4] == '-' && text[7] == '-' && (text[10] == 'T' || text[10] == ' '):
+		year, month, day, text = pair(text)*100+pair(text[2:]), pair(text[5:]), pair(text[8:]), text[11:]
+	case len(text) >= 20 && text[2] == '/' && text[6] == '/' && text[11] == ':':
+		if at := strings.Index(months, borrow(text[3:6])); at%3 == 0 {
+			month = at/3 + 1
+		}
+		year, day, text, offsetMark = pair(text[7:])*100+pair(text[9:]), pair(text), text[12:], " "
+	default:
+		return t, false
+	}
+	hour, minute, second := pair(text), pair(text[3:]), pair(text[6:])
+	if year > 9999 || month < 1 || month > 12 || day < 1 || day > daysIn(month, year) ||
+		text[2] != ':' || text[5] != ':' || hour > 23 || minute > 59 || second > 59 {
+		return t, false
+	}
+	nanos := 0
+	if text = text[8:]; len(text) > 1 && text[0] == '.' && text[1]-'0' <= 9 {
+		text = text[1:]
+		for unit := 100_000_000; len(text) > 0 && text[0]-'0' <= 9; unit, text = unit/10, text[1:] {
+			nanos += int(text[0]-'0') * unit
+		}
+	}
+	switch offset, marked := strings.CutPrefix(borrow(text), offsetMark); {
+	case len(text) == 0:
+	case offset == "Z" && offsetMark == "":
+		zone = time.UTC
+	case marked && (len(offset) == 5 || len(offset) == 6 && offset[3] == ':') && (offset[0] == '+' || offset[0] == '-'):
+		hours, minutes := pair(text[len(offsetMark)+1:]), pair(text[len(text)-2:])
+		if hours > 23 || minutes > 59 {
+			return t, false
+		}
+		if minutes += 60 * hours; offset[0] == '+' {
+			minutes = -minutes
+		}
+		minute, zone = minute+minutes, time.UTC
+	default:
+		return t, false
+	}
+	return time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone), true
+}
+
+// pair reads two digits. Anything else gives a number too large for any part of a time.
+func pair(text []byte) int {
+	if tens, ones := text[0]-'0', text[1]-'0'; tens <= 9 && ones <= 9 {
+		return int(tens)*10 + int(ones)
+	}
+	return 10000
+}
+
+// daysIn leaves 29 February to time.Parse in the years that end a century.
+func daysIn(month, year int) int {
+	if month == 2 && year%4 == 0 && year%100 != 0 {
+		return 29
+	}
+	return [...]int{31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}[month-1]
 }
 
 // parseEpoch reads Unix time in seconds, milliseconds, microseconds or nanoseconds. From 1973 to 2261

@@ -77,10 +77,12 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		}
 	}
 	messages := in.Column(e.text)
-	joined, _ := messages.Strings()
+	joined, ends := messages.Strings()
 	oneLineEach := bytes.IndexByte(joined, '\n') < 0
-	for row := range in.Len() {
-		message := messages.Bytes(row)
+	start := uint32(0)
+	for row, end := range ends {
+		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
+		start = end
 		switch {
 		case messages.IsNull(row):
 			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))

@@ -41,6 +41,8 @@ type form uint8
 
 const (
 	asText form = iota
+	asInteger
+	asAddress
 	asScalar
 	asRequest // text in which a dash is what the client sent, or all that is known of it
 	asList
@@ -53,6 +55,10 @@ func formOf(field tuple.Field) form {
 		return asRequest
 	case field.Type == tuple.String:
 		return asText
+	case field.Type == tuple.Int, field.Type == tuple.Uint:
+		return asInteger
+	case field.Type == tuple.IP:
+		return asAddress
 	case field.Type == tuple.JSON:
 		return asJSON
 	case field.Type.IsList():
@@ -92,32 +98,47 @@ func (r *reader) attach(frame *tuple.Frame) {
 
 // fill appends the scanned line's values. After an error the caller abandons the row.
 func (r *reader) fill(in *tuple.Frame, row int) error {
-	record := r.record
-	for i := range r.targets {
-		t := &r.targets[i]
-		text, kind := record.Get(t.slot)
-		var err error
-		switch {
-		case kind >= format.Text && t.form == asText && !format.IsDash(text):
-			t.column.AppendBytes(text)
-			continue
-		case kind >= format.Text && t.form == asScalar:
-			err = r.converter.Parse(t.column, text)
-		case kind != format.Absent:
-			err = r.appendValue(t.column, t.form, t.listed, text, kind)
-		case t.standIn >= 0 && !in.Column(t.standIn).IsNull(row):
-			err = r.converter.Convert(t.column, in.Column(t.standIn), row)
-		default:
-			t.column.AppendNull()
-			t.absences++
+	record, targets := r.record, r.targets
+	for i := range targets {
+		t := &targets[i]
+		text, kind := record.Peek(t.slot)
+		if kind == format.Unset {
+			text, kind = record.Get(t.slot)
 		}
-		if err != nil && t.column.Type() == tuple.IP && string(text) == "unix:" {
-			t.column.AppendNull() // nginx's word for a client that has no address.
-		} else if err != nil {
+		if kind >= format.Text {
+			switch {
+			case t.form == asText && !format.IsDash(text):
+				t.column.AppendBytes(text)
+				continue
+			case t.form == asText:
+				t.column.AppendNull()
+				continue
+			case t.form == asInteger && t.column.TryDigits(text), t.form == asAddress && t.column.TryIPv4(text),
+				t.form == asScalar && r.converter.Parse(t.column, text) == nil:
+				continue
+			}
+		}
+		if err := r.fillOne(t, text, kind, in, row); err != nil {
 			return r.refuse(i, err)
 		}
 	}
 	r.rows++
+	return nil
+}
+
+// fillOne handles every value; fill has short cuts for the usual ones.
+func (r *reader) fillOne(t *target, text []byte, kind format.Kind, in *tuple.Frame, row int) error {
+	switch {
+	case t.form == asAddress && string(text) == "unix:": // nginx's word for a client that has no address.
+		t.column.AppendNull()
+	case kind != format.Absent:
+		return r.appendValue(t.column, t.form, t.listed, text, kind)
+	case t.standIn >= 0 && !in.Column(t.standIn).IsNull(row):
+		return r.converter.Convert(t.column, in.Column(t.standIn), row)
+	default:
+		t.column.AppendNull()
+		t.absences++
+	}
 	return nil
 }
 
@@ -138,10 +159,11 @@ func (r *reader) refuse(i int, err error) error {
 
 func (r *reader) appendValue(column *tuple.Column, form form, listed bool, text []byte, kind format.Kind) error {
 	switch {
-	case kind == format.True:
-		return r.converter.Append(column, true)
-	case kind == format.False:
-		return r.converter.Append(column, false)
+	case kind == format.True || kind == format.False:
+		if column.Type() != tuple.Bool {
+			return r.converter.Append(column, kind == format.True)
+		}
+		column.AppendBool(kind == format.True)
 	case kind < format.Text, format.IsDash(text) && form != asRequest, len(text) == 0 && form >= asList:
 		column.AppendNull()
 	case form == asJSON:

@@ -110,13 +110,18 @@ func (l *Layout) splitRequest(request int) {
 				return whole
 			}
 			method, uri, protocol := requestParts(text, whole)
-			parts := [...]span{method, uri, protocol}
-			for j, slot := range slots {
-				if r.spans[slot].kind == unset && !l.Open {
-					r.spans[slot] = parts[j]
-				}
+			if !l.Open {
+				r.setIfUnset(slots[0], method)
+				r.setIfUnset(slots[1], uri)
+				r.setIfUnset(slots[2], protocol)
 			}
-			return parts[i]
+			switch i {
+			case 0:
+				return method
+			case 1:
+				return uri
+			}
+			return protocol
 		})
 		slots[i] = l.find(name).Slot
 	}
@@ -133,7 +138,11 @@ func requestParts(text []byte, whole span) (method, uri, protocol span) {
 	}
 	start, end := first+1, len(text)
 	protocol = null
-	if last := bytes.LastIndexByte(text, ' '); last > start && bytes.HasPrefix(text[last+1:], []byte("HTTP/")) {
+	last := max(0, len(text)-len(" HTTP/1.1"))
+	if text[last] != ' ' {
+		last = bytes.LastIndexByte(text, ' ')
+	}
+	if last > start && last+6 < len(text) && string(text[last+1:last+6]) == "HTTP/" {
 		end, protocol = last, whole.part(last+1, len(text))
 	} else if text[start] != '/' {
 		return null, null, null

@@ -58,7 +58,7 @@ func (s *jsonScanner) scan(r *Record, line []byte) (Fit, error) {
 		return 0, s.mismatch.set(r, line, pos, "the end of the line")
 	}
 	for _, key := range s.required {
-		if r.spans[key.slot].kind == unset {
+		if r.spans[key.slot].kind == Unset {
 			s.fail(0, key.name) // All of it was JSON, so it has still reached its end.
 			return 0, &s.mismatch
 		}
@@ -71,7 +71,7 @@ var unwanted = key{slot: noSlot}
 
 // object reads the object at pos. Without a set, it only checks it.
 func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
-	line, k := s.line, &unwanted
+	line, k, gathers := s.line, &unwanted, depth == 1 && set != nil && s.r.layout.gathers
 	if set != nil {
 		k = &set.start
 	}
@@ -82,22 +82,34 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 		if s.keyCount++; s.keyCount > MaxKeys {
 			return s.fail(pos, tooManyKeys)
 		}
-		if next := k.next; next != nil && next.lead.at(line, pos) {
+		if next := k.next; next != nil && (next.lead.surelyAt(line, pos) || next.lead.at(line, pos)) {
 			k, pos = next, pos+len(next.lead.text)
 		} else if k, pos = s.key(pos, set, k); pos == failed {
 			return failed
 		}
 		var value span
-		if pos < len(line) && line[pos] == '"' && !s.escaped {
-			end := indexNear(line, pos+1, '"')
+		switch {
+		case pos < len(line) && line[pos] == '"' && !s.escaped:
+			end := pos + 1
+			if near := inWord(line, end, '"'); near < 8 {
+				end = min(end+near, len(line))
+			} else {
+				end = indexFrom(line, end, '"')
+			}
 			value, pos = textAt(pos+1, end), end+1
-		} else if value, pos = s.value(pos, k, depth); pos == failed {
-			return failed
+		case pos < len(line) && isDigit(line[pos]):
+			end := numberEnd(line, pos)
+			value, pos = span{start: uint32(pos), end: uint32(end), kind: Literal}, end
+		default:
+			if value, pos = s.value(pos, k, depth); pos == failed {
+				return failed
+			}
 		}
-		if depth == 1 && set != nil {
-			s.r.put(k.name, k.slot, value)
-		} else if k.slot != noSlot {
+		if k.slot != noSlot {
 			s.r.spans[k.slot] = value
+		}
+		if gathers {
+			s.r.members = append(s.r.members, member{k.name, k.slot, value})
 		}
 		if pos >= len(line) || line[pos] != ',' {
 			if pos = skipSpace(line, pos); pos < len(line) && line[pos] == '}' {
@@ -144,9 +156,7 @@ func (s *jsonScanner) value(pos int, k *key, depth int) (span, int) {
 	end := pos
 	switch b := line[pos]; {
 	case isNumeric[b]:
-		for end < len(line) && isNumeric[line[end]] {
-			end++
-		}
+		end = numberEnd(line, pos)
 	case b == '"':
 		if end = s.stringEnd(pos); end == len(line) {
 			return null, s.fail(end, "a closing quote")
@@ -172,6 +182,13 @@ func (s *jsonScanner) value(pos int, k *key, depth int) (span, int) {
 		return null, s.fail(pos, "a value")
 	}
 	return span{start: uint32(pos), end: uint32(end), kind: Literal}, end
+}
+
+func numberEnd(line []byte, pos int) int {
+	for pos < len(line) && isNumeric[line[pos]] {
+		pos++
+	}
+	return pos
 }
 
 var isNumeric = func() (table [256]bool) {

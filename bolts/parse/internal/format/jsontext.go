@@ -75,9 +75,7 @@ func appendMended(dst, text []byte) []byte {
 			}
 			dst = append(dst, text[pos:end]...)
 		case isNumeric[b]:
-			for end < len(text) && isNumeric[text[end]] {
-				end++
-			}
+			end = numberEnd(text, pos)
 			kind := Text
 			if json.Valid(text[pos:end]) {
 				kind = Valid

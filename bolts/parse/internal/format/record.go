@@ -5,7 +5,7 @@ type Kind uint8
 
 // The kinds of value. Those from Text on have bytes.
 const (
-	unset   Kind = iota // not in the line, though a rule may yet derive it
+	Unset   Kind = iota // not in the line, though a rule may yet derive it
 	Absent              // not in the line
 	Null                // in the line, as nothing
 	False               // a truth value that has no text, such as whether the line was cut
@@ -61,9 +61,15 @@ func (r *Record) Scan(line []byte) (Fit, error) {
 // Get returns the value in slot.
 func (r *Record) Get(slot int) ([]byte, Kind) {
 	s := &r.spans[slot]
-	if s.kind == unset {
+	if s.kind == Unset {
 		r.derive(slot)
 	}
+	return r.text[s.start:s.end], s.kind
+}
+
+// Peek is Get for a value that the line holds itself, and is small enough to be inlined.
+func (r *Record) Peek(slot int) ([]byte, Kind) {
+	s := &r.spans[slot]
 	return r.text[s.start:s.end], s.kind
 }
 
@@ -75,6 +81,12 @@ func (r *Record) derive(slot int) {
 			r.spans[slot] = value
 			return
 		}
+	}
+}
+
+func (r *Record) setIfUnset(slot int, value span) {
+	if r.spans[slot].kind == Unset {
+		r.spans[slot] = value
 	}
 }
 

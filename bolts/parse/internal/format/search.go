@@ -13,48 +13,53 @@ const (
 
 // indexFrom returns where b next is from pos on, or len(text).
 func indexFrom(text []byte, pos int, b byte) int {
-	if i := bytes.IndexByte(text[pos:], b); i >= 0 {
-		return pos + i
-	}
-	return len(text)
+	return pos + int(min(uint(bytes.IndexByte(text[pos:], b)), uint(len(text)-pos))) // -1 is the largest uint.
 }
 
 // indexNear is indexFrom for a byte that is often close: looking at two words costs less than a call.
 func indexNear(text []byte, pos int, b byte) int {
-	if pos+16 <= len(text) {
-		near, pattern := text[pos:pos+16], lowBits*uint64(b)
-		if found := zeroBytes(binary.LittleEndian.Uint64(near) ^ pattern); found != 0 {
-			return pos + bits.TrailingZeros64(found)/8
-		}
-		if found := zeroBytes(binary.LittleEndian.Uint64(near[8:]) ^ pattern); found != 0 {
-			return pos + 8 + bits.TrailingZeros64(found)/8
-		}
-		pos += 16
+	if end := inWord(text, pos, b); end < 8 {
+		return min(pos+end, len(text))
+	} else if end = inWord(text, pos+8, b); end < 8 {
+		return min(pos+8+end, len(text))
 	}
 	return indexFrom(text, pos, b)
 }
 
-// zeroBytes marks the first zero byte of word, and perhaps later bytes.
-func zeroBytes(word uint64) uint64 { return (word - lowBits) &^ word & highBits }
+// wordAt returns the eight bytes at pos, which the caller has checked to be within text's capacity.
+func wordAt(text []byte, pos int) uint64 { return binary.LittleEndian.Uint64(text[pos : pos+8]) }
+
+// inWord returns how far b is from pos, or 8 if it is further or that many bytes cannot be read. It may
+// find b past the end of text, in its spare capacity.
+func inWord(text []byte, pos int, b byte) int {
+	if pos+8 > cap(text) {
+		return 8
+	}
+	word := wordAt(text, pos) ^ lowBits*uint64(b)
+	return bits.TrailingZeros64((word-lowBits)&^word&highBits) >> 3
+}
 
 // A literal is fixed text that is compared a word at a time.
 type literal struct {
-	text       string
-	word, mask uint64 // its first eight bytes
+	text         string
+	words, masks [2]uint64 // its first sixteen bytes
 }
 
 func newLiteral(text string) literal {
-	var word, mask [8]byte
-	copy(mask[:copy(word[:], text)], "\xff\xff\xff\xff\xff\xff\xff\xff")
-	return literal{text, binary.LittleEndian.Uint64(word[:]), binary.LittleEndian.Uint64(mask[:])}
+	var start, mask [16]byte
+	copy(mask[:copy(start[:], text)], bytes.Repeat([]byte{0xff}, 16))
+	return literal{text, [2]uint64{wordAt(start[:], 0), wordAt(start[:], 8)}, [2]uint64{wordAt(mask[:], 0), wordAt(mask[:], 8)}}
 }
 
 // at reports whether the literal is in line at pos.
 func (l *literal) at(line []byte, pos int) bool {
-	if pos+8 <= len(line) && len(l.text) <= 8 {
-		return binary.LittleEndian.Uint64(line[pos:])&l.mask == l.word
-	}
 	return pos+len(l.text) <= len(line) && string(line[pos:pos+len(l.text)]) == l.text
+}
+
+// surelyAt is a quicker at, which is false for a long literal and near the end of line's capacity.
+func (l *literal) surelyAt(line []byte, pos int) bool {
+	return pos+16 <= cap(line) && len(l.text) <= min(16, len(line)-pos) &&
+		wordAt(line, pos)&l.masks[0] == l.words[0] && wordAt(line, pos+8)&l.masks[1] == l.words[1]
 }
 
 func skipSpace(text []byte, pos int) int {

@@ -153,16 +153,18 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 		pos += len(t.prefix.text)
 	}
 	escaped := !t.raw && bytes.IndexByte(line, '\\') >= 0
-	fit, spans := Exact, r.spans
-	for i := range t.captures {
-		c := &t.captures[i]
-		end := -1
-		if c.simple && !escaped && pos+c.width <= len(line) {
-			end = indexNear(line, pos+c.width, c.stop)
+	fit, spans, captures := Exact, r.spans, t.captures
+	for i := range captures {
+		c := &captures[i]
+		end := pos + c.width
+		if near := inWord(line, end, c.stop); near < 8 {
+			end += near
+		} else if end < len(line) {
+			end = indexFrom(line, end, c.stop)
 		}
-		if end < 0 || !c.after.at(line, end) {
+		if !c.simple || escaped && c.quoted || !c.after.surelyAt(line, end) {
 			if end = t.end(c, line, pos); end < 0 {
-				if !c.quoted || i < len(t.captures)-1 || closingQuote(line, pos) < len(line) {
+				if !c.quoted || i < len(captures)-1 || closingQuote(line, pos) < len(line) {
 					return 0, t.mismatch.set(r, line, pos, c.expected)
 				}
 				end, fit = len(line), Cut
@@ -272,7 +274,7 @@ func (t *template) lastEnd(c *capture, line []byte, pos int) int {
 	case c.shape == phrase && t.separator != '\t':
 		return len(line)
 	}
-	return indexFrom(line, pos, t.separator)
+	return indexNear(line, pos, t.separator)
 }
 
 // listEnd returns where the first stop is that is no part of a list's ", " or " : ".

@@ -1,0 +1,124 @@
+package parse_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// survive checks what must hold of any input: whole rows, valid JSON, and no influence from the next message.
+func survive(t *testing.T, bolt *parse.Bolt, demand topology.Demand, header, message string) {
+	var results [2][]string
+	for i := range results {
+		d := newDirect(t, bolt, demand)
+		d.execute(d.frameOf(header))
+		in := d.frameOf(message, strings.Repeat([]string{`1" ,}`, ".\t]9"}[i], 8))
+		in.Truncate(1) // What was the next message stays in the spare capacity.
+		out := d.execute(in)
+		if err := out.Validate(); err != nil {
+			t.Fatal(err)
+		}
+		for row := range out.Len() {
+			text := out.Tuple(row).AppendJSON(nil)
+			if results[i] = append(results[i], string(text)); !json.Valid(text) {
+				t.Fatalf("a row is not JSON: %s", text)
+			}
+		}
+		for _, reason := range d.reasons {
+			results[i] = append(results[i], reason.Error())
+		}
+	}
+	if !slices.Equal(results[0], results[1]) {
+		t.Fatalf("the bytes after the message changed %q to %q", results[0], results[1])
+	}
+}
+
+// FuzzPresets covers the scanners of templates, JSON, logfmt, CSV and W3C, and every preset's rules.
+func FuzzPresets(f *testing.F) {
+	for i, e := range examples {
+		f.Add(uint8(i), e.header, e.line)
+	}
+	demand := everything.Union(uses("extra", "tags:[]int", "body:json", "upstream_status"))
+	f.Fuzz(func(t *testing.T, which uint8, header, message string) {
+		survive(t, formats(examples[int(which)%len(examples)].format), demand, header, message)
+	})
+}
+
+func TestEveryCutOfEveryExample(t *testing.T) {
+	for _, e := range examples {
+		d := newDirect(t, formats(e.format), everything)
+		d.execute(d.frameOf(e.header))
+		for end := 1; end < len(e.line); end++ {
+			for _, part := range []string{e.line[:end], e.line[end:]} {
+				out := d.execute(d.frameOf(part))
+				if err := out.Validate(); err != nil || out.Len()+len(d.reasons) > 1 {
+					t.Fatalf("%s made %d rows and %v of %q: %v", e.format, out.Len(), d.reasons, part, err)
+				}
+			}
+		}
+	}
+}
+
+func FuzzPastedFormats(f *testing.F) {
+	f.Add("log_format a escape=none '"+combinedFormat+"' ' $upstream_addr';", combined+" a, b")
+	f.Add(`$remote_addr:$remote_port $request $host$uri$is_args$args|$upstream_status`, "::1:80 GET / HTTP/1.1 h/a?b|1 : 2")
+	f.Add(`LogFormat "%h %{%d/%b/%Y %T}t.%{msec_frac}t \"%m %U%q %H\" %D" a`, `::1 10/Mar/2026 08:00:00.000 "GET /a HTTP/1.1" 7`)
+	f.Add(`(?P<request>.*) (?P<status>\d+)?`, "GET / HTTP/1.1 200")
+	f.Fuzz(func(t *testing.T, format, message string) {
+		if _, err := plan(formats(format), everything); err == nil {
+			survive(t, formats(format), everything, "", message)
+		}
+	})
+}
+
+func FuzzEnvelopes(f *testing.F) {
+	names := []string{"syslog", "syslog", "cri", "compose", "docker", "json"}
+	for i, message := range []string{
+		`<1>1 - - - - - [a b="c"] 200`, "Mar 10 08:00:00 h t: 200", "2026-03-10T08:00:00Z stdout F 200", "a | 200", `{"log":"200\n"}`, `[{"message":200}]`,
+	} {
+		f.Add(uint8(i), message)
+	}
+	f.Fuzz(func(t *testing.T, which uint8, message string) {
+		survive(t, &parse.Bolt{Format: []string{"$status"}, Envelope: []string{names[int(which)%len(names)]}}, everything, "", message)
+	})
+}
+
+// FuzzJSON compares the scanner with encoding/json on the objects that both accept.
+func FuzzJSON(f *testing.F) {
+	f.Add(`{"a":"x\ud83d\ude00\n","b":[1,{"c":null}], "a" : -1.5e3,"\u0064":true}`)
+	f.Fuzz(func(t *testing.T, message string) {
+		decode := func(text []byte) (members map[string]any) {
+			decoder := json.NewDecoder(bytes.NewReader(text))
+			decoder.UseNumber()
+			_ = decoder.Decode(&members) // What is not an object stays nil.
+			return members
+		}
+		want := decode([]byte(message))
+		if want == nil || !json.Valid([]byte(message)) || !utf8.ValidString(message) || strings.Count(message, "[")+strings.Count(message, "{") > 64 {
+			return
+		}
+		for key, value := range want {
+			if value == "-" {
+				want[key] = nil
+			}
+		}
+		d := newDirect(t, formats("json"), uses(tuple.ExtraField))
+		out := d.execute(d.frameOf(message, message)) // The second time, its keys are known.
+		if out.Len() != 2 {
+			t.Fatalf("rejected: %v", d.reasons)
+		}
+		for row := range 2 {
+			if got := decode(out.Column(0).Bytes(row)); !reflect.DeepEqual(got, want) {
+				t.Fatalf("got %v, want %v", got, want)
+			}
+		}
+	})
+}
