@@ -72,7 +72,9 @@ type Needer interface {
 // An Inquiry is what a Needer knows.
 type Inquiry struct {
 	// Wanted is what the bolt's subscribers use of its streams.
-	Wanted  Demand
-	Offline bool
-	Log     *slog.Logger
+	Wanted Demand
+	// WantedOf returns what they use of one stream.
+	WantedOf func(stream string) Demand
+	Offline  bool
+	Log      *slog.Logger
 }

@@ -19,6 +19,7 @@ func (p *Plan) Settle(ctx context.Context, log *slog.Logger, offline bool) error
 		if needer, ok := node.Bolt.(Needer); ok {
 			var err error
 			inquiry := Inquiry{Wanted: p.wanted(node, ""), Offline: offline, Log: log.With("component", node.Name)}
+			inquiry.WantedOf = func(stream string) Demand { return p.wanted(node, stream) }
 			if node.needs, err = needer.Needs(ctx, inquiry); err != nil {
 				return &Error{node.Name, err}
 			}
