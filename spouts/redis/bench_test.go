@@ -112,3 +112,15 @@ func BenchmarkPubSub(b *testing.B) {
 		b.Cleanup(func() { _ = publisher.Wait() })
 	})
 }
+
+func BenchmarkStreams(b *testing.B) {
+	server := servertest.Redis(b)
+	must(b, pipe(b, server, b.N, "XADD", "logs", "*", "line", benchLine).Wait())
+	consume(b, &Streams{URL: option.Secret(server.Addr), Streams: []string{"logs"}}, func(func(), *bare) {})
+}
+
+func BenchmarkList(b *testing.B) {
+	server := servertest.Redis(b)
+	must(b, pipe(b, server, b.N, "RPUSH", "logs", benchLine).Wait())
+	consume(b, &List{URL: option.Secret(server.Addr), Lists: []string{"logs"}}, func(func(), *bare) {})
+}

@@ -79,7 +79,8 @@ func (e *entries) read(r *resp.Reader, p *page) (id entryID, exists bool) {
 	if r.Err() != nil {
 		return id, true
 	}
-	e.object[0], e.object = '{', append(e.object, '}')
+	e.object[0] = '{'
+	e.object = append(e.object, '}')
 	switch {
 	case !fits || len(e.object) > topology.MaxMessageSize:
 		p.reject(e.object[:min(len(e.object), resp.HeadSize)], id.offset(), errOversize)
