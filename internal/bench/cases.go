@@ -19,6 +19,7 @@ type Case struct {
 var Cases = []Case{
 	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
 	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
+	transformCase,
 	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},
