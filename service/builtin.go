@@ -7,19 +7,24 @@ import (
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/bolts/route"
 	"github.com/downspout-go/downspout/bolts/sample"
+	"github.com/downspout-go/downspout/bolts/shell"
 	"github.com/downspout-go/downspout/bolts/split"
 	"github.com/downspout-go/downspout/bolts/transform"
 	"github.com/downspout-go/downspout/bolts/useragent"
+	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/spouts/kafka"
 	"github.com/downspout-go/downspout/spouts/redis"
+	shellspout "github.com/downspout-go/downspout/spouts/shell"
 	"github.com/downspout-go/downspout/topology"
 )
 
 func builtinSpouts() map[string]func() topology.Spout {
 	return map[string]func() topology.Spout{
+		"drpc":         func() topology.Spout { return new(drpc.Spout) },
+		"shell":        func() topology.Spout { return new(shellspout.Spout) },
 		"file":         func() topology.Spout { return new(file.Spout) },
 		"kafka":        func() topology.Spout { return new(kafka.Spout) },
 		"redis_pubsub": func() topology.Spout { return new(redis.PubSub) },
@@ -34,6 +39,7 @@ func builtinBolts() map[string]func() topology.Bolt {
 		"lookup":    func() topology.Bolt { return new(lookup.Bolt) },
 		"route":     func() topology.Bolt { return new(route.Bolt) },
 		"sample":    func() topology.Bolt { return new(sample.Bolt) },
+		"shell":     func() topology.Bolt { return new(shell.Bolt) },
 		"split":     func() topology.Bolt { return new(split.Bolt) },
 		"transform": func() topology.Bolt { return new(transform.Bolt) },
 		"useragent": func() topology.Bolt { return new(useragent.Bolt) },
@@ -42,7 +48,8 @@ func builtinBolts() map[string]func() topology.Bolt {
 
 func builtinSinks() map[string]func() topology.Bolt {
 	return map[string]func() topology.Bolt{
-		"clickhouse": func() topology.Bolt { return new(clickhouse.Sink) },
-		"jsonl":      func() topology.Bolt { return new(jsonl.Sink) },
+		"clickhouse":  func() topology.Bolt { return new(clickhouse.Sink) },
+		"drpc_return": func() topology.Bolt { return new(drpc.Return) },
+		"jsonl":       func() topology.Bolt { return new(jsonl.Sink) },
 	}
 }

@@ -68,7 +68,7 @@ func (w *Writer) Write(name string, direct bool, parent int, values []any) error
 }
 
 // WriteJSON adds a row of JSON values.
-func (w *Writer) WriteJSON(name string, direct bool, values []json.RawMessage) error {
+func (w *Writer) WriteJSON(name string, direct bool, parent int, values []json.RawMessage) error {
 	s, err := w.open(name, direct, len(values))
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (w *Writer) WriteJSON(name string, direct bool, values []json.RawMessage) e
 			return s.abandon(i, err)
 		}
 	}
-	w.end(s, tuple.NoParent)
+	w.end(s, parent)
 	return nil
 }
 
