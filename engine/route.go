@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -37,6 +38,7 @@ type route struct {
 	input    int
 	kind     topology.GroupingKind
 	fields   []int
+	owners   [topology.KeyGroups]uint8 // the task for each key group
 	chooser  topology.Chooser
 	next     int       // where the round of shuffling stands
 	sent     []int     // tuples for each task, under the partial key grouping
@@ -54,6 +56,9 @@ func newRoute(to *node, input int, received *[]int) *route {
 	}
 	for _, name := range subscription.Grouping.Fields {
 		r.fields = append(r.fields, subscription.Schema.Index(name))
+	}
+	for group := range r.owners {
+		r.owners[group] = uint8(topology.Owner(group, to.Tasks))
 	}
 	if r.kind == topology.KindCustom {
 		r.chooser = subscription.Grouping.NewChooser(to.Tasks)
@@ -111,7 +116,8 @@ func (r *route) leastBusy() int {
 }
 
 func (r *route) divide(p parcel) error {
-	tasks := r.to.Tasks
+	tasks, varying := r.to.Tasks, r.beginKeys(p.frame)
+	shared := len(r.key)
 	for row := range p.frame.Len() {
 		var task int
 		switch r.kind {
@@ -121,10 +127,10 @@ func (r *route) divide(p parcel) error {
 			}
 			task = r.next
 		case topology.KindFields:
-			r.key = p.frame.AppendKey(r.key[:0], row, r.fields)
-			task = topology.Owner(topology.KeyGroup(r.key), tasks)
+			r.key = p.frame.AppendKey(r.key[:shared], row, varying)
+			task = int(r.owners[topology.KeyGroup(r.key)])
 		case topology.KindPartialKey:
-			r.key = p.frame.AppendKey(r.key[:0], row, r.fields)
+			r.key = p.frame.AppendKey(r.key[:shared], row, varying)
 			task = r.lessUsed(xxh3.Hash(r.key))
 		case topology.KindDirect:
 			if task = p.direct[row] - r.to.firstTask; task < 0 || task >= tasks {
@@ -139,6 +145,19 @@ func (r *route) divide(p parcel) error {
 		r.rows[task] = append(r.rows[task], int32(row))
 	}
 	return nil
+}
+
+// beginKeys writes the start that all of the frame's keys share, such as a request id, and returns the other fields.
+func (r *route) beginKeys(frame *tuple.Frame) (varying []int) {
+	r.key, varying = r.key[:0], r.fields
+	for len(varying) > 1 {
+		column := frame.Column(varying[0])
+		if values := column.Ints(); len(values) == 0 || len(column.Nulls()) > 0 || !slices.Equal(values[1:], values[:len(values)-1]) {
+			break
+		}
+		r.key, varying = frame.AppendKey(r.key, 0, varying[:1]), varying[1:]
+	}
+	return varying
 }
 
 // lessUsed picks one of a key's two tasks.
