@@ -1,8 +1,10 @@
 package service
 
 import (
+	"github.com/downspout-go/downspout/bolts/dedupe"
 	"github.com/downspout-go/downspout/bolts/filter"
 	"github.com/downspout-go/downspout/bolts/geoip"
+	"github.com/downspout-go/downspout/bolts/join"
 	"github.com/downspout-go/downspout/bolts/lookup"
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/bolts/route"
@@ -11,6 +13,7 @@ import (
 	"github.com/downspout-go/downspout/bolts/split"
 	"github.com/downspout-go/downspout/bolts/transform"
 	"github.com/downspout-go/downspout/bolts/useragent"
+	"github.com/downspout-go/downspout/bolts/window"
 	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
@@ -34,6 +37,9 @@ func builtinSpouts() map[string]func() topology.Spout {
 func builtinBolts() map[string]func() topology.Bolt {
 	return map[string]func() topology.Bolt{
 		"parse":     func() topology.Bolt { return new(parse.Bolt) },
+		"dedupe":    func() topology.Bolt { return new(dedupe.Bolt) },
+		"join":      func() topology.Bolt { return new(join.Bolt) },
+		"window":    func() topology.Bolt { return new(window.Bolt) },
 		"filter":    func() topology.Bolt { return new(filter.Bolt) },
 		"geoip":     func() topology.Bolt { return new(geoip.Bolt) },
 		"lookup":    func() topology.Bolt { return new(lookup.Bolt) },

@@ -1,0 +1,169 @@
+package keyed
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// Late is the stream of tuples that came too late to count.
+const Late = "late"
+
+// NoTime stands for a time that is missing, or that is too near the limits of a time to add a span to.
+const NoTime = math.MinInt64
+
+const maxTime = int64(math.MaxInt64 - 12*maxSpan)
+
+// ErrNoTime is the reason for rejecting a tuple whose time is NoTime.
+var ErrNoTime = errors.New("its time is null or centuries away; to go by the time at which tuples arrive, write clock: arrival")
+
+// expiryStep is how many records expire in one go. Frames and checkpoints get their turn in between, so
+// closing millions of windows at once does not stall the stream.
+const expiryStep = 2 * tuple.FrameRows
+
+// Timing is how a bolt uses its clock.
+type Timing struct {
+	Clock    string // ByEvent or ByArrival
+	Lateness time.Duration
+	// Delay is how far the time of a tuple that the bolt emits may lie before the due time that causes it.
+	// Zero means that the bolt holds no tuple back.
+	Delay int64
+	// Expire deals with a record that is due: it removes the record or postpones it.
+	Expire func(Ref, topology.Output)
+	// Expiries is the most that one tuple causes, beyond the first.
+	Expiries int
+}
+
+// A Clock expires a table's records, by event time or by arrival. An Executor embeds it to become a
+// Ticker, a Watermarker and a Finisher.
+type Clock struct {
+	// Horizon is the time up to which records are due. By event time it is the watermark less the lateness,
+	// and is saved, so that what has closed stays closed when the lateness is raised.
+	Horizon int64
+
+	timing   Timing
+	task     *topology.Task
+	table    *Table
+	times    []int64
+	arrived  int64
+	lateRead bool
+	late     *atomic.Int64
+}
+
+// NewClock returns the clock of a task's table.
+func NewClock(task *topology.Task, table *Table, timing Timing) *Clock {
+	c := &Clock{
+		Horizon: NoTime, timing: timing, task: task, table: table,
+		lateRead: len(task.Subscribers[Late]) > 0, late: task.Meter("late_total"),
+	}
+	for _, group := range table.owned {
+		if saved := table.Note(group, horizonNote); saved != nil {
+			c.Horizon = max(c.Horizon, int64(binary.LittleEndian.Uint64(saved)))
+		}
+	}
+	if timing.Clock == ByArrival {
+		task.TickEvery(100 * time.Millisecond)
+	}
+	return c
+}
+
+// Times returns the time of each row, valid until the next call. No two rows arrive at the same time.
+func (c *Clock) Times(in *tuple.Frame) []int64 {
+	c.table.sweep(expiryStep)
+	c.times = c.times[:0]
+	column := in.Named(tuple.TimeField)
+	switch {
+	case c.timing.Clock == ByArrival:
+		c.arrived = max(c.arrived, c.Horizon, time.Now().UnixNano())
+		for range in.Len() {
+			c.times = append(c.times, c.arrived)
+			c.arrived++
+		}
+	case column == nil || column.Type() != tuple.Time:
+		for range in.Len() {
+			c.times = append(c.times, NoTime)
+		}
+	default:
+		for row, t := range column.Ints() {
+			if column.IsNull(row) || t > maxTime || t < -maxTime {
+				t = NoTime
+			}
+			c.times = append(c.times, t)
+		}
+	}
+	return c.times
+}
+
+// Refuse deals with a row that has no time or is late. It reports whether the row is for the late stream;
+// if not, it has made a dead letter of it.
+func (c *Clock) Refuse(in *tuple.Frame, row int, out topology.Output) bool {
+	t := c.times[row]
+	if t == NoTime {
+		out.Reject(in.Tuple(row), ErrNoTime)
+		return false
+	}
+	if c.late.Add(1); !c.lateRead {
+		out.Reject(in.Tuple(row), fmt.Errorf("it is late: its time is %s, and all before %s is closed; raise lateness, or read the stream %s.%s",
+			time.Unix(0, t).UTC().Format(time.RFC3339Nano), time.Unix(0, c.Horizon).UTC().Format(time.RFC3339Nano), c.task.Component, Late))
+	}
+	return c.lateRead
+}
+
+// Watermark implements topology.Watermarker.
+func (c *Clock) Watermark(_ context.Context, mark time.Time, out topology.Output) (time.Time, error) {
+	if horizon := mark.UnixNano() - int64(max(c.timing.Lateness, 0)); c.timing.Clock == ByEvent && horizon > c.Horizon {
+		c.setHorizon(horizon)
+	}
+	c.step(out)
+	if c.timing.Delay == 0 {
+		return mark, nil
+	}
+	return time.Unix(0, min(c.Horizon, c.table.nextDue())).Add(-time.Duration(c.timing.Delay + c.table.shape.Grain)), nil
+}
+
+// Tick implements topology.Ticker.
+func (c *Clock) Tick(_ context.Context, _ time.Time, out topology.Output) error {
+	c.step(out)
+	return nil
+}
+
+func (c *Clock) step(out topology.Output) {
+	if c.timing.Clock == ByArrival {
+		c.Horizon = max(c.Horizon, time.Now().UnixNano())
+	}
+	if !c.table.expire(c.Horizon, expiryStep*(2+c.timing.Expiries), func(r Ref) { c.timing.Expire(r, out) }) {
+		c.task.Wake()
+	}
+}
+
+// Finish implements topology.Finisher. Input that is loaded afterwards starts afresh.
+func (c *Clock) Finish(_ context.Context, out topology.Output) error {
+	c.table.expire(Never, math.MaxInt, func(r Ref) { c.timing.Expire(r, out) })
+	c.setHorizon(NoTime)
+	return nil
+}
+
+func (c *Clock) setHorizon(horizon int64) {
+	c.Horizon = horizon
+	note := binary.LittleEndian.AppendUint64(nil, uint64(horizon))
+	for _, group := range c.table.owned {
+		c.table.SetNote(group, horizonNote, note)
+	}
+}
+
+// Frame returns the frame for a stream's next row, after sending on one that is full.
+func Frame(out topology.Output, stream string) *tuple.Frame {
+	frame := out.Frame(stream)
+	if frame.Len()%32 == 31 && frame.Full() {
+		out.Flush()
+		return out.Frame(stream)
+	}
+	return frame
+}

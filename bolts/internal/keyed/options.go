@@ -1,0 +1,114 @@
+package keyed
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// The values of the clock option.
+const (
+	ByEvent   = "event"
+	ByArrival = "arrival"
+)
+
+// maxSpan keeps sums of times and spans from overflowing.
+const maxSpan = 3 * 366 * 24 * time.Hour
+
+// A Span is an option that is a duration.
+type Span struct {
+	Key    string
+	Length time.Duration
+}
+
+// CheckSpans refuses a duration that is set, and is too short or too long.
+func CheckSpans(spans ...Span) error {
+	for _, span := range spans {
+		if span.Length > maxSpan || span.Length > 0 && span.Length < time.Millisecond {
+			return option.Errorf(span.Key, "must be from 1ms to %dh", maxSpan/time.Hour)
+		}
+	}
+	return nil
+}
+
+// Grain returns how late a record that is held for span may expire.
+func Grain(span time.Duration) int64 { return int64(min(span/16, time.Second)) }
+
+// NeedTime adds event time to a demand, unless the clock goes by arrival.
+func NeedTime(demand topology.Demand, clock string) topology.Demand {
+	if clock == ByArrival {
+		return demand
+	}
+	others := slices.DeleteFunc(slices.Clone(demand.Fields), func(f tuple.Field) bool { return f.Name == tuple.TimeField })
+	demand.Fields = append(others, tuple.Field{Name: tuple.TimeField, Type: tuple.Time}) //nolint:gocritic // It is a copy.
+	return demand
+}
+
+// ChooseClock settles the clock option: by default it is event time if all of the inputs have that.
+func ChooseClock(clock string, inputs []topology.Input) (string, error) {
+	if clock == ByArrival {
+		return clock, nil
+	}
+	for _, input := range inputs {
+		i, err := input.Schema.Lookup(tuple.TimeField)
+		if err != nil && clock == "" {
+			return ByArrival, nil
+		}
+		if err == nil && input.Schema.Fields()[i].Type != tuple.Time {
+			err = fmt.Errorf("the field time is of type %s; give it the type time, or write clock: arrival", input.Schema.Fields()[i].Type)
+		}
+		if err != nil {
+			return "", option.Errorf("clock", "in %q, %w", input.From, err)
+		}
+	}
+	return ByEvent, nil
+}
+
+// Indexes returns where the fields of a key are.
+func Indexes(schema *tuple.Schema, by []string) ([]int, error) {
+	indexes := make([]int, len(by))
+	for i, name := range by {
+		var err error
+		if indexes[i], err = schema.Lookup(name); err != nil {
+			return nil, err
+		}
+		if slices.Contains(by[:i], name) {
+			return nil, fmt.Errorf("%q is listed twice; remove one", name)
+		}
+	}
+	return indexes, nil
+}
+
+// GroupBy sends each key of a bolt's merged inputs to one task, and returns where its fields are.
+func GroupBy(d *topology.Declaration, input *tuple.Schema, by []string) ([]int, error) {
+	d.Single = len(by) == 0
+	for i, in := range d.Inputs {
+		if _, err := Indexes(in.Schema, by); err != nil {
+			return nil, option.Errorf("by", "in %q, %w", in.From, err)
+		}
+		if d.Inputs[i].Grouping = topology.Fields(by...); d.Single {
+			d.Inputs[i].Grouping = topology.Global()
+		}
+	}
+	return Indexes(input, by)
+}
+
+// Pass emits rows of the input unchanged.
+func Pass(in *tuple.Frame, rows []int32, out topology.Output, stream string) {
+	if len(rows) == 0 {
+		return
+	}
+	frame := out.Frame(stream)
+	for i, field := range frame.Schema().Fields() {
+		if len(rows) == in.Len() {
+			frame.Column(i).AppendRange(in.Named(field.Name), 0, len(rows))
+		} else {
+			frame.Column(i).AppendRows(in.Named(field.Name), rows)
+		}
+	}
+	frame.EndRows(rows)
+}

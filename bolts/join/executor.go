@@ -1,0 +1,188 @@
+package join
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/bolts/internal/keyed"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// A matcher is a way to pair tuples.
+type matcher interface {
+	// place sets the part of each key, to where its row will be kept.
+	place(keys []keyed.Key, times []int64, side int)
+	// isLate reports whether a row with this time, which may be keyed.NoTime, must be refused.
+	isLate(side int, time int64) bool
+	// add takes a tuple whose key has no nulls.
+	add(key keyed.Key, side int, time int64, value []byte, out topology.Output)
+	expire(r keyed.Ref, out topology.Output)
+}
+
+type executor struct {
+	*keyed.Clock
+	*Bolt
+	matcher matcher
+	table   *keyed.Table
+	kept    [][]kept // by side
+
+	joined, expired, late stream
+
+	row    int        // of the input, or tuple.NoParent
+	value  []byte     // that row, encoded
+	text   []byte     // one of its fields
+	chosen [][][]byte // by side, the cells of the tuple in the next result; empty for none
+
+	marks              []pastMark
+	unmatched, dropped *atomic.Int64
+}
+
+// A stream has the cells that each of its fields is taken from.
+type stream struct {
+	name    string
+	origins [][]origin
+}
+
+func newExecutor(b *Bolt, task *topology.Task) *executor {
+	e := &executor{
+		Bolt: b, row: tuple.NoParent, kept: make([][]kept, len(b.plan.sides)), chosen: make([][][]byte, len(b.plan.sides)),
+		unmatched: task.Meter("unmatched_total"), dropped: task.Meter("expired_total"),
+	}
+	e.joined, e.expired, e.late = e.newStream(task, topology.Default), e.newStream(task, Expired), e.newStream(task, Late)
+	return e
+}
+
+// newStream has the stream's fields kept. Those that no stream has never are.
+func (e *executor) newStream(task *topology.Task, name string) stream {
+	s := stream{name: name}
+	for _, field := range task.Outputs[name].Fields() {
+		var origins []origin
+		if i := slices.IndexFunc(e.plan.columns, func(c column) bool { return c.Name == field.Name }); i >= 0 {
+			for _, from := range e.plan.columns[i].origins {
+				cell := kept{e.plan.sides[from.side].schema.Fields()[from.field].Name, uint8(field.Type), from.field}
+				if !slices.Contains(e.kept[from.side], cell) {
+					e.kept[from.side] = append(e.kept[from.side], cell)
+				}
+				origins = append(origins, origin{from.side, slices.Index(e.kept[from.side], cell)})
+			}
+		}
+		s.origins = append(s.origins, origins)
+	}
+	return s
+}
+
+func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
+	side := out.Input()
+	key := e.plan.sides[side].key
+	keys, times := e.table.Keys(in, key), e.Times(in)
+	e.matcher.place(keys, times, side)
+	e.table.Prefetch(keys)
+	for row, time := range times {
+		e.row = row
+		switch value := e.encode(in, side, row); {
+		case e.matcher.isLate(side, time):
+			if e.Refuse(in, row, out) {
+				e.emitAlone(e.late, value, out)
+			}
+		case keyed.Nulls(in, key, row) > 0:
+			e.emitUnmatched(value, out)
+		default:
+			e.matcher.add(keys[row], side, time, value, out)
+		}
+	}
+	e.row = tuple.NoParent
+	return nil
+}
+
+func (e *executor) encode(in *tuple.Frame, side, row int) []byte {
+	value := appendHead(e.value[:0], side)
+	for i := range e.kept[side] {
+		field := &e.kept[side][i]
+		if column := in.Column(field.index); column.Type() == tuple.Type(field.Type) || column.IsNull(row) {
+			value = appendCell(value, column, row)
+		} else {
+			e.text = column.AppendText(e.text[:0], row)
+			value = appendBytes(value, e.text)
+		}
+	}
+	e.value = value
+	return value
+}
+
+// choose puts a tuple in the next result.
+func (e *executor) choose(value []byte) {
+	side := sideOf(value)
+	e.chosen[side] = splitCells(e.chosen[side][:0], value)
+}
+
+func (e *executor) omit(side int) { e.chosen[side] = e.chosen[side][:0] }
+
+// emit emits the chosen tuples as one. A field with no origins is InputField, which names side.
+func (e *executor) emit(to stream, side int, out topology.Output) {
+	frame := keyed.Frame(out, to.name)
+	for i, origins := range to.origins {
+		if origins == nil {
+			frame.Column(i).AppendString(e.plan.sides[side].name)
+			continue
+		}
+		var cell []byte
+		for _, from := range origins {
+			if cells := e.chosen[from.side]; len(cells) > 0 && cells[from.field] != nil {
+				cell = cells[from.field]
+				break
+			}
+		}
+		readCell(frame.Column(i), cell)
+	}
+	frame.EndRow(e.row)
+}
+
+func (e *executor) emitAlone(to stream, value []byte, out topology.Output) {
+	for side := range e.chosen {
+		e.omit(side)
+	}
+	e.choose(value)
+	e.emit(to, sideOf(value), out)
+}
+
+// emitUnmatched gives up on a tuple that is in no result.
+func (e *executor) emitUnmatched(value []byte, out topology.Output) {
+	e.unmatched.Add(1)
+	if e.Kind == full || e.Kind != inner && sideOf(value) == 0 {
+		e.emitAlone(e.joined, value, out)
+		return
+	}
+	e.dropped.Add(1)
+	e.emitAlone(e.expired, value, out)
+}
+
+// A pastMark is where event time stood at some time of arrival.
+type pastMark struct {
+	mark    time.Time
+	arrived int64
+}
+
+// Watermark holds event time back for the tuples that are waiting. When they wait by arrival, their event
+// times are no earlier than the watermark that was in force when they came.
+func (e *executor) Watermark(ctx context.Context, mark time.Time, out topology.Output) (time.Time, error) {
+	passed, err := e.Clock.Watermark(ctx, mark, out)
+	if e.plan.clock == keyed.ByEvent {
+		return passed, err
+	}
+	if e.Match == latest {
+		return mark, err
+	}
+	if e.marks == nil {
+		e.marks = []pastMark{{}} // Nothing is known of the tuples from before.
+	}
+	if now := time.Now().UnixNano(); now-e.marks[len(e.marks)-1].arrived >= keyed.Grain(e.Within) {
+		e.marks = append(e.marks, pastMark{mark, now})
+	}
+	for len(e.marks) > 1 && e.marks[1].arrived < passed.UnixNano() {
+		e.marks = e.marks[1:]
+	}
+	return e.marks[0].mark, err
+}
