@@ -13,29 +13,58 @@ import (
 const (
 	// idleAfter is how long a partition that has caught up must be quiet before the watermark goes on without it.
 	idleAfter = 5 * time.Second
-	// maxLead is how far in event time a partition may run ahead of one that is behind.
-	maxLead = 2 * time.Minute
+	// longStall is how long the spouts may go unread before "caught up" is in doubt.
+	longStall = time.Second
+	// recoveryWaves is how many waves they then get to say where they stand.
+	recoveryWaves = 3
 )
 
 // eventTime knows which of the spouts' partitions hold the watermark back.
 type eventTime struct {
-	used bool
+	used    bool
+	blocked func() bool // reports whether the spouts are kept from reading
 
 	mu         sync.Mutex
 	partitions map[tuple.Source]*partition
-	changedAt  time.Time
-	ahead      atomic.Pointer[map[tuple.Source]bool]
+	// listened is the time for which the spouts have been free to read. Quiet is measured on this clock:
+	// a partition that nobody reads is not idle.
+	listened  time.Duration
+	changedAt time.Duration
+	tickedAt  time.Time
+	freeAt    time.Time // when the spouts were last free
+	doubt     int       // the waves until partitions may be idle again
+
+	pacing pacing
+	ahead  atomic.Pointer[map[tuple.Source]bool]
 }
 
 type partition struct {
-	task    *spoutTask
-	lag     topology.Lag
-	next    topology.Lag // takes effect once the task's rows are in the graph
-	heardAt time.Time
+	partitionState
+	task   *spoutTask
+	next   topology.Lag // takes effect once the task's rows are in the graph
+	nextAt time.Duration
 }
 
-// unknownPartitions stands for a task's partitions until it names one.
-func unknownPartitions(t *spoutTask) tuple.Source {
+type partitionState struct {
+	lag     topology.Lag
+	knownAt time.Duration
+	unnamed bool // it stands for the partitions of a task that has yet to name any
+	drained bool // it is behind, and will not be read again in this run
+}
+
+// A survey is the partitions as a wave finds them.
+type survey struct {
+	partitions map[tuple.Source]partitionState
+	listened   time.Duration
+	inDoubt    bool
+}
+
+// holds reports whether a partition that last gave a time at heardAt holds the watermark back.
+func (s survey) holds(p partitionState, heardAt time.Duration) bool {
+	return p.lag == topology.Behind || s.inDoubt || s.listened-max(heardAt, p.knownAt) < idleAfter
+}
+
+func unnamedPartitions(t *spoutTask) tuple.Source {
 	return tuple.Source{Spout: t.node.Name, Partition: "\x00" + strconv.Itoa(t.index)}
 }
 
@@ -51,16 +80,16 @@ func (et *eventTime) enrol(t *spoutTask) {
 	if et.partitions == nil {
 		et.partitions = map[tuple.Source]*partition{}
 	}
-	et.partitions[unknownPartitions(t)] = &partition{task: t, lag: lag, next: lag, heardAt: time.Now()}
+	et.partitions[unnamedPartitions(t)] = &partition{partitionState: partitionState{lag: lag, unnamed: true}, task: t, next: lag}
 }
 
 // find returns the named partition, which is new with the given lag if it was unknown.
 func (et *eventTime) find(t *spoutTask, name string, lag topology.Lag) *partition {
 	source := tuple.Source{Spout: t.node.Name, Partition: name}
-	et.changedAt = time.Now()
+	et.changedAt = et.listened
+	delete(et.partitions, unnamedPartitions(t))
 	if et.partitions[source] == nil {
-		delete(et.partitions, unknownPartitions(t))
-		et.partitions[source] = &partition{task: t, lag: lag, next: lag, heardAt: et.changedAt}
+		et.partitions[source] = &partition{partitionState: partitionState{lag: lag, knownAt: et.listened}, task: t, next: lag}
 	}
 	return et.partitions[source]
 }
@@ -69,10 +98,13 @@ func (et *eventTime) setLag(t *spoutTask, name string, lag topology.Lag) {
 	et.mu.Lock()
 	defer et.mu.Unlock()
 	p := et.find(t, name, topology.Behind)
-	if p.task, p.next = t, lag; lag == topology.Behind || !t.emitting.Load() {
+	if p.task, p.next, p.nextAt, p.drained = t, lag, et.listened, false; lag == topology.Behind || !t.emitting.Load() {
 		p.lag = lag
 	} else {
 		t.changing = append(t.changing, p)
+	}
+	if !et.used && p.lag == topology.Ended { // No wave will come to forget it.
+		delete(et.partitions, tuple.Source{Spout: t.node.Name, Partition: name})
 	}
 }
 
@@ -81,9 +113,6 @@ func (et *eventTime) see(t *spoutTask, name string) {
 	if et.used {
 		et.mu.Lock()
 		defer et.mu.Unlock()
-		if t.node.Tasks > 1 {
-			delete(et.partitions, unknownPartitions(t)) // Another task may have named the same partition first.
-		}
 		et.find(t, name, topology.CaughtUp)
 	}
 }
@@ -102,79 +131,58 @@ func (et *eventTime) settle(t *spoutTask) {
 	t.emitting.Store(false)
 }
 
+// endAll lets go of the partitions of a task that has nothing more to give. One that was left with unread
+// messages still holds the watermark, or they would be late in the next run.
 func (et *eventTime) endAll(t *spoutTask) {
 	et.mu.Lock()
 	defer et.mu.Unlock()
 	for _, p := range et.partitions {
-		if p.task == t && (p.lag == topology.Behind || t.node.Tasks == 1) {
+		switch {
+		case p.task != t:
+		case p.lag == topology.Behind && t.endless.Load() && !p.unnamed:
+			p.drained = true
+		case p.lag == topology.Behind || t.node.Tasks == 1:
 			p.lag, p.next = topology.Ended, topology.Ended
 		}
 	}
-	et.changedAt = time.Now()
+	et.changedAt = et.listened
 }
 
-// mayAdvance spares an idle topology its waves.
+// mayAdvance is called at each watermarkInterval. It spares an idle topology its waves.
 func (et *eventTime) mayAdvance() bool {
 	et.mu.Lock()
 	defer et.mu.Unlock()
-	return time.Since(et.changedAt) < 2*idleAfter
+	now, free := time.Now(), !et.blocked()
+	if et.doubt == 0 && now.Sub(et.freeAt) > longStall {
+		et.doubt = recoveryWaves
+	} else if et.doubt > 0 && free {
+		et.doubt--
+	}
+	if free {
+		et.listened, et.freeAt = et.listened+min(now.Sub(et.tickedAt), 2*watermarkInterval), now
+	}
+	et.tickedAt = now
+	return et.listened-et.changedAt < 2*idleAfter
 }
 
-func (et *eventTime) activePartitions() map[tuple.Source]topology.Lag {
+// activePartitions returns the partitions that have not ended. No spout is sending while it runs.
+func (et *eventTime) activePartitions() survey {
 	if !et.used {
-		return nil
+		return survey{}
 	}
 	et.mu.Lock()
 	defer et.mu.Unlock()
-	active := map[tuple.Source]topology.Lag{}
+	s := survey{partitions: map[tuple.Source]partitionState{}, listened: et.listened, inDoubt: et.doubt > 0}
 	for source, p := range et.partitions {
-		if p.lag == topology.Ended && p.next == topology.Ended {
+		// A Reader that fetched a frame and has gone on to wait has no rows for the change to follow.
+		if et.listened-p.nextAt >= idleAfter {
+			p.lag = p.next
+		}
+		if p.lag != topology.Ended {
+			s.partitions[source] = p.partitionState
+		} else if p.next == topology.Ended {
 			delete(et.partitions, source)
-		} else if p.lag == topology.Behind || p.lag == topology.CaughtUp && time.Since(p.heardAt) < idleAfter {
-			active[source] = p.lag
 		}
 	}
-	return active
-}
-
-// heardFrom notes that a partition has given event times, so that it is not idle.
-func (et *eventTime) heardFrom(source tuple.Source, active map[tuple.Source]topology.Lag) {
-	et.mu.Lock()
-	defer et.mu.Unlock()
-	if p := et.partitions[source]; p != nil {
-		p.heardAt = time.Now()
-		if _, known := active[source]; !known {
-			active[source] = p.lag
-		}
-	}
-}
-
-// align pauses the partitions that have run far ahead of the slowest one that is behind.
-func (et *eventTime) align(nodes []*node, active map[tuple.Source]topology.Lag) {
-	if !et.used {
-		return
-	}
-	latest, slowest := map[tuple.Source]int64{}, int64(endOfTime)
-	for _, n := range nodes {
-		for source, t := range n.clock.latest {
-			latest[source] = max(latest[source], t)
-		}
-	}
-	for source, lag := range active {
-		if t := latest[source]; lag == topology.Behind && t > 0 {
-			slowest = min(slowest, t)
-		}
-	}
-	ahead := map[tuple.Source]bool{}
-	for source, t := range latest {
-		if t-int64(maxLead) > slowest {
-			ahead[source] = true
-		}
-	}
-	et.ahead.Store(&ahead)
-}
-
-func (et *eventTime) isAhead(source tuple.Source) bool {
-	ahead := et.ahead.Load()
-	return ahead != nil && (*ahead)[source]
+	return s
 }

@@ -18,78 +18,71 @@ const (
 	endOfTime   = math.MaxInt64
 )
 
+const meterWatermark = "watermark_unix_seconds"
+
 // A nodeClock is a component's place in event time, in Unix nanoseconds. Only waves touch it.
 type nodeClock struct {
-	// matters is set if some bolt at or below the component acts on event time, and isOrigin if the
-	// component is also where its tuples get their time.
-	matters, isOrigin bool
+	// acts is set if the component acts on event time, matters if it or some bolt below it does, and
+	// isOrigin if it is also where its tuples get their time.
+	acts, matters, isOrigin bool
+	spouts                  map[string]bool // those that its tuples come from
 
 	progress int64 // how far the slowest active partition above has come; if all are idle, the furthest
 	idle     bool
 	hold     int64 // the earliest time that the component, or one above it, may still emit
-	given    int64 // the watermark last given to its tasks
+	// given is the watermark last given to its tasks, and is saved. An origin that does not act saves furthest in it.
+	given int64
 
-	latest map[tuple.Source]int64 // at an origin, the latest time from each partition
-}
-
-// partitionTimes are the latest event times that a task has emitted since the last wave.
-type partitionTimes map[tuple.Source]int64
-
-// futureLimit keeps a client with a wrong clock from closing everyone's windows.
-const futureLimit = 30 * time.Second
-
-func (p *partitionTimes) note(frame *tuple.Frame) {
-	times := eventTimes(frame)
-	if times == nil || frame.Source().Spout == "" {
-		return
-	}
-	if *p == nil {
-		*p = partitionTimes{}
-	}
-	latest, limit := (*p)[frame.Source()], time.Now().Add(futureLimit).UnixNano()
-	for _, t := range times.Ints() { // A null is 0.
-		if t > latest && t <= limit {
-			latest = t
-		}
-	}
-	(*p)[frame.Source()] = latest
-}
-
-func eventTimes(frame *tuple.Frame) *tuple.Column {
-	if column := frame.Named(tuple.TimeField); column != nil && column.Type() == tuple.Time {
-		return column
-	}
-	return nil
-}
-
-func hasEventTime(schema *tuple.Schema) bool {
-	i := schema.Index(tuple.TimeField)
-	return i >= 0 && schema.Fields()[i].Type == tuple.Time
+	// At an origin: each partition's times, and the latest of all.
+	sources        map[tuple.Source]sourceClock
+	furthest       int64
+	warnedOfFuture bool
 }
 
 // trace finds the components that event time concerns.
 func (et *eventTime) trace(nodes []*node) {
+	e := nodes[0].engine
+	et.mu.Lock()
+	defer et.mu.Unlock()
+	et.blocked = func() bool { return e.budget.spent() || e.letters.full.Load() || e.stopping.Err() != nil }
+	et.tickedAt, et.freeAt = time.Now(), time.Now()
 	for _, n := range slices.Backward(nodes) {
-		n.clock.progress, n.clock.hold, n.clock.given, n.clock.idle = startOfTime, endOfTime, startOfTime, true
-		if n.saved.Watermark != 0 {
-			n.clock.given = n.saved.Watermark
-		}
+		c := &n.clock
+		n.resetClock()
 		if len(n.bolts) > 0 {
-			_, acts := n.bolts[0].executor.(topology.Watermarker)
-			n.clock.matters = n.clock.matters || acts
+			_, c.acts = n.bolts[0].executor.(topology.Watermarker)
 		}
-		if !n.clock.matters {
+		if c.matters = c.matters || c.acts; !c.matters {
 			continue
 		}
 		et.used = true
 		for _, schema := range n.Outputs {
-			n.clock.isOrigin = n.clock.isOrigin || hasEventTime(schema)
+			c.isOrigin = c.isOrigin || hasEventTime(schema)
 		}
 		for _, input := range n.Inputs {
-			n.engine.node(input.From).clock.matters = true
-			n.clock.isOrigin = n.clock.isOrigin && !hasEventTime(input.Schema)
+			e.node(input.From).clock.matters = true
+			c.isOrigin = c.isOrigin && !hasEventTime(input.Schema)
 		}
-		n.clock.latest = map[tuple.Source]int64{}
+		c.spouts = map[string]bool{}
+		for _, other := range nodes {
+			c.spouts[other.Name] = other.Spout != nil && (other == n || n.isBelow(other.Name))
+		}
+		// It is read from the manifest, since a component that has nothing else saved starts with nothing.
+		if saved := e.last.Load().Components[n.Name]; saved != nil && saved.Watermark != 0 {
+			c.given, c.furthest = saved.Watermark, saved.Watermark
+		}
+		for _, t := range n.bolts {
+			t.watermark = c.given
+		}
+	}
+}
+
+func (n *node) resetClock() {
+	c := &n.clock
+	c.progress, c.hold, c.given, c.idle = startOfTime, endOfTime, startOfTime, true
+	c.sources, c.furthest = map[tuple.Source]sourceClock{}, 0
+	for _, t := range n.bolts {
+		t.watermark, t.eventHold = startOfTime, endOfTime
 	}
 }
 
@@ -108,50 +101,36 @@ func (n *node) inputWatermark() int64 {
 		}
 	}
 	c.progress, c.idle = combined.result()
-	c.given = max(c.given, min(c.progress, c.hold))
+	if c.given = max(c.given, min(c.progress, c.hold)); c.acts && c.given > 0 {
+		n.meters.get(meterWatermark).Store(c.given / int64(time.Second))
+	}
 	return c.given
 }
 
 // advanceClock takes in what the component's tasks report, while they wait at the barrier.
-func (n *node) advanceClock(active map[tuple.Source]topology.Lag, finished bool) {
+func (n *node) advanceClock(s survey, finished bool) {
 	c := &n.clock
 	if !c.matters {
 		return
 	}
-	var emitters []*emitter
 	for _, t := range n.spouts {
-		emitters = append(emitters, &t.emitter)
+		n.hear(t.times, s)
 	}
 	for _, t := range n.bolts {
-		emitters = append(emitters, &t.emitter)
+		n.hear(t.times, s)
 		c.hold = min(c.hold, t.eventHold)
 		for frame := range t.holds.frames {
 			c.hold = min(c.hold, frame.earliest)
 		}
 	}
-	if finished {
-		c.given = startOfTime // Input that is loaded later starts afresh.
-	}
-	if !c.isOrigin {
-		return
-	}
-	for _, em := range emitters {
-		for source, latest := range em.times {
-			c.latest[source] = max(c.latest[source], latest)
-			n.engine.eventTime.heardFrom(source, active)
-		}
-		clear(em.times)
-	}
-	var combined progress
-	for _, latest := range c.latest {
-		combined.add(latest, false)
-	}
-	for source := range active {
-		if source.Spout == n.Name || n.isBelow(source.Spout) {
-			combined.add(c.latest[source], true)
+	switch {
+	case finished:
+		n.resetClock() // Input that is loaded later starts afresh.
+	case c.isOrigin:
+		if c.progress, c.idle = c.originProgress(s).result(); !c.acts && c.furthest > 0 {
+			c.given = c.furthest
 		}
 	}
-	c.progress, c.idle = combined.result()
 }
 
 // progress combines event times. Zero is a time that is not known yet.
@@ -166,7 +145,7 @@ func (p *progress) add(t int64, active bool) {
 	}
 }
 
-func (p *progress) result() (t int64, idle bool) {
+func (p progress) result() (t int64, idle bool) {
 	if t = p.furthest; p.active {
 		t = p.slowest
 	}
@@ -187,9 +166,27 @@ func (t *boltTask) advanceWatermark(mark int64) error {
 		t.watermark = mark
 		e.active.Store(true)
 	}
+	if err := t.giveWatermark(bolt); err != nil {
+		return err
+	}
+	// A bolt with much to close does it bit by bit, on the ticks that it wakes itself for. When the spouts
+	// are done, this wave may be the last, so it waits for them.
+	if exhausted, _, _ := e.spoutsAtRest(); !exhausted || len(t.woken) == 0 {
+		return nil
+	}
+	for len(t.woken) > 0 && e.stopping.Err() == nil {
+		<-t.woken
+		if err := t.tick(time.Now()); err != nil {
+			return err
+		}
+	}
+	return t.giveWatermark(bolt)
+}
+
+func (t *boltTask) giveWatermark(bolt topology.Watermarker) error {
 	return t.call(envelope{}, func() error {
-		given := time.Unix(0, mark).UTC()
-		passed, err := bolt.Watermark(e.life, given, t)
+		given := time.Unix(0, t.watermark).UTC()
+		passed, err := bolt.Watermark(t.node.engine.life, given, t)
 		if t.eventHold = endOfTime; passed.Before(given) {
 			t.eventHold = max(passed.Unix(), 0)*int64(time.Second) + int64(passed.Nanosecond())
 		}
