@@ -42,9 +42,12 @@ func (t Tuple) Clone() Tuple {
 func (t Tuple) IsNull(field string) bool { return t.column(field).IsNull(t.row) }
 
 // String returns the field as text.
-func (t Tuple) String(field string) string {
+func (t Tuple) String(field string) string { return string(t.text(field)) }
+
+// text is apart so that String is inlined, and a short string that is not kept needs no allocation.
+func (t Tuple) text(field string) []byte {
 	column, row := t.as(field, String)
-	return string(column.Bytes(row))
+	return column.Bytes(row)
 }
 
 // Int returns the field as an integer.

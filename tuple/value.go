@@ -80,8 +80,8 @@ func (v *Converter) Append(dst *Column, value any) error {
 			return v.Append(dst, nil)
 		}
 		return v.through(dst, IP, func(c *Column) { c.AppendAddr(value) })
-	case []string:
-		return appendList(dst, len(value), func(i int) error { return v.Append(dst.items, value[i]) })
+	case []string: // Calling Append with an item would make every caller's values escape to the heap.
+		return appendList(dst, len(value), func(i int) error { return v.Parse(dst.items, []byte(value[i])) })
 	case []any:
 		return appendList(dst, len(value), func(i int) error { return v.Append(dst.items, value[i]) })
 	default:
