@@ -23,11 +23,15 @@ type crowding struct {
 	client *server.Client
 
 	mark    mark
-	inserts int    // since the mark
-	counted string // the last token that was reported
+	inserts int // since the mark
+
+	token   string // of the batch in hand
+	batches int    // how many have been in hand
+	counted bool   // the batch in hand has been reported
+	atStart string // the risk to the batches that an earlier run may have sent
 }
 
-// A mark is how many blocks each store had taken at a time before the unconfirmed inserts.
+// A mark is how many blocks each store had taken when our unconfirmed inserts were sent, or shortly before.
 type mark struct {
 	At     time.Time
 	Blocks map[string]int
@@ -35,24 +39,39 @@ type mark struct {
 
 // before is called before each attempt. A fresh batch may move the mark, and a resent one is held against it.
 func (c *crowding) before(ctx context.Context, t *table, batch topology.Batch, window int) error {
-	if !batch.Resent {
-		if c.inserts++; c.inserts < window/max(c.task.Count, 1) && time.Since(c.mark.At) < rereadEvery {
-			return nil
+	again := batch.Token == c.token
+	// Every saved batch comes as resent after a restart, but only the first window of them can have been.
+	inherited := batch.Resent && !again && c.batches < window
+	var risk string
+	switch {
+	case inherited && c.batches > 0:
+		risk = c.atStart // Measuring again would count our own inserts.
+	case inherited, again && batch.Resent && !c.counted:
+		now, err := c.measure(ctx, t)
+		if err != nil {
+			return err
 		}
-	} else if c.counted == batch.Token {
-		return nil
-	}
-	now, err := c.measure(ctx, t)
-	if err != nil {
-		return err
-	}
-	if !batch.Resent {
+		if risk = c.risk(t, now); inherited {
+			c.atStart = risk
+		}
+	case again:
+	case c.inserts+1 < window/max(c.task.Count, 1) && time.Since(c.mark.At) < rereadEvery:
+		c.inserts++
+	default:
+		now, err := c.measure(ctx, t)
+		if err != nil {
+			return err
+		}
 		c.mark, c.inserts = now, 0
 		c.save()
-	} else if reason := c.risk(t, now); reason != "" {
-		c.counted = batch.Token
+	}
+	if !again {
+		c.token, c.batches, c.counted = batch.Token, c.batches+1, false
+	}
+	if risk != "" {
+		c.counted = true
 		c.task.Meter(riskyResends).Add(1)
-		c.task.Log.Warn("a batch is sent again, and may be stored twice if its first attempt landed", "reason", reason, "token", batch.Token, "rows", batch.Len())
+		c.task.Log.Warn("a batch is sent again, and may be stored twice if its first attempt landed", "reason", risk, "token", batch.Token, "rows", batch.Len())
 	}
 	return nil
 }

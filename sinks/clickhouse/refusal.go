@@ -38,7 +38,7 @@ func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology
 // nothing and the other rows keep their token, so it is safe even if some of the batch has landed.
 func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, mayHaveLanded bool) error {
 	rejected := map[int]error{}
-	for _, trial := range t.trials() {
+	for _, trial := range t.trials(batch.Frames[0].Schema().Offered()) {
 		if trial.inView && len(rejected) > 0 {
 			break // These rows may be all that is wrong, and views are the most work to try.
 		}

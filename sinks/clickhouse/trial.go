@@ -33,7 +33,8 @@ type term struct {
 	rule      bool
 }
 
-func (t *table) terms() []term {
+// terms returns what is computed for an insert into the named columns.
+func (t *table) terms(inserted []string) []term {
 	var terms []term
 	firstOf := map[string]string{}
 	for _, c := range t.columns {
@@ -41,11 +42,10 @@ func (t *table) terms() []term {
 		if c.Expression != "" && c.Kind != "ALIAS" || strings.Contains(c.Type, "JSON") {
 			terms = append(terms, term{what: "column " + name, sql: name})
 		}
-		if nested, _, dotted := strings.Cut(c.Name, "."); dotted && strings.HasPrefix(c.Type, "Array(") {
+		if nested, _, dotted := strings.Cut(c.Name, "."); dotted && strings.HasPrefix(c.Type, "Array(") && slices.Contains(inserted, c.Name) {
 			if first := firstOf[nested]; first == "" {
 				firstOf[nested] = name
 			} else {
-				// An array that is left out is padded to fit, but shows here as empty.
 				terms = append(terms, term{"the rule that the arrays of " + nested + " have one length", "length(" + first + ") = length(" + name + ")", true})
 			}
 		}
@@ -67,9 +67,9 @@ func (t *table) terms() []term {
 }
 
 // trials returns all that could refuse a row: in the table itself, and then in its views.
-func (t *table) trials() []trial {
+func (t *table) trials(inserted []string) []trial {
 	var trials []trial
-	for _, term := range t.terms() {
+	for _, term := range t.terms(inserted) {
 		query := evaluating(term.sql)
 		if term.rule {
 			query = func(rows string) string {
@@ -100,7 +100,7 @@ func (t *table) through(view *table) []func(rows string) string {
 		return target.rows(given, "(WITH "+sqltext.Name(t.Name)+" AS "+rows+" SELECT * FROM ("+t.unqualified(view.Select)+")) AS _downspout_view")
 	}
 	all := []string{"*"}
-	for _, term := range target.terms() {
+	for _, term := range target.terms(view.names()) {
 		if term.rule {
 			term.sql = "throwIf(" + broken(term.sql) + ", " + sqltext.String("the row breaks "+term.what) + ")"
 		}

@@ -110,7 +110,7 @@ func TestEveryTypeReadsBackAsTheServerParsesIt(t *testing.T) {
 			}
 		}
 		// The row that only the server refuses is no longer linked to its message.
-		contains(t, letters(t, run, len(bad)), "Cannot parse")
+		contains(t, letters(t, run, len(bad)), "JSON column")
 		for _, letter := range run.DeadLetters() {
 			if _, column, checked := strings.Cut(letter.Raw, " into "); checked && (!bad[letter.Raw] || !strings.Contains(letter.Reason, `column "`+column+`"`)) {
 				t.Errorf("%s: %s", letter.Raw, letter.Reason)

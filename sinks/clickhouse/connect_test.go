@@ -1,0 +1,213 @@
+package clickhouse_test
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"io"
+	"net"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/sinks/clickhouse"
+)
+
+var withUsers = map[string]string{
+	"config.xml": `<clickhouse><users_config>users.xml</users_config>
+		<access_control_improvements><select_from_system_db_requires_grant>true</select_from_system_db_requires_grant></access_control_improvements></clickhouse>`,
+	"users.xml": `<clickhouse><profiles><default/><reading><readonly>1</readonly></reading></profiles><users>
+		<default><password/></default>
+		<writer><password>p@ss/w#rd</password><grants><query>GRANT INSERT ON default.logs</query><query>GRANT INSERT ON default.viewed</query></grants></writer>
+		<reader><password>hunter2</password><grants><query>GRANT SELECT ON default.*</query></grants></reader>
+		<locked><password>hunter2</password><profile>reading</profile></locked>
+		</users></clickhouse>`,
+}
+
+func TestLoginsAndGrants(t *testing.T) {
+	t.Parallel()
+	server := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true, Files: withUsers})
+	db := database{server, "clickhouse", server.Addr}
+	db.table("logs", "id UInt32, v UInt8 DEFAULT 5, CONSTRAINT c CHECK id != 2", "")
+	db.table("viewed", "id UInt32", "")
+	db.Exec("CREATE MATERIALIZED VIEW hidden TO logs AS SELECT id FROM viewed")
+	const writer = "writer:p%40ss%2Fw%23rd"
+	for _, db := range []database{db, db.overHTTP()} {
+		as := func(login, path, table string) *clickhouse.Sink {
+			return &clickhouse.Sink{URL: option.Secret(db.scheme + "://" + login + "@" + db.addr + path), Table: table}
+		}
+		// INSERT is the only grant needed, even for defaults and for finding a refused row.
+		letters(t, load(t, as(writer, "/default", "logs"), "id int, v int", []any{0, nil}, []any{1, 1}, []any{2, 2}), 1)
+
+		creating := as("reader:hunter2", "", "new")
+		creating.Create = true
+		for want, sink := range map[string]*clickhouse.Sink{
+			"url: has a user or password that is refused": as("writer:hunter2", "", "logs"),
+			"url: has a user or password":                 as("nobody:hunter2", "", "logs"),
+			"url: names a database that is missing":       as("reader:hunter2", "/nowhere", "logs"),
+			"lacks a permission|INSERT":                   as("reader:hunter2", "", "logs"),
+			"lacks a permission|CREATE TABLE":             creating,
+			"lacks a permission|readonly":                 as("locked:hunter2", "", "logs"),
+			"table: |GRANT SHOW TABLES":                   as(writer, "", "viewed"),
+			"url: must look like":                         as("writer:123/hunter2", "", "logs"),
+			"percent-encode":                              as("writer:hunter2#", "", "logs"),
+		} {
+			reason := refused(t, sink, "id int")
+			if contains(t, reason, strings.Split(want, "|")...); strings.Contains(reason, "hunter2") || strings.Contains(reason, "\n") {
+				t.Errorf("not one line without the password: %s", reason)
+			}
+			if db.scheme != "http" && strings.HasPrefix(want, "url: ") {
+				db.Kill() // The tests' server aborts soon after it refuses a login over TCP.
+				if err := db.Start(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	}
+	db.want(t, "SELECT count(), sum(v) FROM logs", "4\t12")
+}
+
+func TestWrongPortsAreExplained(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	other := httptest.NewServer(nil)
+	defer other.Close()
+	for address, want := range map[string]string{
+		"clickhouse://" + db.HTTPAddr:                  "url: does not lead to ClickHouse",
+		other.URL:                                      "url: does not lead to ClickHouse",
+		"https://" + db.HTTPAddr:                       "tls: is on, but",
+		"clickhouse://" + db.HTTPAddr + "?secure=true": "tls: is on, but",
+		"clickhouse://" + db.Addr + "?compress=snappy": "url: compress must be",
+		db.Addr:              "url: must look like",
+		"redis://" + db.Addr: "url: must look like",
+	} {
+		contains(t, check(t, &clickhouse.Sink{URL: option.Secret(address), Table: "logs"}, "id int"), want)
+	}
+}
+
+// secured puts a TLS proxy in front of db, and returns the file of its certificate.
+func secured(t *testing.T, db database) (database, string) {
+	donor := httptest.NewTLSServer(nil) // It has a certificate for the loopback address.
+	donor.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	listener, err := tls.Listen("tcp", devserver.FreeAddr(), &tls.Config{Certificates: donor.TLS.Certificates})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	forward := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			if server, err := net.Dial("tcp", db.addr); err == nil {
+				go forward(server, client)
+				go forward(client, server)
+			}
+		}
+	}()
+	return database{db.Database, db.scheme, listener.Addr().String()}, ca
+}
+
+func TestTLS(t *testing.T) {
+	overBoth(t, func(t *testing.T, db database) {
+		db.table("logs", "id UInt32", "")
+		db, ca := secured(t, db)
+		sink := db.sink("logs")
+		for _, sink.TLS = range []*option.TLS{{}, {CA: ca, ServerName: "other.test"}} {
+			contains(t, refused(t, sink, "id int"), "tls: the server's certificate is not trusted")
+		}
+		for _, sink.TLS = range []*option.TLS{{CA: ca}, {Insecure: true}} {
+			load(t, sink, "id int", []any{1})
+		}
+		db.want(t, "SELECT count() FROM logs", "2")
+	})
+}
+
+// replica returns the address of a front that makes db's tables look like replicas of a shard. The tests'
+// server cannot write to a ReplicatedMergeTree, but two fronts share rows and tokens as replicas do.
+func replica(t *testing.T, db database, shard string) database {
+	disguise := strings.NewReplacer(" engine,", " concat('Replicated', tables.engine) AS engine,",
+		"zookeeper_path", "'"+shard+"'", "system.replicas", "system.tables")
+	front := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "http", Host: db.HTTPAddr})
+		body, _ := io.ReadAll(r.In.Body)
+		text := disguise.Replace(string(body))
+		r.Out.Body, r.Out.ContentLength = io.NopCloser(strings.NewReader(text)), int64(len(text))
+	}})
+	t.Cleanup(front.Close)
+	return database{db.Database, "http", front.Listener.Addr().String()}
+}
+
+func hosts(first database, others ...string) database {
+	first.addr = strings.Join(append([]string{first.addr}, others...), ",")
+	return first
+}
+
+func TestFailoverBetweenReplicasCountsOnce(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt32", "")
+	db.counted("")
+	first, proxy := replica(t, db, "/one").proxied(t)
+	second := replica(t, db, "/one")
+	contains(t, refused(t, hosts(db, db.addr).sink("logs"), "id int"), "url: lists several hosts", "not replicated")
+	contains(t, refused(t, hosts(first, replica(t, db, "/two").addr).sink("logs"), "id int"), "url: lists hosts of different shards")
+	all := hosts(first, devserver.FreeAddr(), second.addr)
+	contains(t, check(t, all.sink("logs"), "id int"), "ReplicatedMergeTree", "last 10000")
+
+	// The first takes a batch and its reply is lost, the next is down, and the last takes over.
+	feeder, run := flowing(t, db, all.sink("logs"), engine.Options{}, "id int")
+	proxy.CutReply(1000)
+	feeder.Feed(1)
+	awaitMeter(t, run, "rows_delivered_total", 2)
+	proxy.Close()
+	feeder.Feed(2)
+	feeder.End()
+	finish(t, run)
+	db.want(t, totals, thrice(3))
+	if proxy.Cuts() != 1 {
+		t.Error("no reply was lost")
+	}
+}
+
+func TestFailoverBetweenServersOverTCP(t *testing.T) {
+	t.Parallel()
+	first, second := start(t), start(t)
+	first.table("logs", "id UInt32", "")
+	second.table("logs", "id UInt32", "")
+	sink := hosts(database{first.Database, "clickhouse", devserver.FreeAddr()}, first.addr, second.addr).sink("logs")
+	sink.Delivery = clickhouse.AtLeastOnce
+	feeder, run := flowing(t, first, sink, engine.Options{}, "id int")
+	first.Kill()
+	feeder.Feed(1)
+	feeder.End()
+	finish(t, run)
+	second.want(t, "SELECT * FROM logs", "1")
+}
+
+func TestDistributedTablesAreForAtLeastOnceOnly(t *testing.T) {
+	t.Parallel()
+	shard := start(t)
+	shard.table("logs", "id UInt32", "")
+	server := servertest.ClickHouse(t, devserver.ClickHouseOptions{Files: map[string]string{"config.xml": `<clickhouse><remote_servers><all><shard><replica>
+		<host>127.0.0.1</host><port>` + devserver.Port(shard.Addr) + `</port></replica></shard></all></remote_servers></clickhouse>`}})
+	db := database{server, "clickhouse", server.Addr}
+	db.Exec("CREATE TABLE spread (id UInt32) ENGINE = Distributed(all, default, logs, rand())")
+	sink := db.sink("spread")
+	contains(t, refused(t, sink, "id int"), "is Distributed", "local table")
+	sink.Delivery = clickhouse.AtLeastOnce
+	load(t, sink, "id int", numbered(10)...)
+	shard.want(t, "SELECT count() FROM logs", "10")
+}
