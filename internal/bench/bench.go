@@ -3,12 +3,16 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"sync"
 	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/rig"
@@ -41,6 +45,7 @@ type Result struct {
 	Case            string
 	Rows            int
 	Downspout, Peer []Sample
+	Line            string // of a case that runs alone
 }
 
 type bench struct {
@@ -79,19 +84,30 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 
 func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Server, error)) (Result, error) {
 	result := Result{Case: c.Name, Rows: b.Rows}
+	if c.Alone != nil {
+		line, err := c.Alone(ctx, b.Options)
+		return Result{Case: c.Name, Line: line}, err
+	}
+	job := cmp.Or(c.Job, &Job{
+		Table:    workload.Table,
+		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] { return load.Lines(c.Shape, 0, count) },
+		Verify: func(ctx context.Context, db clickhouse.Conn, _ *workload.Workload, _ int) error {
+			return b.sums.Verify(ctx, db)
+		},
+	})
 	dir, err := os.MkdirTemp("", "downspout-bench-")
 	if err != nil {
 		return result, err
 	}
 	site := &site{dir: dir, kafka: kafka}
 	defer site.close()
-	feed, err := c.Source(ctx, site, b.load.Lines(c.Shape, 0, b.Rows))
+	feed, err := c.Source(ctx, site, job.Messages(b.load, b.Rows))
 	if err != nil {
 		return result, err
 	}
 
 	measure := func(who string, samples *[]Sample, ingest func(*rig.Warehouse, *Sample) error) error {
-		sample, err := b.measure(ctx, ingest)
+		sample, err := b.measure(ctx, job, ingest)
 		if err != nil {
 			return fmt.Errorf("%s: %w", who, err)
 		}
@@ -118,9 +134,9 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 }
 
 // measure has ingest fill the table of a new ClickHouse, and verifies it.
-func (b *bench) measure(ctx context.Context, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
+func (b *bench) measure(ctx context.Context, job *Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
 	var sample Sample
-	db, err := rig.StartWarehouse(ctx, workload.Table, "SYSTEM STOP MERGES logs")
+	db, err := rig.StartWarehouse(ctx, job.Table, "SYSTEM STOP MERGES logs")
 	if err != nil {
 		return sample, err
 	}
@@ -139,7 +155,7 @@ func (b *bench) measure(ctx context.Context, ingest func(*rig.Warehouse, *Sample
 		return sample, err
 	}
 	sample.ClickHouseCPU, sample.ClickHouseRSS = after-before, rig.PeakRSS(db.PID())
-	return sample, b.sums.Verify(ctx, db.Conn)
+	return sample, job.Verify(ctx, db.Conn, b.load, b.Rows)
 }
 
 // runDownspout counts the whole life of the process, with its start and its last checkpoint.
@@ -150,7 +166,7 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 	}
 	defer os.RemoveAll(dir)
 	service, err := rig.NewService(b.Binary, dir, rig.Pipeline{
-		Spouts: map[string]rig.Options{"source": feed.Spout()}, Format: c.Shape.Format, ClickHouse: db.URL(),
+		Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: db.URL(),
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"context"
+
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
@@ -13,6 +15,10 @@ type Case struct {
 	Settings []string
 	// Peer, for a Kafka source, is the query with which the Kafka table engine parses its lines.
 	Peer string
+	// Job, if set, replaces the usual messages and table.
+	Job *Job
+	// Alone, if set, is all of a case that needs no server. It returns a line for the report.
+	Alone func(ctx context.Context, options Options) (string, error)
 }
 
 // Cases are all there are. To measure something else, add a line.
@@ -20,6 +26,7 @@ var Cases = []Case{
 	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
 	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
 	transformCase,
+	windowCase, joinCase, windowKeysCase, joinKeysCase, dedupeKeysCase,
 	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},

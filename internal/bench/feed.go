@@ -21,6 +21,8 @@ type Opener func(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*f
 // A feed is a source that is ready to be measured.
 type feed struct {
 	rig.Source
+	// other, if set, is read by a second spout.
+	other rig.Source
 	// refill, if set, comes before each run, since reading empties the source.
 	refill func(ctx context.Context) error
 	// live, if set, publishes while Downspout runs. Otherwise Downspout drains a backlog.

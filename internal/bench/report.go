@@ -18,7 +18,12 @@ func Report(w io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
 	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
 	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
+	var lines string
 	for _, result := range results {
+		if result.Line != "" {
+			lines += "\n" + result.Case + ": " + result.Line + "\n"
+			continue
+		}
 		row := func(who string, samples []Sample, ratio string) {
 			wall := median(samples, func(s Sample) time.Duration { return s.Wall })
 			fmt.Fprintf(table, "| %s\t| %s\t| %.2f\t| %.2f\t| %.1f s\t| %s\t| %s\t| %s\t| %s\t|\n", result.Case, who,
@@ -35,6 +40,7 @@ func Report(w io.Writer, results []Result) error {
 		}
 		row(ownName, result.Downspout, ratio)
 	}
+	fmt.Fprint(table, lines)
 	return table.Flush()
 }
 
