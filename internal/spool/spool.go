@@ -24,12 +24,17 @@ import (
 const (
 	version        = "1"
 	maxSegmentSize = 32 << 20
+	// reserve is the disk that a backlog leaves free. Delivery saves checkpoints, so on a disk that the
+	// spool had filled it could never make room again.
+	reserve = 256 << 20
 )
 
 var segmentName = regexp.MustCompile(`^(\d{19})-(\w+)\.v(\d+)$`)
 
 // ErrFull is the result of a write that would take the spool past its limit.
 var ErrFull = errors.New("the spool is at its limit")
+
+var errLowDisk = errors.New("the disk is nearly full")
 
 // A Checkpoint is how far a spool has been read. The zero value is none.
 type Checkpoint struct {
@@ -39,9 +44,10 @@ type Checkpoint struct {
 
 // A Spool has one writer. Its other methods may be called beside Write.
 type Spool struct {
-	fs  disk.FS
-	dir string
-	id  string
+	fs   disk.FS
+	dir  string
+	id   string
+	free func() int64 // bytes on the disk
 
 	file disk.File // the last segment, while it is being written
 
@@ -65,7 +71,7 @@ func Open(fsys disk.FS, dir string, limit int64, saved Checkpoint) (*Spool, erro
 	if err := fsys.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	s := &Spool{fs: fsys, dir: dir, limit: limit}
+	s := &Spool{fs: fsys, dir: dir, limit: limit, free: func() int64 { return freeSpace(dir) }}
 	return s, s.load(saved)
 }
 
@@ -170,6 +176,7 @@ func (s *Spool) Write(batch *Batch) error {
 		last = s.segments[len(s.segments)-1]
 	}
 	full, segmentSize := s.size+size > s.limit, min(maxSegmentSize, s.limit/8)
+	backlog := min(s.size, end-s.released)
 	s.mu.Unlock()
 
 	// Only a segment with a successor is ever deleted, so this comes even before the limit.
@@ -179,8 +186,12 @@ func (s *Spool) Write(batch *Batch) error {
 			return err
 		}
 	}
-	if full && batch.messages > 0 {
+	switch {
+	case batch.messages == 0:
+	case full:
 		return ErrFull
+	case s.free() < min(backlog, reserve):
+		return errLowDisk
 	}
 	batch.seal(end)
 	if _, err := s.file.WriteAt(batch.bytes, end-last.start); err != nil {

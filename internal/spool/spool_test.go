@@ -247,9 +247,12 @@ func (e *events) Resumed(messages int64, _, _ time.Time) {
 }
 
 func TestWriterDropsWhileThereIsNoRoom(t *testing.T) {
-	for _, fault := range []string{"limit", "disk"} {
+	for _, fault := range []string{"limit", "disk", "reserve"} {
 		fsys, seen := disktest.New(), new(events)
-		s := open(t, fsys, map[string]int64{"limit": 100, "disk": 1 << 20}[fault], Checkpoint{})
+		s := open(t, fsys, map[string]int64{"limit": 100, "disk": 1 << 20, "reserve": 1 << 20}[fault], Checkpoint{})
+		if fault == "reserve" {
+			s.free = func() int64 { return 50 }
+		}
 		w := NewWriter(s, seen)
 		add := func(at time.Duration, payloads ...string) { w.Add(batchOf(at, payloads...)); w.Flush() }
 		add(0, "a", "b", "c")

@@ -3,7 +3,9 @@ package redisconn
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -84,7 +86,12 @@ func (c *Client) Primary(ctx context.Context, key string) (string, error) {
 	var failure error
 	votes, best := map[string]int{}, ""
 	for range c.seeds {
-		a := <-answers
+		var a answer
+		select {
+		case a = <-answers:
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
 		if a.err != nil {
 			if !Refused(failure) {
 				failure = a.err
@@ -158,7 +165,10 @@ func (c *Client) Dial(ctx context.Context, key string) (net.Conn, string, error)
 	}
 	client := redis.NewClient(node)
 	defer client.Close()
-	if err := client.Ping(ctx).Err(); err != nil && !redis.IsPermissionError(err) { // A user need not be allowed to PING.
+	switch err := client.Ping(ctx).Err(); {
+	case node.TLSConfig == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
+		return nil, "", option.Errorf("url", "%s hung up at once; if it wants TLS, use rediss://", addr)
+	case err != nil && !redis.IsPermissionError(err): // A user need not be allowed to PING.
 		return nil, "", err
 	}
 	loan := <-sockets

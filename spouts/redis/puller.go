@@ -140,11 +140,12 @@ func (p *puller) Commit(ctx context.Context, positions map[string]topology.Posit
 
 func (p *puller) Close() error {
 	p.stop()
+	err := p.client.Close() // It ends the commands that wait for a silent server.
 	p.running.Wait()
 	for _, f := range p.feeds {
 		f.source.close()
 	}
-	return p.client.Close()
+	return err
 }
 
 // checkKeys returns a line about each key.

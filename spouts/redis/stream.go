@@ -33,8 +33,8 @@ func (s *stream) newLane() string {
 	return s.reader + "/" + strconv.FormatInt(time.Now().UnixNano(), 36)
 }
 
-// positionKey names a lane's position. The key alone names the count of missed entries.
-func (s *stream) positionKey(lane string) string { return s.key + " " + lane }
+// positionKey names a lane's position.
+func (s *stream) positionKey(lane string) string { return s.key + " " + s.group + " " + lane }
 
 // probe fails if the user may not read or acknowledge. It names a group that does not exist, and so
 // changes nothing.
@@ -64,7 +64,7 @@ func (s *stream) start(l *link) error {
 		s.goal = &end
 	}
 	from, counted := entryID{}, info.removed()
-	_, known := s.positions[s.key]
+	_, known := s.positions[s.positionKey(missedLane)]
 	switch {
 	case info.group != nil:
 		from = info.group.id("last-delivered-id")
@@ -143,7 +143,7 @@ func (s *stream) fetch(ctx context.Context, l *link) (bool, error) {
 	s.previous = info
 	backlog := int64(0)
 	if got.entries == s.count {
-		backlog = max(info.unread(s.positions[s.key].Offset)-info.fetched, 0)
+		backlog = max(info.unread(s.missed())-info.fetched, 0)
 	}
 	err = s.fetched(ctx, got.entries, got.bytes, backlog)
 	return s.goal != nil && (s.caughtUp || !s.last.before(*s.goal)), err

@@ -64,7 +64,7 @@ func (s *stream) countMissed(info *streamInfo) {
 	if !known || s.task.DryRun {
 		return
 	}
-	reported := s.positions[s.key].Offset
+	reported := s.missed()
 	// Newer versions of Redis correct their count with the first read after a trim.
 	if before, _ := s.previous.group.number("entries-read"); s.previous.missed > 0 && read-before-s.previous.fetched >= reported {
 		reported = 0
@@ -78,14 +78,19 @@ func (s *stream) countMissed(info *streamInfo) {
 	}
 	info.missed = shortfall - reported
 	s.reportMissed(info.missed)
-	if shortfall != s.positions[s.key].Offset {
+	if shortfall != s.missed() {
 		s.setMissed(shortfall)
 	}
 }
 
+// missedLane stands for a lane in the name of the shortfall's position.
+const missedLane = "missed"
+
+func (s *stream) missed() int64 { return s.positions[s.positionKey(missedLane)].Offset }
+
 func (s *stream) setMissed(shortfall int64) {
-	s.page.positions[s.key] = topology.Position{Offset: shortfall}
-	s.positions[s.key] = s.page.positions[s.key]
+	key, position := s.positionKey(missedLane), topology.Position{Offset: shortfall}
+	s.page.positions[key], s.positions[key] = position, position
 }
 
 func (s *stream) reportMissed(entries int64) {
