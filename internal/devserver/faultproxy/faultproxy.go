@@ -118,12 +118,17 @@ func (p *Proxy) forward(l *link, from, to net.Conn, before func(n int)) {
 			if !l.silent.Load() {
 				l.close()
 			}
+			if from == l.server {
+				_ = from.Close()
+			}
 			return
 		}
 	}
 }
 
+// close never resets the server's side, which is read until the server ends it. The embedded ClickHouse,
+// unlike the stand-alone one, dies of a reset in the middle of a query.
 func (l *link) close() {
 	_ = l.client.Close()
-	_ = l.server.Close()
+	_ = l.server.(*net.TCPConn).CloseWrite()
 }
