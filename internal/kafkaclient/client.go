@@ -113,16 +113,14 @@ func (b Broker) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 	if b.Buffer != nil {
 		call.body, *b.Buffer = *b.Buffer, nil // An abandoned exchange may still write to it.
 	}
-	if _, err := p.transport.RoundTrip(ctx, p.addr, call); err != nil {
-		if !errors.Is(ctx.Err(), context.Canceled) {
-			b.client.drop(b.addr, p)
-		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
+	_, err := p.transport.RoundTrip(ctx, p.addr, call)
+	b.client.release(b.addr, p, err != nil && !errors.Is(ctx.Err(), context.Canceled))
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil:
 		return nil, b.client.explain(p.addr.String(), call.connected, err)
-	}
-	if b.Buffer != nil {
+	case b.Buffer != nil:
 		*b.Buffer = call.body
 	}
 	return call.response, nil
@@ -146,13 +144,16 @@ func (c *Client) peer(addr string) *peer {
 	return c.peers[addr]
 }
 
-func (c *Client) drop(addr string, p *peer) {
+// release closes a peer that has failed, in this request or in another that ran beside it.
+func (c *Client) release(addr string, p *peer, failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.peers[addr] == p {
+	if failed && c.peers[addr] == p {
 		delete(c.peers, addr)
 	}
-	p.transport.CloseIdleConnections()
+	if c.peers[addr] != p {
+		p.transport.CloseIdleConnections()
+	}
 }
 
 // Address joins a broker's host and port.

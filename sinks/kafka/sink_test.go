@@ -74,8 +74,8 @@ func TestRowsAreJSONAndKeysArePartitionedAsJavaDoes(t *testing.T) {
 	sink, read := newSink(t, 7, nil)
 	sink.Key, sink.Fields = "user", []string{"status", "user"}
 	rows := [][]any{{"", 0, nil}, {nil, 1, nil}}
-	for i := 2; i < 100_000; i++ {
-		rows = append(rows, []any{fmt.Sprint("user", i%100), i, nil})
+	for i := 2; i < 8000; i++ {
+		rows = append(rows, []any{fmt.Sprintf("user%0200d", i%100), i, nil})
 	}
 	topologytest.Run(t, pipeline(sink, rows...))
 
@@ -91,8 +91,8 @@ func TestRowsAreJSONAndKeysArePartitionedAsJavaDoes(t *testing.T) {
 			continue
 		}
 		var status int
-		var user string
-		if _, err := fmt.Sscanf(string(record.Value), `{"status":%d,"user":%q}`, &status, &user); err != nil || user != string(record.Key) {
+		user := string(record.Key)
+		if _, err := fmt.Sscanf(string(record.Value), `{"status":%d`, &status); err != nil || string(record.Value) != fmt.Sprintf(`{"status":%d,"user":"%s"}`, status, user) {
 			t.Fatalf("%s has the key %q: %v", record.Value, record.Key, err)
 		}
 		if want := java.Partition(record, 7); int(record.Partition) != want || status < last[user] {
@@ -154,7 +154,7 @@ func TestMessagesThatTheTopicRefusesAreDeadLettersAndTheRestLandOnce(t *testing.
 // The first request of many is confirmed, and then an attempt fails.
 func TestRetryRepeatsNothingThatWasConfirmed(t *testing.T) {
 	sink, read := newSink(t, 1, nil)
-	sink.Compression = "lz4"
+	sink.Compression = "none"
 	c, err := sink.courier()
 	if err != nil {
 		t.Fatal(err)

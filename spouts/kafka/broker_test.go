@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,11 +47,14 @@ type ownBroker struct {
 func TestOwnBroker(t *testing.T) {
 	t.Parallel()
 	b := startOwnBroker(t)
-	t.Run("authentication", b.testAuthentication)
-	t.Run("mistakes", b.testMistakes)
-	t.Run("permissions", b.testPermissions)
-	t.Run("silent links", b.testSilentLinks)
-	t.Run("an owner that is cut off", b.testTakeover)
+	var running sync.WaitGroup // They mostly wait, so they need not take turns as parallel tests do.
+	for name, test := range map[string]func(*testing.T){
+		"authentication": b.testAuthentication, "mistakes": b.testMistakes, "permissions": b.testPermissions,
+		"silent links": b.testSilentLinks, "an owner that is cut off": b.testTakeover,
+	} {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
 	t.Run("restart", b.testRestart)
 }
 
@@ -151,7 +155,7 @@ func (b *ownBroker) testAuthentication(t *testing.T) {
 		_, err := f.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ann", Mechanism: mechanism, Iterations: 4096, Password: password}})
 		f.must(err)
 	}
-	f.createTopic(f.topic+"-later", 1) // The broker applies changes in order, so it now has the users.
+	f.createTopic(f.topic + "-later") // The broker applies changes in order, so it now has the users.
 	for name, c := range map[string]connection{
 		"mutual TLS":     {b.mutual, &option.TLS{CA: b.pem, Cert: b.pem, Key: b.pem}, nil},
 		"PLAIN":          {b.sasl, nil, &SASL{Username: "ann", Password: password}},
@@ -192,7 +196,6 @@ func (b *ownBroker) testMistakes(t *testing.T) {
 	} {
 		_, err := f.check(f.spoutVia(c.connection))
 		expectError(t, err, c.want)
-		t.Log(err)
 		run := f.start(f.spoutVia(c.connection))
 		if !c.retried {
 			expectError(t, run.Wait(), c.want)
@@ -211,7 +214,7 @@ func (b *ownBroker) testPermissions(t *testing.T) {
 	allowOnly := func(f *fixture, acl *kadm.ACLBuilder, operation kadm.ACLOperation) {
 		_, err := f.admin.CreateACLs(t.Context(), acl.ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:ann").Operations(operation))
 		f.must(err)
-		f.createTopic(f.topic+"-later", 1)
+		f.createTopic(f.topic + "-later")
 	}
 	for _, operation := range []kadm.ACLOperation{kadm.OpDescribe, kadm.OpCreate} {
 		for _, resource := range []string{"topic", "group"} {

@@ -30,7 +30,7 @@ func (s *Spout) Check(ctx context.Context, task *topology.Task) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	if src.measure(ctx, found); found.fault != nil {
+	if src.measure(ctx, found, src.start); found.fault != nil {
 		return nil, found.fault
 	}
 	if err := src.tryPermissions(ctx, found); err != nil {

@@ -133,6 +133,9 @@ func (g *group) commit(ctx context.Context, held *lease, offsets []groupOffset) 
 				err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Topic))
 			}
 		}
+		if errors.Is(err, errFenced) {
+			err = kafka.UnknownMemberId // This very process may have joined anew since; the next join tells.
+		}
 		if outdated(err) {
 			held.end(errReplan)
 		}

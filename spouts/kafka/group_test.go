@@ -55,7 +55,7 @@ func TestTwoSpoutsShareTheDefaultGroup(t *testing.T) {
 	f := newFixture(t, 2)
 	other := f.spout()
 	other.Topics = []string{f.topic + "-other"}
-	f.createTopic(other.Topics[0], 1)
+	f.createTopic(other.Topics[0])
 	for range 2 {
 		f.send(10, 0, 1)
 		f.produce(f.client(kgo.DefaultProduceTopic(other.Topics[0])), f.records(10)...)
@@ -80,7 +80,7 @@ func TestTopicsChangeAcrossACrash(t *testing.T) {
 	run.Kill()
 	spout := f.spout()
 	spout.Topics = append(spout.Topics, f.topic+"-more")
-	f.createTopic(spout.Topics[1], 1)
+	f.createTopic(spout.Topics[1])
 	f.produce(f.client(kgo.DefaultProduceTopic(spout.Topics[1])), f.records(5)...)
 	f.drain(spout)
 	f.expect(f.sent)

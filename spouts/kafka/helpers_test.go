@@ -55,7 +55,8 @@ func newSink() *topologytest.Collector {
 func (f *fixture) client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(f.broker), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.MetadataMinAge(10 * time.Millisecond), kgo.DefaultProduceTopic(f.topic),
+		kgo.MetadataMinAge(10 * time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
+		kgo.DefaultProduceTopic(f.topic),
 	}, options...)...)
 	f.must(err)
 	f.Cleanup(client.Close)
@@ -80,13 +81,13 @@ func (f *fixture) awaitTopic(topic string, partitions int) {
 	})
 }
 
-func (f *fixture) createTopic(topic string, partitions int) {
+func (f *fixture) createTopic(topic string) {
 	servertest.Eventually(f, func() error {
-		_, err := f.admin.CreateTopic(f.Context(), int32(partitions), 1, nil, topic)
+		_, err := f.admin.CreateTopic(f.Context(), 1, 1, nil, topic)
 		return err
 	})
 	f.Cleanup(func() { _, _ = f.admin.DeleteTopic(context.Background(), topic) })
-	f.awaitTopic(topic, partitions)
+	f.awaitTopic(topic, 1)
 }
 
 // records makes count messages that differ from all before, and expects them in the sink.

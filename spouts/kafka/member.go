@@ -23,7 +23,8 @@ import (
 const (
 	// Heartbeats start quick, since other members tend to arrive together and wait for this one to notice.
 	firstHeartbeat = 50 * time.Millisecond
-	leaveTimeout   = 2 * time.Second
+
+	leaveTimeout = 2 * time.Second
 )
 
 // A lease is a place in one generation of the group: as the owner of some topics, or as their standby.

@@ -19,7 +19,7 @@ import (
 func TestEveryCodec(t *testing.T) {
 	f := newFixture(t, 3)
 	for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
-		f.produce(f.client(kgo.ProducerBatchCompression(codec), kgo.ProducerLinger(time.Second)), f.records(5000, 0, 1, 2)...)
+		f.produce(f.client(kgo.ProducerBatchCompression(codec), kgo.ProducerLinger(50*time.Millisecond)), f.records(5000, 0, 1, 2)...)
 	}
 	run := f.drain(f.spout())
 	f.expect(f.sent)
@@ -35,7 +35,7 @@ func TestJavasCodecs(t *testing.T) {
 	for _, codec := range []string{"gzip", "snappy", "lz4", "zstd"} {
 		t.Run(codec, func(t *testing.T) {
 			f := newFixture(t, 1, "compression.type="+codec)
-			f.produce(f.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(time.Second)), f.records(4000)...)
+			f.produce(f.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(50*time.Millisecond)), f.records(4000)...)
 			f.drain(f.spout())
 			f.expect(f.sent)
 		})
@@ -95,7 +95,7 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 
 func TestCompactedTopic(t *testing.T) {
 	f := newFixture(t, 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
-	keyed := func(key, value string) *kgo.Record { return kgo.KeyStringRecord(key, value) }
+	keyed := kgo.KeyStringRecord
 	f.produce(f.client(), keyed("a", "old"), keyed("b", "kept"), keyed("c", "old"))
 	f.produce(f.client(), keyed("a", "old")) // The last batch of a producer stays, empty.
 	f.produce(f.producer, keyed("a", "new"), &kgo.Record{Key: []byte("c")})
@@ -113,7 +113,7 @@ func TestCompactedTopic(t *testing.T) {
 
 func TestOversizedMessagesAreDeadLetters(t *testing.T) {
 	f := newFixture(t, 1, "max.message.bytes=50000000")
-	producer := f.client(kgo.ProducerBatchMaxBytes(40<<20), kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerLinger(time.Second))
+	producer := f.client(kgo.ProducerBatchMaxBytes(40<<20), kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerLinger(50*time.Millisecond))
 	sized := func(size int) *kgo.Record { return kgo.SliceRecord(bytes.Repeat([]byte("x"), size)) }
 	f.produce(producer, slices.Concat(f.records(1), []*kgo.Record{sized(topology.MaxMessageSize + 1), sized(9 << 20), sized(topology.MaxMessageSize)}, f.records(1))...)
 	run := f.drain(f.spout())
@@ -150,8 +150,8 @@ func TestPatternsAndAddedPartitions(t *testing.T) {
 	run := f.start(spout())
 	f.expectLog(run, "reading from Kafka")
 	addPartition(2)
-	f.createTopic(f.topic+"-1", 1)
-	f.createTopic(f.topic+"-10", 1)
+	f.createTopic(f.topic + "-1")
+	f.createTopic(f.topic + "-10")
 	sendTo(f.topic+"-10", kgo.StringRecord("only the start of this topic's name matches"))
 	sendTo(f.topic+"-1", f.records(2)...)
 	f.expect(f.sent)
@@ -159,7 +159,7 @@ func TestPatternsAndAddedPartitions(t *testing.T) {
 
 	// What appears while it is down is new too, and is read from its start.
 	addPartition(3)
-	f.createTopic(f.topic+"-2", 1)
+	f.createTopic(f.topic + "-2")
 	sendTo(f.topic+"-2", f.records(2)...)
 	f.drain(spout())
 	f.expect(f.sent)

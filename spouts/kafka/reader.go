@@ -199,7 +199,7 @@ func (r *reader) turnTo(chunks []chunk) {
 
 // emit fills one frame from the open chunk, and reports whether the position moved.
 func (r *reader) emit(out topology.SpoutOutput) bool {
-	c := &r.chunks[0]
+	c := r.chunks[0] // A copy: the fetcher reuses the reply as soon as it is handed back.
 	from := c.position.Load()
 	next := from
 	if from < c.next {

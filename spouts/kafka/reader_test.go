@@ -107,7 +107,7 @@ func TestPartitionThatIsAheadWaitsAndIdlenessIsSilent(t *testing.T) {
 func TestManyPartitionsShareASmallMemoryFairly(t *testing.T) {
 	const partitions, rounds, perBatch = 32, 12, 300
 	f := newFixture(t, partitions)
-	producer := f.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(time.Second))
+	producer := f.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(50*time.Millisecond))
 	for range rounds {
 		f.produce(producer, f.records(partitions*perBatch, indexes(partitions)...)...)
 	}

@@ -45,7 +45,7 @@ func (o groupOffset) stamp() string {
 // A resumption is where reading a partition begins, and why there.
 type resumption struct {
 	topology.Position
-	// origin completes "offset 7, ...".
+	// origin tells the user what the offset rests on.
 	origin string
 	// fresh says that the stamp is new, and must be committed first.
 	fresh bool
@@ -122,6 +122,8 @@ func (s *source) choose(p *partition, past history, added bool) resumption {
 		}
 	case added && s.start == latest:
 		return resumption{Position: topology.Position{Offset: p.first}, origin: "the first of a new partition"}
+	case s.start == earliest:
+		return resumption{Position: topology.Position{Offset: p.first}, origin: "as start says"}
 	default:
 		return resumption{Position: topology.Position{Offset: p.start}, origin: "as start says"}
 	}

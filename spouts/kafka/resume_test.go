@@ -174,7 +174,7 @@ func TestRecreatedTopicIsReadFromItsStart(t *testing.T) {
 			return nil
 		})
 		f.admin = kadm.NewClient(f.client())
-		f.createTopic(f.topic, 1)
+		f.createTopic(f.topic)
 		f.produce(f.client(), f.records(messages)...)
 	}
 	f.send(5)

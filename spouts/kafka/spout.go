@@ -67,7 +67,7 @@ func (s *Spout) Declare(d *topology.Declaration) error {
 		return option.Errorf("headers", "%w; list each header once", err)
 	}
 	d.Stream(topology.Default, fields...)
-	d.Single = true // One task reads all partitions, far faster than any bolt can take them.
+	d.Single = true // One task reads all partitions: decoding costs a fraction of parsing.
 	_, err := s.source(new(topology.Task))
 	return err
 }

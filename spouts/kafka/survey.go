@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ const (
 	committed   = 1
 )
 
+// noGoal is a partition's goal outside a drain.
+const noGoal = math.MaxInt64
+
 // A place is a partition and where it is served.
 type place struct {
 	name    string // topic/index, in checkpoints and logs
@@ -43,7 +47,7 @@ type partition struct {
 	fault error
 	// first is the oldest offset, stable the first in an open transaction, and end the next to be written.
 	first, stable, end int64
-	// start is the offset that the start option names.
+	// start is the first offset at the time that the start option names, or else stable.
 	start int64
 
 	stamp    string       // see resume.go
@@ -109,11 +113,12 @@ func (s *source) key(topic string) string {
 }
 
 // measure asks the leaders for their partitions' offsets. A leader that is down faults only its own.
-func (s *source) measure(ctx context.Context, found *survey) {
+// The start is a time to look up, or earliest or latest, which cost nothing more.
+func (s *source) measure(ctx context.Context, found *survey, start int64) {
 	var asking sync.WaitGroup
 	for leader, partitions := range byLeader(found.partitions) {
 		asking.Go(func() {
-			if err := s.measureAt(ctx, leader, partitions); err != nil {
+			if err := s.measureAt(ctx, leader, partitions, start); err != nil {
 				for _, p := range partitions {
 					p.fault = err
 				}
@@ -126,7 +131,7 @@ func (s *source) measure(ctx context.Context, found *survey) {
 	}
 }
 
-func (s *source) measureAt(ctx context.Context, leader string, partitions []*partition) error {
+func (s *source) measureAt(ctx context.Context, leader string, partitions []*partition, start int64) error {
 	if leader == "" {
 		return fmt.Errorf("partition %s has no leader", partitions[0].name)
 	}
@@ -160,17 +165,17 @@ func (s *source) measureAt(ctx context.Context, leader string, partitions []*par
 		return nil
 	}
 	// In this order first <= stable <= end, whatever is written meanwhile.
-	if err := list(earliest, committed, func(p *partition, offset int64) { p.first, p.start = offset, offset }); err != nil {
+	if err := list(earliest, committed, func(p *partition, offset int64) { p.first = offset }); err != nil {
 		return err
 	}
-	if err := list(latest, committed, func(p *partition, offset int64) { p.stable = offset }); err != nil {
+	if err := list(latest, committed, func(p *partition, offset int64) { p.stable, p.start = offset, offset }); err != nil {
 		return err
 	}
-	if err := list(latest, uncommitted, func(p *partition, offset int64) { p.end = offset }); err != nil || s.start == earliest {
+	if err := list(latest, uncommitted, func(p *partition, offset int64) { p.end = offset }); err != nil || start < 0 {
 		return err
 	}
-	return list(s.start, committed, func(p *partition, offset int64) {
-		if p.start = p.stable; offset >= 0 { // No message is as late as a time that gives -1.
+	return list(start, committed, func(p *partition, offset int64) {
+		if offset >= 0 { // No message is as late as a time that gives -1.
 			p.start = min(offset, p.stable)
 		}
 	})

@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -77,7 +76,7 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 		}
 	}
 	if t.standby() {
-		r.measure(ctx, found)
+		r.measure(ctx, found, latest)
 		return t, nil
 	}
 
@@ -89,7 +88,7 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 			return nil, err
 		}
 	}
-	r.measure(ctx, found) // After the offsets were read, so that none lies beyond the end by being newer.
+	r.measure(ctx, found, r.start) // After the offsets were read, so that none lies beyond the end by being newer.
 	if !r.proven && kafkaclient.IsMistake(found.fault) {
 		return nil, found.fault
 	}
@@ -148,7 +147,7 @@ func (r *reader) watch(ctx context.Context, t *term) {
 		if err != nil {
 			continue // The fetchers report an outage.
 		}
-		r.measure(ctx, found)
+		r.measure(ctx, found, latest)
 		if !found.sameLayout(t.survey) {
 			t.end(errReplan)
 		}
@@ -174,6 +173,3 @@ func (r *reader) meterLag(t *term) {
 	}
 	r.lag.Store(lag)
 }
-
-// noGoal is a partition's goal outside a drain.
-const noGoal = math.MaxInt64
