@@ -42,10 +42,11 @@ func parseCommand() *cobra.Command {
 			t.Bolt("print", &jsonl.Sink{Stdout: cmd.OutOrStdout(), Batch: batching.Limits{Size: 8192, Interval: 100 * time.Millisecond}}).From("parse")
 
 			var rejected error
+			stderr := newProgress(cmd.ErrOrStderr(), false)
 			err = engine.Run(cmd.Context(), t, engine.Options{
-				Log: logSettings{Level: "warn"}.open(cmd.ErrOrStderr()),
+				Log: logSettings{Level: "warn"}.open(stderr),
 				OnDeadLetter: func(letter engine.DeadLetter) {
-					printRejection(cmd.ErrOrStderr(), letter)
+					printRejection(stderr, letter)
 					rejected = errReported
 				},
 			})

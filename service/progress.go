@@ -30,17 +30,15 @@ func newProgress(stderr io.Writer, wanted bool) *progress {
 
 // Write takes the bar out of a log line's way. The next update draws it again.
 func (p *progress) Write(line []byte) (int, error) {
-	p.clear()
-	return p.stderr.Write(line)
-}
-
-func (p *progress) clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
+	return p.stderr.Write(line)
 }
+
+func (p *progress) clear() { _, _ = p.Write(nil) }
 
 // updates ticks when the bar is due to be drawn, or never.
 func (p *progress) updates() <-chan time.Time {

@@ -27,7 +27,6 @@ func (s *Service) runCommand() *cobra.Command {
 			p.options.Drain, p.options.DryRun = drain, dryRun
 			if dryRun {
 				p.options.Divert = jsonl.NewPrinter(cmd.OutOrStdout())
-				p.options.OnDeadLetter = func(letter engine.DeadLetter) { printRejection(cmd.ErrOrStderr(), letter) }
 			}
 			return s.serve(cmd.Context(), p, cmd.ErrOrStderr())
 		},

@@ -32,6 +32,9 @@ type supervisor struct {
 func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err error) {
 	v := &supervisor{service: s, progress: newProgress(stderr, !p.options.DryRun)}
 	v.log = p.Log.open(v.progress)
+	if p.options.DryRun {
+		p.options.OnDeadLetter = func(letter engine.DeadLetter) { printRejection(v.progress, letter) }
+	}
 	v.admin = admin.New(p.HTTP, v.log)
 	// Mistakes in the config come before the state directory is made, and a locked state before a busy port.
 	if _, err := engine.New(p.topology, p.options); err != nil {

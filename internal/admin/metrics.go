@@ -25,7 +25,7 @@ func newMetrics(current func() *Pipeline) *metrics {
 	seconds := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 1.25, 2.5, 5, 10, 30, 60, 300, 900}
 	m := &metrics{
 		current: current, registry: prometheus.NewRegistry(), histograms: map[string]*prometheus.HistogramVec{},
-		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: "config_is_current", Help: "0 if the last reload was refused."}),
+		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: "config_is_current", Help: "Whether the last reload was taken."}),
 	}
 	for _, opts := range []prometheus.HistogramOpts{
 		{Name: engine.SampleBatchRows, Help: "Rows in each delivered batch.", Buckets: prometheus.ExponentialBuckets(1, 10, 7)},
