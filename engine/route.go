@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"iter"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -43,7 +44,8 @@ type route struct {
 	next     int       // where the round of shuffling stands
 	sent     []int     // tuples for each task, under the partial key grouping
 	rows     [][]int32 // the rows of the current frame for each task
-	key      []byte
+	keys     []byte
+	keyEnds  []int
 	chosen   []int
 	received *[]int // collects the ids of the tasks that got something
 }
@@ -116,48 +118,66 @@ func (r *route) leastBusy() int {
 }
 
 func (r *route) divide(p parcel) error {
-	tasks, varying := r.to.Tasks, r.beginKeys(p.frame)
-	shared := len(r.key)
-	for row := range p.frame.Len() {
-		var task int
-		switch r.kind {
-		case topology.KindShuffle:
+	tasks := r.to.Tasks
+	give := func(task, row int) { r.rows[task] = append(r.rows[task], int32(row)) }
+	switch r.kind {
+	case topology.KindShuffle:
+		for row := range p.frame.Len() {
 			if r.next++; r.next == tasks {
 				r.next = 0
 			}
-			task = r.next
-		case topology.KindFields:
-			r.key = p.frame.AppendKey(r.key[:shared], row, varying)
-			task = int(r.owners[topology.KeyGroup(r.key)])
-		case topology.KindPartialKey:
-			r.key = p.frame.AppendKey(r.key[:shared], row, varying)
-			task = r.lessUsed(xxh3.Hash(r.key))
-		case topology.KindDirect:
-			if task = p.direct[row] - r.to.firstTask; task < 0 || task >= tasks {
-				continue // It is for another subscriber.
+			give(r.next, row)
+		}
+	case topology.KindFields:
+		for row, key := range r.keysOf(p.frame) {
+			give(int(r.owners[topology.KeyGroup(key)]), row)
+		}
+	case topology.KindPartialKey:
+		for row, key := range r.keysOf(p.frame) {
+			give(r.lessUsed(xxh3.Hash(key)), row)
+		}
+	case topology.KindDirect:
+		for row, id := range p.direct[:p.frame.Len()] {
+			if task := id - r.to.firstTask; task >= 0 && task < tasks { // Others are for another subscriber.
+				give(task, row)
 			}
-		default:
+		}
+	default:
+		for row := range p.frame.Len() {
 			if err := r.choose(p.frame.Tuple(row)); err != nil {
 				return err
 			}
-			continue
 		}
-		r.rows[task] = append(r.rows[task], int32(row))
 	}
 	return nil
 }
 
-// beginKeys writes the start that all of the frame's keys share, such as a request id, and returns the other fields.
-func (r *route) beginKeys(frame *tuple.Frame) (varying []int) {
-	r.key, varying = r.key[:0], r.fields
-	for len(varying) > 1 {
-		column := frame.Column(varying[0])
-		if values := column.Ints(); len(values) == 0 || len(column.Nulls()) > 0 || !slices.Equal(values[1:], values[:len(values)-1]) {
-			break
-		}
-		r.key, varying = frame.AppendKey(r.key, 0, varying[:1]), varying[1:]
+// keysOf yields each row's key. It writes them all first: hashing bytes that were only just written stalls the CPU.
+func (r *route) keysOf(frame *tuple.Frame) iter.Seq2[int, []byte] {
+	keys, ends, varying := r.keys[:0], r.keyEnds[:0], r.fields
+	for len(varying) > 1 && isConstant(frame.Column(varying[0])) { // Such as a request id, which is then written once.
+		keys, varying = frame.AppendKey(keys, 0, varying[:1]), varying[1:]
 	}
-	return varying
+	shared := len(keys)
+	for row := range frame.Len() {
+		if shared > 0 {
+			keys = append(keys, keys[:shared]...)
+		}
+		keys = frame.AppendKey(keys, row, varying)
+		ends = append(ends, len(keys))
+	}
+	r.keys, r.keyEnds = keys, ends
+	return func(yield func(int, []byte) bool) {
+		for row, start := 0, shared; row < len(ends) && yield(row, keys[start:ends[row]]); row++ {
+			start = ends[row]
+		}
+	}
+}
+
+// isConstant reports whether a column of numbers has one value throughout.
+func isConstant(column *tuple.Column) bool {
+	values := column.Ints()
+	return len(values) > 0 && len(column.Nulls()) == 0 && slices.Equal(values[1:], values[:len(values)-1])
 }
 
 // lessUsed picks one of a key's two tasks.

@@ -20,6 +20,7 @@ import (
 // task may use any keys.
 type State[V any] struct {
 	task    *Task
+	entries map[string]*stateEntry[V]
 	groups  [KeyGroups]stateGroup[V]
 	size    int
 	keyed   *tuple.Schema
@@ -28,7 +29,7 @@ type State[V any] struct {
 }
 
 type stateGroup[V any] struct {
-	entries map[string]*stateEntry[V]
+	members []*stateEntry[V]
 	changed []*stateEntry[V]
 }
 
@@ -36,20 +37,22 @@ type stateEntry[V any] struct {
 	key     string
 	value   V
 	size    int32
+	place   int32 // among its group's members
+	group   uint8
 	changed bool
 	saved   bool
 	deleted bool
 }
 
 // entryOverhead is roughly what the map and the entry cost beyond the key and the value.
-const entryOverhead = 80
+const entryOverhead = 88
 
 // OpenState returns the task's share of the bolt's named state, as of the last checkpoint.
 func OpenState[V any](task *Task, name string) (*State[V], error) {
 	if err := checkSavable[V](); err != nil {
 		return nil, fmt.Errorf("state %q: %w", name, err)
 	}
-	state := &State[V]{task: task}
+	state := &State[V]{task: task, entries: map[string]*stateEntry[V]{}}
 	by := state.keyFields(nil)
 	if by == nil && task.Count > 1 {
 		return nil, option.Errorf("input", "needs the fields grouping, since the bolt keeps state by key and has %d tasks", task.Count)
@@ -108,9 +111,12 @@ func KeyValues(key []byte) []string {
 	return values
 }
 
+// Len returns the number of the task's keys.
+func (s *State[V]) Len() int { return len(s.entries) }
+
 // Get returns the value of key, for reading.
 func (s *State[V]) Get(key []byte) (value V, found bool) {
-	if entry := s.groups[KeyGroup(key)].entries[string(key)]; entry != nil {
+	if entry := s.entries[string(key)]; entry != nil {
 		return entry.value, true
 	}
 	return value, false
@@ -118,53 +124,51 @@ func (s *State[V]) Get(key []byte) (value V, found bool) {
 
 // Update returns the value of key, zero if it is new, for changing during the current call.
 func (s *State[V]) Update(key []byte) *V {
-	index := KeyGroup(key)
-	group := &s.groups[index]
-	entry := group.entries[string(key)]
+	entry := s.entries[string(key)]
 	if entry == nil {
-		if Owner(index, s.task.Count) != s.task.Index {
-			panic(fmt.Errorf("key %q belongs to another task: group the bolt's inputs by the fields of its state's key", key))
+		group := KeyGroup(key)
+		if Owner(group, s.task.Count) != s.task.Index {
+			panic(fmt.Errorf("key %q belongs to another task: group the bolt's inputs by the fields of its state's key", string(key)))
 		}
 		entry = s.add(group, string(key))
 	}
-	group.touch(entry)
+	s.touch(entry)
 	return &entry.value
 }
 
 // Delete removes key.
 func (s *State[V]) Delete(key []byte) {
-	group := &s.groups[KeyGroup(key)]
-	if entry := group.entries[string(key)]; entry != nil {
-		s.remove(group, entry)
-		group.touch(entry)
+	if entry := s.entries[string(key)]; entry != nil {
+		s.remove(entry)
+		s.touch(entry)
 	}
 }
 
 // All yields the task's keys and values, for reading. Keys may be updated and deleted meanwhile.
 func (s *State[V]) All() iter.Seq2[[]byte, V] {
 	return func(yield func([]byte, V) bool) {
-		for i := range s.groups {
-			for key, entry := range s.groups[i].entries {
-				if !yield([]byte(key), entry.value) {
-					return
-				}
+		for key, entry := range s.entries {
+			if !yield([]byte(key), entry.value) {
+				return
 			}
 		}
 	}
 }
 
-func (s *State[V]) add(group *stateGroup[V], key string) *stateEntry[V] {
-	if group.entries == nil {
-		group.entries = map[string]*stateEntry[V]{}
-	}
-	entry := &stateEntry[V]{key: key}
-	group.entries[key] = entry
+func (s *State[V]) add(group int, key string) *stateEntry[V] {
+	members := &s.groups[group].members
+	entry := &stateEntry[V]{key: key, group: uint8(group), place: int32(len(*members))}
+	s.entries[key], *members = entry, append(*members, entry)
 	s.resize(entry, 0)
 	return entry
 }
 
-func (s *State[V]) remove(group *stateGroup[V], entry *stateEntry[V]) {
-	delete(group.entries, entry.key)
+func (s *State[V]) remove(entry *stateEntry[V]) {
+	group := &s.groups[entry.group]
+	last := len(group.members) - 1
+	group.members[last].place, group.members[entry.place] = entry.place, group.members[last]
+	group.members = slices.Delete(group.members, last, last+1)
+	delete(s.entries, entry.key)
 	entry.deleted = true
 	s.size -= int(entry.size)
 }
@@ -174,9 +178,9 @@ func (s *State[V]) resize(entry *stateEntry[V], savedSize int) {
 	s.size, entry.size = s.size+size-int(entry.size), int32(size)
 }
 
-func (g *stateGroup[V]) touch(entry *stateEntry[V]) {
+func (s *State[V]) touch(entry *stateEntry[V]) {
 	if !entry.changed {
-		entry.changed = true
-		g.changed = append(g.changed, entry)
+		group := &s.groups[entry.group]
+		entry.changed, group.changed = true, append(group.changed, entry)
 	}
 }

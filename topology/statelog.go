@@ -29,7 +29,7 @@ func (l *stateLog[V]) AppendChanges(dst []byte, group int) []byte {
 }
 
 func (l *stateLog[V]) AppendAll(dst []byte, group int) []byte {
-	for _, entry := range l.groups[group].entries {
+	for _, entry := range l.groups[group].members {
 		dst = l.appendEntry(dst, entry)
 	}
 	l.groups[group].changed = nil
@@ -53,8 +53,8 @@ func (l *stateLog[V]) appendEntry(dst []byte, entry *stateEntry[V]) []byte {
 	return dst
 }
 
-func (l *stateLog[V]) Load(index int, saved []byte) error {
-	state, group := (*State[V])(l), &l.groups[index]
+func (l *stateLog[V]) Load(group int, saved []byte) error {
+	state := (*State[V])(l)
 	for len(saved) > 0 {
 		key, rest, keyOK := cutRecord(saved)
 		value, rest, valueOK := cutRecord(rest)
@@ -62,8 +62,8 @@ func (l *stateLog[V]) Load(index int, saved []byte) error {
 			return errors.New("a record is cut short")
 		}
 		saved = rest
-		if old := group.entries[string(key)]; old != nil {
-			state.remove(group, old)
+		if old := state.entries[string(key)]; old != nil {
+			state.remove(old)
 		}
 		if value == nil {
 			continue

@@ -57,7 +57,7 @@ func (w *Writer) Write(name string, direct bool, parent int, values []any) error
 		return err
 	}
 	for i, column := range s.columns {
-		if column != nil {
+		if column != nil && !appendPlain(column, values[i]) {
 			if err := w.converter.Append(column, values[i]); err != nil {
 				return s.abandon(i, err)
 			}
@@ -65,6 +65,18 @@ func (w *Writer) Write(name string, direct bool, parent int, values []any) error
 	}
 	w.end(s, parent)
 	return nil
+}
+
+// appendPlain is the short way for the commonest values, when they need no conversion.
+func appendPlain(column *tuple.Column, value any) bool {
+	if text, ok := value.(string); ok && column.Type() == tuple.String {
+		column.AppendString(text)
+	} else if number, ok := value.(int); ok && column.Type() == tuple.Int {
+		column.AppendInt(int64(number))
+	} else {
+		return false
+	}
+	return true
 }
 
 // WriteJSON adds a row of JSON values.
