@@ -165,6 +165,9 @@ func (e *Engine) snapshot() snapshot {
 		if n.clock.given > startOfTime {
 			saved.Watermark = n.clock.given
 		}
+		if last := e.last.Load().Components[n.Name]; last != nil {
+			note(last.Watermark != saved.Watermark)
+		}
 		if !saved.IsEmpty() || saved.Watermark != 0 {
 			s.draft.Components[n.Name] = &saved
 		}
