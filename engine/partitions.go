@@ -162,6 +162,11 @@ func (et *eventTime) mayAdvance() bool {
 		et.listened, et.freeAt = et.listened+min(now.Sub(et.tickedAt), 2*watermarkInterval), now
 	}
 	et.tickedAt = now
+	for _, p := range et.partitions {
+		if p.lag == topology.Behind {
+			return true
+		}
+	}
 	return et.listened-et.changedAt < 2*idleAfter
 }
 
