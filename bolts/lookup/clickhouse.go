@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"net"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,13 +29,13 @@ type ClickHouse struct {
 }
 
 func (c *ClickHouse) options() (*clickhouse.Options, error) {
-	url := strings.TrimSpace(string(c.URL))
-	if strings.HasPrefix(url, "https://") && !strings.Contains(url, "secure=") {
-		url += map[bool]string{false: "?", true: "&"}[strings.Contains(url, "?")] + "secure=true"
+	dsn := strings.TrimSpace(string(c.URL))
+	if strings.HasPrefix(dsn, "https://") && !strings.Contains(dsn, "secure=") {
+		dsn += map[bool]string{false: "?", true: "&"}[strings.Contains(dsn, "?")] + "secure=true"
 	}
-	options, err := clickhouse.ParseDSN(url)
+	options, err := clickhouse.ParseDSN(dsn)
 	// A password that breaks the URL could be anywhere in the error, or be taken for the host.
-	if _, rest, _ := strings.Cut(url, "://"); err != nil || strings.ContainsAny(rest[:max(0, strings.LastIndex(rest, "@"))], "/?#") ||
+	if _, rest, _ := strings.Cut(dsn, "://"); err != nil || strings.ContainsAny(rest[:max(0, strings.LastIndex(rest, "@"))], "/?#") ||
 		slices.ContainsFunc(options.Addr, func(addr string) bool { _, _, err := net.SplitHostPort(addr); return err != nil }) {
 		return nil, option.Errorf("url", "must look like clickhouse://user:password@host:9000/database, or start with http:// or https://; "+
 			"percent-encode any of / ? # %% in the password")
@@ -49,14 +51,18 @@ func (c *ClickHouse) read(ctx context.Context, t *builder) error {
 	if err != nil {
 		return under("clickhouse", err)
 	}
+	// The driver sends any deadline as a setting, which a read-only user may not change. So there is none, even to connect.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer time.AfterFunc(c.Timeout, cancel).Stop()
+	options.DialStrategy = func(_ context.Context, id int, options *clickhouse.Options, dial clickhouse.Dial) (clickhouse.DialResult, error) {
+		return clickhouse.DefaultDialStrategy(ctx, id, options, dial)
+	}
 	conn, err := clickhouse.Open(options)
 	if err != nil {
 		return explain(err)
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithCancel(ctx) // A deadline would be sent as a setting, which a read-only user may not change.
-	defer cancel()
-	defer time.AfterFunc(c.Timeout, cancel).Stop()
 	rows, err := conn.Query(ctx, c.Query)
 	if err != nil {
 		return explain(err)
@@ -100,6 +106,8 @@ func spell(value reflect.Value) string {
 		return v
 	case fmt.Stringer:
 		return v.String()
+	case big.Int:
+		return v.String()
 	case []uint8: // JSON would make base64 of it.
 		return strings.ReplaceAll(fmt.Sprint(v), " ", ",")
 	default:
@@ -115,6 +123,9 @@ var passing = []int32{3, 159, 202, 209, 210, 236, 241, 279, 394, 439, 745, 999}
 var wrongURL = []int32{81, 192, 193, 194, 195, 497, 516}
 
 func explain(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err // The request's address has the user, and any password that was given as a parameter.
+	}
 	exception, answered := errors.AsType[*clickhouse.Exception](err)
 	reply, replied := errors.AsType[*clickhouse.HTTPError](err)
 	switch {

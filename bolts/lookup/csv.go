@@ -78,7 +78,7 @@ func (c *CSV) parse(text []byte, t *builder) error {
 		case len(values) == 0, slices.Equal(values, h.names):
 			continue
 		case len(values) > len(h.names) || len(record) < len(h.names):
-			err = fmt.Errorf("it has %d values, and the header %d; put a value with a %q in quotes", len(record), len(h.names), h.separator)
+			err = fmt.Errorf("the header has %d columns, and this line %d; give each a value, in quotes if it holds a %q", len(h.names), len(record), h.separator)
 		default:
 			for i, place := range h.places {
 				if cells[i] = record[place]; !utf8.ValidString(cells[i]) {

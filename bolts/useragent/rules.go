@@ -91,17 +91,42 @@ func rarity(words []string) int {
 	return least
 }
 
+// A haystack is a folded header with the pairs of bytes in it, which rule out most words at their first letters.
+type haystack struct {
+	text  string
+	pairs [1 << 12]bool
+}
+
+func pair(text string, end int) int { return int(text[end-1]&63)<<6 | int(text[end]&63) }
+
+func newHaystack(header string) *haystack {
+	h := &haystack{text: fold(header)}
+	for i := 1; i < len(h.text); i++ {
+		h.pairs[pair(h.text, i)] = true
+	}
+	return h
+}
+
+func (h *haystack) has(word string) bool {
+	for i := 1; i < len(word); i++ {
+		if !h.pairs[pair(word, i)] {
+			return false
+		}
+	}
+	return strings.Contains(h.text, word)
+}
+
 func (r *rules) parse(header string) (uaparser.UserAgent, uaparser.Os, uaparser.Device) {
-	folded := fold(header)
+	folded := newHaystack(header)
 	return first(r.browsers, header, folded, func(b *uaparser.UserAgent) string { return b.Family }),
 		first(r.systems, header, folded, func(s *uaparser.Os) string { return s.Family }),
 		first(r.devices, header, folded, func(d *uaparser.Device) string { return d.Family })
 }
 
 // first returns the result of the first rule that names a family.
-func first[T any](rules []rule[T], header, folded string, family func(*T) string) (result T) {
+func first[T any](rules []rule[T], header string, folded *haystack, family func(*T) string) (result T) {
 	for _, r := range rules {
-		if r.needs == nil || slices.ContainsFunc(r.needs, func(word string) bool { return strings.Contains(folded, word) }) {
+		if r.needs == nil || slices.ContainsFunc(r.needs, folded.has) {
 			if r.match(header, &result); family(&result) != "" {
 				break
 			}
