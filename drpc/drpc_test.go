@@ -12,8 +12,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
@@ -193,6 +195,25 @@ func TestAPlainBoltAnswersFromItsState(t *testing.T) {
 		}
 		if waited := time.Since(began); waited != 0 {
 			t.Errorf("the calls waited %s on the fake clock", waited)
+		}
+	})
+}
+
+func TestCallsAreAnsweredWhileASinkHoldsUpTheOtherSpouts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topo := topology.New("test")
+		topo.Spout("flood", topology.Generate(func(_ context.Context, out *topology.SpoutEmitter) error {
+			out.Emit(strings.Repeat("x", 100))
+			return nil
+		}, topology.FieldsOf("line")...))
+		topo.Bolt("down", &batching.Bolt{Writer: batching.WriterFunc(func(context.Context, topology.Batch) error {
+			return errors.New("the warehouse is down")
+		})}).From("flood")
+		function := drpc.Linear(topo, "exclaim", drpc.Stage{Name: "add", Bolt: exclaim()})
+		topologytest.Start(t, topo, engine.Options{Memory: option.MiB})
+		time.Sleep(time.Minute) // The fake clock moves only once the flood has had to stop.
+		for range 3 {
+			expect(t, function, "still here", "still here!")
 		}
 	})
 }

@@ -93,7 +93,7 @@ func (t *spoutTask) run() {
 			}
 			continue
 		}
-		if e.budget.await(ctx, &e.letters.full) != nil {
+		if !n.Urgent() && e.budget.await(ctx, &e.letters.full) != nil {
 			break
 		}
 		began, revivals := time.Now(), t.revivals.Load()

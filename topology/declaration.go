@@ -29,6 +29,8 @@ type Declaration struct {
 	Parallelism int
 	// Single means one task, whatever the user chooses.
 	Single bool
+	// Urgent means that a spout is read even when memory is short and others pause. It limits itself.
+	Urgent bool
 
 	streams []stream
 	merged  *tuple.Schema

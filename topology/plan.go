@@ -97,6 +97,9 @@ func (p *Plan) Node(name string) *Node {
 	return nil
 }
 
+// Urgent reports whether the spout is read even when memory is short.
+func (n *Node) Urgent() bool { return n.declaration.Urgent }
+
 // Declares reports whether the component declared the field on any stream, used or not.
 func (n *Node) Declares(field string) bool {
 	return slices.ContainsFunc(n.declaration.streams, func(s stream) bool {
