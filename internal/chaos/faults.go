@@ -82,7 +82,7 @@ func changeZone(_ context.Context, s *stage) error {
 }
 
 func expectCut(ctx context.Context, s *stage) error {
-	return s.run.Await(ctx, pollInterval, s.pubSubFlow.expectCut)
+	return s.run.Await(ctx, pollInterval, func() error { return s.pubSubFlow.expectCut(s.service.SpoolEnd()) })
 }
 
 func kill(ctx context.Context, s *stage) error {

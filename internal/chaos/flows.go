@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
@@ -20,8 +17,8 @@ import (
 )
 
 const (
-	burstSize     = 20
-	burstInterval = 10 * time.Millisecond
+	burstSize     = 8
+	burstInterval = 15 * time.Millisecond
 )
 
 // Even ids go through Kafka, and odd ones through Pub/Sub.
@@ -63,7 +60,6 @@ func (k *kafkaFlow) publish(ctx context.Context) error {
 type pubSubFlow struct {
 	client *redis.Client
 	load   *workload.Workload
-	state  string
 
 	mu       sync.Mutex
 	bursts   [][]string     // the subscribers of each
@@ -131,9 +127,8 @@ func (p *pubSubFlow) deserted(ctx context.Context) error {
 
 // expectCut excuses the current connection from all that is not in the spool yet. It returns an error
 // while there is no such connection, or the spool has none of its latest messages.
-func (p *pubSubFlow) expectCut() error {
+func (p *pubSubFlow) expectCut(spool []byte) error {
 	const lookBack = 50
-	spool := readEnds(p.state)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	last := len(p.bursts) - 1
@@ -147,23 +142,6 @@ func (p *pubSubFlow) expectCut() error {
 		}
 	}
 	return errors.New("no new Pub/Sub message has reached the spool")
-}
-
-// readEnds returns the last part of each file in a folder. The spool holds messages as they came.
-func readEnds(dir string) []byte {
-	var ends []byte
-	_ = filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		if err != nil || info.IsDir() {
-			return nil // Files come and go.
-		}
-		if file, err := os.Open(path); err == nil {
-			end := make([]byte, min(info.Size(), 256<<10))
-			n, _ := file.ReadAt(end, info.Size()-int64(len(end)))
-			ends, _ = append(ends, end[:n]...), file.Close()
-		}
-		return nil
-	})
-	return ends
 }
 
 // received says of each message whether it must be in the table. A connection delivers in order, so a

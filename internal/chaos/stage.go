@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/faultproxy"
@@ -108,6 +110,7 @@ func (s *stage) openClickHouse(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(s.db.Close)
+	s.onClose(func() { _ = os.Rename(filepath.Join(s.db.Dir, "server.log"), filepath.Join(s.Dir, "clickhouse.log")) })
 	s.dbLink, err = s.link(s.db.Addr)
 	return err
 }
@@ -117,10 +120,11 @@ func (s *stage) openRedis(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(s.redis.Close)
+	logging.Disable() // The client would report each burst that finds Redis down.
 	// A retry would publish a message twice.
 	client := redis.NewClient(&redis.Options{Addr: s.redis.Addr, MaxRetries: -1, DialerRetries: 1, ReadTimeout: rig.Patience})
 	s.onClose(func() { _ = client.Close() })
-	s.pubSubFlow = &pubSubFlow{client: client, load: s.load, state: filepath.Join(s.Dir, "state"), brokenAt: map[string]int{}}
+	s.pubSubFlow = &pubSubFlow{client: client, load: s.load, brokenAt: map[string]int{}}
 	s.redisLink, err = s.link(s.redis.Addr)
 	return err
 }
@@ -171,12 +175,13 @@ func (s *stage) linger(ctx context.Context, limit time.Duration) error {
 // catchUp waits until something that is published from now on has come through Pub/Sub, and through
 // each partition. What is missing before that is for the checker to find.
 func (s *stage) catchUp(ctx context.Context) error {
-	query := fmt.Sprintf("SELECT uniqExact(if(id %% 2 = %d, id %% %d, 1)) FROM logs WHERE id >= if(id %% 2 = %[1]d, %[3]d, %[4]d)",
-		viaKafka, 2*partitions, messageID(viaKafka, s.kafkaFlow.published()), messageID(viaPubSub, s.pubSubFlow.published()))
+	query := fmt.Sprintf(`SELECT toUInt64(if(count() <= %d, 1e9, sum(greatest(0, if(lane %% 2 = %d, %d, %d) - newest))))
+FROM (SELECT if(id %% 2 = %[2]d, id %% (2 * %[1]d), %[5]d) AS lane, max(id) AS newest FROM logs GROUP BY lane)`,
+		partitions, viaKafka, messageID(viaKafka, s.kafkaFlow.published()), messageID(viaPubSub, s.pubSubFlow.published()), viaPubSub)
 	return s.run.Await(ctx, 5*pollInterval, func() error {
-		flowing, err := s.db.Number(ctx, query)
-		if err == nil && flowing <= partitions {
-			return fmt.Errorf("new rows have come by only %d of the %d partitions and the channel", flowing, partitions)
+		behind, err := s.db.Number(ctx, query)
+		if err == nil && behind > 0 {
+			return fmt.Errorf("a partition or the channel is stuck, %d ids behind", behind)
 		}
 		return err
 	})

@@ -36,7 +36,8 @@ func NewTopic(ctx context.Context, broker string, partitions int, options ...kgo
 	if err != nil {
 		return nil, err
 	}
-	if _, err := kadm.NewClient(t.client).CreateTopic(ctx, int32(partitions), 1, nil, t.Name); err != nil {
+	configs := map[string]*string{"max.message.bytes": new("16777216")}
+	if _, err := kadm.NewClient(t.client).CreateTopic(ctx, int32(partitions), 1, configs, t.Name); err != nil {
 		t.client.Close()
 		return nil, err
 	}

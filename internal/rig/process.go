@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,6 +19,8 @@ import (
 
 	"github.com/downspout-go/downspout/internal/devserver"
 )
+
+var spoolFile = regexp.MustCompile(`^\d+-\w+\.v\d+$`)
 
 // Build compiles downspout into dir, as make build does, and returns its path.
 func Build(ctx context.Context, dir string) (string, error) {
@@ -72,6 +76,24 @@ func (s *Service) logPath() string { return filepath.Join(s.Dir, "downspout.log"
 func (s *Service) Log() string {
 	log, _ := os.ReadFile(s.logPath()) // There is none before the first run.
 	return string(log)
+}
+
+// SpoolEnd returns the last part of each of the spool's files, which hold messages as they came.
+func (s *Service) SpoolEnd() []byte {
+	var ends []byte
+	_ = filepath.Walk(filepath.Join(s.Dir, "state"), func(path string, info fs.FileInfo, err error) error {
+		if err != nil || !spoolFile.MatchString(info.Name()) {
+			return nil // Files come and go.
+		}
+		if file, err := os.Open(path); err == nil {
+			defer file.Close()
+			end := make([]byte, min(info.Size(), 256<<10))
+			n, _ := file.ReadAt(end, info.Size()-int64(len(end)))
+			ends = append(ends, end[:n]...)
+		}
+		return nil
+	})
+	return ends
 }
 
 // Explain adds the end of the log to an error.
