@@ -57,7 +57,7 @@ func (c *Column) TryIPv4(text []byte) bool {
 	for i := range 4 {
 		word := uint64(binary.LittleEndian.Uint32(window[min(pos, 12):])) ^ zeroDigits
 		size := uint(bits.TrailingZeros64(notDigits(word))) / 8
-		word = word << ((24 - 8*size) & 63)
+		word <<= (24 - 8*size) & 63
 		octet := word&0xff*100 + word>>8&0xff*10 + word>>16&0xff
 		pos += size
 		if size-1 > 2 || octet > 255 || octet < leastOctet[size&3] || i < 3 && window[pos&15] != '.' {

@@ -30,6 +30,9 @@ var timeLayouts = []string{
 	"2/Jan/2006:15:04:05 Z07:00",
 	"2/Jan/2006:15:04:05 Z0700",
 	"2/Jan/2006 15:04:05",
+	"2 Jan 2006 15:04:05",
+	"Jan 2, 2006 15:04:05",
+	"2.1.2006 15:04:05",
 	"Mon, 2 Jan 2006 15:04:05 -0700",
 	"Mon, 2 Jan 2006 15:04:05",
 	time.ANSIC,
@@ -65,6 +68,9 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 		if t, err := time.ParseInLocation(layout, spelt, zone); err == nil {
 			return unixNanos(t)
 		}
+	}
+	if _, err := time.Parse("_2/_2/2006", strings.Fields(spelt + " .")[0]); err == nil {
+		return 0, fmt.Errorf("%s could have its day or its month first; write it as 2026-03-10 08:00:00", Quote(text))
 	}
 	return 0, notA("a valid time, such as 2026-03-10T08:00:00Z, 10/Mar/2026:08:00:00 +0000 or Unix time", text)
 }

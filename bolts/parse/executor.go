@@ -17,22 +17,25 @@ var byteOrderMark = []byte("\xef\xbb\xbf")
 
 // An executor is one task. It cuts messages into lines, and gives each to the format that fits it best.
 type executor struct {
-	bolt      *Bolt
-	envelopes []format.Envelope
-	headers   *headers // nil unless a format has header lines
-	readers   []*reader
-	text      int    // the input's field that is parsed
-	echo      int    // the same field in the output, or -1
-	passed    []pass // the input's other fields
-	json      bool   // a message may be a JSON array, or one JSON document on several lines
-	events    []format.Item
+	bolt       *Bolt
+	envelopes  []format.Envelope
+	headers    *headers // nil unless a format has header lines
+	readers    []*reader
+	text       int    // the input's field that is parsed
+	echo       int    // the same field in the output, or -1
+	passed     []pass // the input's other fields
+	passesText bool   // rows may hold the whole of the parsed field
+	json       bool   // a message may be a JSON array, or one JSON document on several lines
+	events     []format.Item
+	guesser    format.Guesser
 	reporter
 
 	// These last for one call.
-	in      *tuple.Frame
-	out     topology.Output
-	frame   *tuple.Frame
-	parents []int32 // of the rows that are not yet complete
+	in       *tuple.Frame
+	out      topology.Output
+	frame    *tuple.Frame
+	parents  []int32 // of the rows that are not yet complete
+	repeated int     // bytes of input fields that go into more than one of them
 }
 
 type pass struct{ from, to int }
@@ -57,13 +60,14 @@ func newExecutor(b *Bolt, task *topology.Task) (topology.Executor, error) {
 		e.json = strings.EqualFold(b.Envelope[0], "json")
 	}
 	for i, field := range task.Outputs[topology.Default].Fields() {
-		if _, made := b.plan.sources[field.Name]; made {
-			continue
-		} else if field.Name == b.Field && field.Type == tuple.String {
+		switch _, made := b.plan.sources[field.Name]; {
+		case made:
+		case field.Name == b.Field && field.Type == tuple.String:
 			e.echo = i
-		} else {
+		default:
 			e.passed = append(e.passed, pass{task.Input.Index(field.Name), i})
 		}
+		e.passesText = e.passesText || field.Name == b.Field && e.echo < 0
 	}
 	return e, nil
 }
@@ -78,7 +82,6 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	}
 	messages := in.Column(e.text)
 	joined, ends := messages.Strings()
-	oneLineEach := bytes.IndexByte(joined, '\n') < 0
 	start := uint32(0)
 	for row, end := range ends {
 		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
@@ -86,12 +89,11 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		switch {
 		case messages.IsNull(row):
 			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
-		case oneLineEach, e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
+		case bytes.IndexByte(message, '\n') < 0 && bytes.IndexByte(message, '\r') < 0,
+			e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
 			e.line(row, message)
 		default:
-			for line := range bytes.Lines(message) {
-				e.line(row, line)
-			}
+			e.lines(row, message)
 		}
 	}
 	e.complete()
@@ -100,7 +102,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 }
 
 func (e *executor) begin() {
-	e.frame, e.parents = e.out.Frame(topology.Default), e.parents[:0]
+	e.frame, e.parents, e.repeated = e.out.Frame(topology.Default), e.parents[:0], 0
 	for _, r := range e.readers {
 		r.attach(e.frame)
 	}
@@ -111,6 +113,15 @@ func (e *executor) complete() {
 		e.frame.Column(p.to).AppendRows(e.in.Column(p.from), e.parents)
 	}
 	e.frame.EndRows(e.parents)
+}
+
+// lines parses a message whose lines end in LF, CRLF or CR.
+func (e *executor) lines(row int, message []byte) {
+	for part := range bytes.SplitSeq(message, []byte("\n")) {
+		for line := range bytes.SplitSeq(part, []byte("\r")) {
+			e.line(row, line)
+		}
+	}
 }
 
 // line parses one line of the message in row.
@@ -162,78 +173,18 @@ func (e *executor) event(row int, text []byte) {
 	if e.echo >= 0 {
 		e.frame.Column(e.echo).AppendBytes(text)
 	}
-	// One message can hold more lines than a frame should.
-	if e.parents = append(e.parents, int32(row)); len(e.parents) == 2*tuple.FrameRows {
+	if last := len(e.parents) - 1; last >= 0 && e.parents[last] == int32(row) {
+		e.repeated += e.in.Size(row, row+1)
+		if !e.passesText {
+			e.repeated -= len(e.in.Column(e.text).Bytes(row))
+		}
+	}
+	// One message can make more than a frame should hold.
+	if e.parents = append(e.parents, int32(row)); len(e.parents) == 2*tuple.FrameRows || e.repeated > tuple.FrameBytes {
 		e.complete()
 		e.out.Flush()
 		e.begin()
 	}
-}
-
-// parse takes the first format that fits exactly, or else the one that accounts for most of the line.
-func (e *executor) parse(row int, line []byte) (made bool, err error) {
-	for i, open := range e.envelopes {
-		if line, err = open(line); err != nil {
-			return false, fmt.Errorf("the line is not in a whole %s envelope: %w", e.bolt.Envelope[i], err)
-		} else if line = trimmed(line); line == nil {
-			return false, nil
-		} else if bytes.IndexByte(line, '\n') >= 0 && !format.IsDocument(line) {
-			return false, errors.New("the envelope holds several lines; take them out with one parse, and read them with another")
-		}
-	}
-	var near, far *reader // the best loose fit, and the best failure
-	var nearFit format.Fit
-	var refusal, farErr error
-	for _, r := range e.readers {
-		if r.layout.Headed {
-			r.record.UseHeader(r.header, offsetOf(e.in.Tuple(row)))
-		}
-		fit, err := r.record.Scan(line)
-		switch {
-		case err != nil:
-			if far == nil || r.record.Reached > far.record.Reached {
-				far, farErr = r, err
-			}
-		case fit == format.NewHeader:
-			e.headers.save(r, e.in.Source())
-			return false, nil
-		case fit == format.Skipped:
-			return false, nil
-		case fit == format.Exact:
-			if err = e.fill(r, row); err == nil {
-				return true, nil
-			} else if refusal == nil {
-				refusal = err
-			}
-		case near == nil || r.record.Reached > near.record.Reached:
-			near, nearFit = r, fit
-		}
-	}
-	switch {
-	case refusal != nil:
-		return false, refusal
-	case near == nil:
-		// The scanner reuses its error, so only the words are kept.
-		return false, errors.New("the line does not fit " + far.layout.Name + ": " + farErr.Error())
-	case nearFit == format.Longer && e.bolt.Extra != "ignore" && (e.bolt.Extra == "reject" || !near.layout.Preset):
-		return false, fmt.Errorf("the line goes on after the last field of %s, with %s; add that to the format, or write extra: ignore",
-			near.layout.Name, tuple.Quote(line[near.record.Reached:]))
-	}
-	if err := e.fill(near, row); err != nil {
-		return false, err
-	}
-	e.noteLoose(nearFit, near.layout.Name, line[near.record.Reached:])
-	return true, nil
-}
-
-func (e *executor) fill(r *reader, row int) error {
-	err := r.fill(e.in, row)
-	if err != nil {
-		for _, t := range r.targets {
-			t.column.Truncate(e.frame.Len() + len(e.parents))
-		}
-	}
-	return err
 }
 
 // reject makes a dead letter of text alone, so that replaying it does not repeat the rest of its message.

@@ -3,6 +3,7 @@ package parse_test
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,35 +11,42 @@ import (
 	"unicode/utf8"
 
 	"github.com/downspout-go/downspout/bolts/parse"
-	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// survive checks what must hold of any input: whole rows, valid JSON, and no influence from the next message.
-func survive(t *testing.T, bolt *parse.Bolt, demand topology.Demand, header, message string) {
+// survive checks what must hold of any input: whole rows, valid JSON, and the same result whether or not
+// the scanners can read past the message, as their quick paths do.
+func survive(t *testing.T, d [2]*direct, message string) {
+	t.Helper()
 	var results [2][]string
-	for i := range results {
-		d := newDirect(t, bolt, demand)
-		d.execute(d.frameOf(header))
-		in := d.frameOf(message, strings.Repeat([]string{`1" ,}`, ".\t]9"}[i], 8))
+	for i, next := range []string{"", strings.Repeat("1\" ,}.\t]9", 4)} {
+		in := d[i].frameOf(message, next)
 		in.Truncate(1) // What was the next message stays in the spare capacity.
-		out := d.execute(in)
+		out := d[i].execute(in)
 		if err := out.Validate(); err != nil {
-			t.Fatal(err)
+			t.Fatalf("%q: %v", message, err)
 		}
 		for row := range out.Len() {
 			text := out.Tuple(row).AppendJSON(nil)
 			if results[i] = append(results[i], string(text)); !json.Valid(text) {
-				t.Fatalf("a row is not JSON: %s", text)
+				t.Fatalf("%q made a row that is not JSON: %s", message, text)
 			}
 		}
-		for _, reason := range d.reasons {
+		for _, reason := range d[i].reasons {
 			results[i] = append(results[i], reason.Error())
 		}
 	}
 	if !slices.Equal(results[0], results[1]) {
-		t.Fatalf("the bytes after the message changed %q to %q", results[0], results[1])
+		t.Fatalf("the bytes after %q changed %q to %q", message, results[0], results[1])
 	}
+}
+
+func twoTasks(t *testing.T, bolt *parse.Bolt, header string) (tasks [2]*direct) {
+	for i := range tasks {
+		tasks[i] = newDirect(t, bolt, everything.Union(uses("extra", "tags:[]int", "body:json", "upstream_status")))
+		tasks[i].execute(tasks[i].frameOf(header))
+	}
+	return tasks
 }
 
 // FuzzPresets covers the scanners of templates, JSON, logfmt, CSV and W3C, and every preset's rules.
@@ -46,23 +54,25 @@ func FuzzPresets(f *testing.F) {
 	for i, e := range examples {
 		f.Add(uint8(i), e.header, e.line)
 	}
-	demand := everything.Union(uses("extra", "tags:[]int", "body:json", "upstream_status"))
 	f.Fuzz(func(t *testing.T, which uint8, header, message string) {
-		survive(t, formats(examples[int(which)%len(examples)].format), demand, header, message)
+		survive(t, twoTasks(t, formats(examples[int(which)%len(examples)].format), header), message)
 	})
 }
 
-func TestEveryCutOfEveryExample(t *testing.T) {
-	for _, e := range examples {
-		d := newDirect(t, formats(e.format), everything)
-		d.execute(d.frameOf(e.header))
-		for end := 1; end < len(e.line); end++ {
-			for _, part := range []string{e.line[:end], e.line[end:]} {
-				out := d.execute(d.frameOf(part))
-				if err := out.Validate(); err != nil || out.Len()+len(d.reasons) > 1 {
-					t.Fatalf("%s made %d rows and %v of %q: %v", e.format, out.Len(), d.reasons, part, err)
-				}
+func TestDamagedLines(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	bits := strings.Fields(`" \ \" \x \u00 [ ] { } , : - -1 ? % + = / 0 e # null`)
+	bits = append(bits, "", "", " ", "  ", "\t", "\n", "\xff", ", ", " : ")
+	for _, e := range slices.Concat(examples, pastedExamples) {
+		tasks := twoTasks(t, formats(e.format), e.header)
+		for range 400 {
+			line := e.line
+			for range 1 + random.IntN(3) {
+				start := random.IntN(len(line) + 1)
+				end := min(len(line), start+random.IntN(1<<random.IntN(9)))
+				line = line[:start] + bits[random.IntN(len(bits))] + line[end:]
 			}
+			survive(t, tasks, line)
 		}
 	}
 }
@@ -74,7 +84,7 @@ func FuzzPastedFormats(f *testing.F) {
 	f.Add(`(?P<request>.*) (?P<status>\d+)?`, "GET / HTTP/1.1 200")
 	f.Fuzz(func(t *testing.T, format, message string) {
 		if _, err := plan(formats(format), everything); err == nil {
-			survive(t, formats(format), everything, "", message)
+			survive(t, twoTasks(t, formats(format), ""), message)
 		}
 	})
 }
@@ -87,7 +97,8 @@ func FuzzEnvelopes(f *testing.F) {
 		f.Add(uint8(i), message)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, message string) {
-		survive(t, &parse.Bolt{Format: []string{"$status"}, Envelope: []string{names[int(which)%len(names)]}}, everything, "", message)
+		bolt := &parse.Bolt{Format: []string{"$status"}, Envelope: []string{names[int(which)%len(names)]}}
+		survive(t, twoTasks(t, bolt, ""), message)
 	})
 }
 

@@ -13,6 +13,9 @@ import (
 type headers struct {
 	state *topology.State[format.Header]
 	key   []byte
+
+	origins *tuple.Schema // of the last spout's frame
+	offsets int           // where that has its offsets
 }
 
 func openHeaders(task *topology.Task) (*headers, error) {
@@ -42,11 +45,14 @@ func (h *headers) save(r *reader, source tuple.Source) {
 }
 
 // offsetOf returns the place of a tuple's message in its partition. One with no place comes after any header.
-func offsetOf(t tuple.Tuple) int64 {
-	if origin, known := t.Origin(); known {
-		if offsets := origin.Frame().Named(tuple.OffsetField); offsets != nil && offsets.Type() == tuple.Int {
-			return offsets.Ints()[origin.Row()]
-		}
+func (h *headers) offsetOf(t tuple.Tuple) int64 {
+	origin, known := t.Origin()
+	if known && origin.Frame().Schema() != h.origins {
+		h.origins = origin.Frame().Schema()
+		h.offsets = h.origins.Index(tuple.OffsetField)
 	}
-	return math.MaxInt64
+	if !known || h.offsets < 0 || origin.Frame().Column(h.offsets).Type() != tuple.Int {
+		return math.MaxInt64
+	}
+	return origin.Frame().Column(h.offsets).Ints()[origin.Row()]
 }

@@ -20,6 +20,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"spaced":    {"", ",,", ` "status" , user_agent , shop_id`, ` 200 , "a, ""b""; c" , 7 `},
 		"title":     {"Requests, March", "status,user_agent,shop_id", `200,"a, ""b""; c",7`},
 		"repeated":  {"status,user_agent,shop_id", "shop_id,status,user_agent", `7,200,"a, ""b""; c"`},
+		"old Mac":   {"status,user_agent,shop_id\r" + `200,"a, ""b""; c",7` + "\r"},
 		"in one go": {"status,user_agent,shop_id\r\n" + `200,"a, ""b""; c",7` + "\r\n"},
 	} {
 		t.Run(name, func(t *testing.T) { run(t, formats("csv"), everything, lines...).has(t, row).rejects(t) })
@@ -36,6 +37,10 @@ func TestCSVRowsThatDoNotFit(t *testing.T) {
 		{`200,GET,"two`, "closing quote"},
 		{",GET,words alone", `{"status":null,"method":"GET","note":"words alone"}`},
 	})
+}
+
+func TestARowOfWordsIsNotAHeader(t *testing.T) {
+	run(t, formats("csv"), everything, "", "method,note\nGET,words").has(t, `{"method":"GET","note":"words"}`)
 }
 
 func TestHeaderOption(t *testing.T) {

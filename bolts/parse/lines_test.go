@@ -50,7 +50,7 @@ func TestAwkwardLines(t *testing.T) {
 		{common + ` "-" "Mozilla/5.0 (comp`, `{"user_agent":"Mozilla/5.0 (comp","truncated":true}`},
 		{common + ` "-" "ends in \"`, `{"user_agent":"ends in \"","truncated":true}`},
 		{common + ` "http://r.te`, "expected http_referer"},
-		{common, "expected a number for body_bytes_sent"},
+		{common, "it fits the preset common"},
 		{head + `"GET / HT`, "expected request"},
 		{head + `"GET / HTTP/1.1" oops 1 "-" "-"`, "expected a number for status"},
 		{common + ` "-" "a "quoted" agent"`, "expected the end of the line"},

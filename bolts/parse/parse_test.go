@@ -1,6 +1,7 @@
 package parse_test
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"strings"
@@ -47,6 +48,29 @@ func TestAMessageWithMoreLinesThanAFrame(t *testing.T) {
 	if got := r.rows.JSON(); len(got) != lines+1 || got[lines-1] != `{"status":200,"_offset":0}` || got[lines] != `{"status":404,"_offset":1}` {
 		t.Errorf("got %d rows, ending in %v", len(got), got[len(got)-2:])
 	}
+}
+
+func TestALargeFieldRepeatedForEachLineIsSentInParts(t *testing.T) {
+	fields := []tuple.Field{{Name: tuple.RawField, Type: tuple.String}, {Name: "_key", Type: tuple.String}}
+	sizes, topo := &frameSizes{}, topology.New("test")
+	topo.Spout("in", topologytest.Rows(fields, []any{strings.Repeat("200\n", 50), strings.Repeat("k", tuple.FrameBytes/2)}))
+	topo.Bolt("parse", formats("$status")).From("in")
+	topo.Bolt("sizes", sizes).From("parse")
+	topologytest.Run(t, topo)
+	if sizes.rows != 50 || sizes.largest > 3*tuple.FrameBytes {
+		t.Errorf("got %d rows, in frames of up to %d bytes", sizes.rows, sizes.largest)
+	}
+}
+
+type frameSizes struct{ rows, largest int }
+
+func (*frameSizes) Declare(*topology.Declaration) error { return nil }
+
+func (f *frameSizes) Open(context.Context, *topology.Task) (topology.Executor, error) { return f, nil }
+
+func (f *frameSizes) Execute(_ context.Context, in *tuple.Frame, _ topology.Output) error {
+	f.rows, f.largest = f.rows+in.Len(), max(f.largest, in.Size(0, in.Len()))
+	return nil
 }
 
 func TestOneParseFeedsAnother(t *testing.T) {

@@ -149,7 +149,7 @@ func caddyLine(line string) values {
 			Headers                  map[string][]string
 		}
 	}
-	if err := json.Unmarshal([]byte(line[strings.Index(line, "{"):]), &entry); err != nil || entry.Msg != "handled request" {
+	if err := json.Unmarshal([]byte(strings.TrimPrefix(line, "caddy  | ")), &entry); err != nil || entry.Msg != "handled request" {
 		return nil
 	}
 	request := entry.Request

@@ -42,5 +42,28 @@ func Compile(text string, options Options) ([]*Layout, error) {
 	return []*Layout{l}, err
 }
 
+// A Guesser finds the preset that a rejected line fits. The zero Guesser is ready for one goroutine.
+type Guesser struct{ records []*Record }
+
+// Guess returns the name of a preset of access logs that fits line exactly, or "".
+func (g *Guesser) Guess(line []byte) string {
+	if g.records == nil {
+		for _, name := range Presets() {
+			layouts, _ := Compile(name, Options{}) // A preset cannot fail.
+			for _, l := range layouts {
+				if !l.Open {
+					g.records = append(g.records, l.NewRecord())
+				}
+			}
+		}
+	}
+	for _, r := range g.records {
+		if fit, err := r.Scan(line); err == nil && fit == Exact {
+			return r.layout.Name
+		}
+	}
+	return ""
+}
+
 // Presets returns the names of the formats that need not be pasted.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }

@@ -77,7 +77,7 @@ func (s *csvScanner) isNewHeader(r *Record, line []byte) bool {
 	if s.split(r, line, s.separatorOf(line), true) != nil || !s.looksLikeHeader(r) {
 		return false
 	}
-	rotated := r.offset == 1 && r.header.Offset == 1
+	rotated := r.offset == 1 && r.header.Offset == 1 && !r.sameMessage // A new file under the old name.
 	afterTitle := r.offset <= titleLines && s.filled() > len(s.columns)
 	return len(s.columns) == 0 || rotated || afterTitle || 2*s.knownNames(r) > s.filled()
 }

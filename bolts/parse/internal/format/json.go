@@ -82,7 +82,7 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 		if s.keyCount++; s.keyCount > MaxKeys {
 			return s.fail(pos, tooManyKeys)
 		}
-		if next := k.next; next != nil && (next.lead.surelyAt(line, pos) || next.lead.at(line, pos)) {
+		if next := k.next; next != nil && next.lead.surelyAt(line, pos) {
 			k, pos = next, pos+len(next.lead.text)
 		} else if k, pos = s.key(pos, set, k); pos == failed {
 			return failed
@@ -93,6 +93,8 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 			end := pos + 1
 			if near := inWord(line, end, '"'); near < 8 {
 				end = min(end+near, len(line))
+			} else if near = inWord(line, end+8, '"'); near < 8 {
+				end = min(end+8+near, len(line))
 			} else {
 				end = indexFrom(line, end, '"')
 			}
@@ -125,6 +127,17 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 // key reads a key and its colon, and remembers that it came after previous.
 func (s *jsonScanner) key(pos int, set *keySet, previous *key) (*key, int) {
 	line := s.line
+	var hint **key
+	if set != nil {
+		if next := previous.next; next != nil && len(next.lead.text) > 16 && next.lead.at(line, pos) {
+			return next, pos + len(next.lead.text)
+		}
+		hint = set.hint(line, pos+1, '"')
+		if k := *hint; k != nil && (k.lead.surelyAt(line, pos) || k.lead.at(line, pos)) {
+			previous.next = k
+			return k, pos + len(k.lead.text)
+		}
+	}
 	if pos >= len(line) || line[pos] != '"' {
 		return nil, s.fail(pos, "a key in quotes")
 	}
@@ -137,6 +150,7 @@ func (s *jsonScanner) key(pos int, set *keySet, previous *key) (*key, int) {
 		return &unwanted, colon + 1
 	}
 	previous.next = s.learn(s.r, set, line[pos+1:end], `"`, `":`)
+	*hint = previous.next
 	return previous.next, colon + 1
 }
 

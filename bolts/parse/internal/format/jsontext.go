@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -51,10 +52,14 @@ func AppendJSON(dst, text []byte, kind Kind) []byte {
 		return append(dst, "null"...)
 	case kind == Text:
 		return tuple.AppendQuoted(dst, text)
-	case kind == Valid || json.Valid(text):
+	case kind == Valid || isCount(text) || json.Valid(text):
 		return append(dst, text...)
 	}
 	return appendMended(dst, text)
+}
+
+func isCount(text []byte) bool {
+	return text[0] != '0' && !slices.ContainsFunc(text, func(b byte) bool { return !isDigit(b) })
 }
 
 // appendMended appends what the scanner accepts and strict JSON does not.

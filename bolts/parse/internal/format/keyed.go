@@ -41,11 +41,16 @@ func (l *Layout) withExtra() *Layout {
 
 // take gives the named value that of the first of keys that a line has.
 func (l *Layout) take(name string, keys ...string) {
+	if len(keys) == 1 && l.find(name) == nil {
+		l.offer(name, l.key(keys[0]))
+		return
+	}
 	for _, key := range keys {
 		slot := l.key(key)
 		l.derive(name, func(r *Record) span {
+			value := r.spans[slot]
 			r.spans[slot].taken = true
-			return r.spans[slot]
+			return value
 		})
 	}
 }

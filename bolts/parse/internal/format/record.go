@@ -34,15 +34,16 @@ type Record struct {
 	// Reached is how many bytes of the line fitted the format.
 	Reached int
 
-	layout  *Layout
-	scanner scanner
-	spans   []span
-	members []member
-	text    []byte // the line, followed by any text that was made from it
-	buffer  []byte // holds text once something has been made
-	seen    map[string]bool
-	header  Header
-	offset  int64
+	layout      *Layout
+	scanner     scanner
+	spans       []span
+	members     []member
+	text        []byte // the line, followed by any text that was made from it
+	buffer      []byte // holds text once something has been made
+	seen        map[string]bool
+	header      Header
+	offset      int64
+	sameMessage bool // as the last line's
 }
 
 // NewRecord returns a record for one goroutine. The layout must not be asked for more values afterwards.
@@ -92,11 +93,14 @@ func (r *Record) setIfUnset(slot int, value span) {
 
 // get is Get for rules: a dash is already null.
 func (r *Record) get(slot int) ([]byte, span) {
-	text, _ := r.Get(slot)
-	if IsDash(text) {
-		return nil, null
+	if r.spans[slot].kind == Unset {
+		r.derive(slot)
 	}
-	return text, r.spans[slot]
+	s := r.spans[slot]
+	if text := r.text[s.start:s.end]; !IsDash(text) {
+		return text, s
+	}
+	return nil, null
 }
 
 // IsDash reports whether text is how servers log a value that they do not have.

@@ -44,7 +44,14 @@ func (l *Layout) drop(name string) int {
 func (l *Layout) remake(convert conversion, names ...string) {
 	for _, name := range names {
 		value := l.find(name)
-		value.Slot = l.newSlot(from(value.Slot, convert))
+		slot := value.Slot
+		value.Slot = l.newSlot(func(r *Record) span {
+			text, whole := r.get(slot)
+			if r.spans[slot].taken = true; whole.kind < Text {
+				return whole
+			}
+			return convert(r, text, whole)
+		})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 )
 
 const (
@@ -27,7 +28,16 @@ func indexNear(text []byte, pos int, b byte) int {
 }
 
 // wordAt returns the eight bytes at pos, which the caller has checked to be within text's capacity.
-func wordAt(text []byte, pos int) uint64 { return binary.LittleEndian.Uint64(text[pos : pos+8]) }
+// Slicing would check that again, at a tenth of the cost of a line.
+func wordAt(text []byte, pos int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), pos))[:])
+}
+
+// marks sets the top bit of the first byte of word that is b, and perhaps those of later bytes.
+func marks(word uint64, b byte) uint64 {
+	word ^= lowBits * uint64(b)
+	return (word - lowBits) &^ word & highBits
+}
 
 // inWord returns how far b is from pos, or 8 if it is further or that many bytes cannot be read. It may
 // find b past the end of text, in its spare capacity.
@@ -35,19 +45,21 @@ func inWord(text []byte, pos int, b byte) int {
 	if pos+8 > cap(text) {
 		return 8
 	}
-	word := wordAt(text, pos) ^ lowBits*uint64(b)
-	return bits.TrailingZeros64((word-lowBits)&^word&highBits) >> 3
+	return bits.TrailingZeros64(marks(wordAt(text, pos), b)) >> 3
 }
 
 // A literal is fixed text that is compared a word at a time.
 type literal struct {
 	text         string
-	words, masks [2]uint64 // its first sixteen bytes
+	words, masks [2]uint64 // for surelyAt
 }
 
 func newLiteral(text string) literal {
 	var start, mask [16]byte
 	copy(mask[:copy(start[:], text)], bytes.Repeat([]byte{0xff}, 16))
+	if len(text) > len(start) {
+		return literal{text: text, words: [2]uint64{1}} // No masked word is equal to that.
+	}
 	return literal{text, [2]uint64{wordAt(start[:], 0), wordAt(start[:], 8)}, [2]uint64{wordAt(mask[:], 0), wordAt(mask[:], 8)}}
 }
 
@@ -58,8 +70,8 @@ func (l *literal) at(line []byte, pos int) bool {
 
 // surelyAt is a quicker at, which is false for a long literal and near the end of line's capacity.
 func (l *literal) surelyAt(line []byte, pos int) bool {
-	return pos+16 <= cap(line) && len(l.text) <= min(16, len(line)-pos) &&
-		wordAt(line, pos)&l.masks[0] == l.words[0] && wordAt(line, pos+8)&l.masks[1] == l.words[1]
+	return pos+16 <= cap(line) && pos+len(l.text) <= len(line) &&
+		(wordAt(line, pos)&l.masks[0]^l.words[0])|(wordAt(line, pos+8)&l.masks[1]^l.words[1]) == 0
 }
 
 func skipSpace(text []byte, pos int) int {

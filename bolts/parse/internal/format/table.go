@@ -15,6 +15,7 @@ type Header struct {
 // UseHeader gives a Headed layout's record the latest header of the message that is to be scanned, and
 // the message's offset. A header does not apply to what came before it.
 func (r *Record) UseHeader(header Header, offset int64) {
+	r.sameMessage = offset == r.offset
 	if r.header, r.offset = header, offset; offset < header.Offset {
 		r.header = Header{}
 	}
@@ -57,21 +58,27 @@ func (t *table) setColumns(r *Record, header string, names []string) {
 
 // split finds the cells of line. With quotes, a cell may be in them, and then doubles its own.
 func (t *table) split(r *Record, line []byte, separator byte, quotes bool) error {
-	t.cells = t.cells[:0]
+	cells := t.cells[:0]
 	for pos := 0; pos <= len(line); {
-		if len(t.cells) == MaxKeys {
+		if len(cells) == MaxKeys {
 			return t.mismatch.set(r, line, pos, tooManyKeys)
 		}
 		for pos < len(line) && line[pos] == ' ' {
 			pos++
 		}
 		if !quotes || pos == len(line) || line[pos] != '"' {
-			end := indexNear(line, pos, separator)
+			end := pos + inWord(line, pos, separator)
+			if end == pos+8 {
+				end += inWord(line, end, separator)
+			}
+			if end >= min(pos+16, len(line)) {
+				end = indexFrom(line, pos, separator)
+			}
 			next := end + 1
 			for end > pos && line[end-1] == ' ' {
 				end--
 			}
-			t.cells, pos = append(t.cells, textAt(pos, end)), next
+			cells, pos = append(cells, textAt(pos, end)), next
 			continue
 		}
 		cell, end := quotedCell(r, line, pos)
@@ -81,8 +88,9 @@ func (t *table) split(r *Record, line []byte, separator byte, quotes bool) error
 		if end > len(line) || end < len(line) && line[end] != separator {
 			return t.mismatch.set(r, line, pos, "a value that ends with its closing quote, on the same line")
 		}
-		t.cells, pos = append(t.cells, cell), end+1
+		cells, pos = append(cells, cell), end+1
 	}
+	t.cells = cells
 	return nil
 }
 
@@ -117,8 +125,14 @@ func (t *table) store(r *Record, line []byte, count int) (Fit, error) {
 	if len(t.cells) < count {
 		return 0, t.mismatch.set(r, line, len(line), t.expected)
 	}
-	for i, cell := range t.cells[:count] {
-		r.put(t.columns[i].name, t.columns[i].slot, cell)
+	cells, spans := t.cells[:count], r.spans
+	for i := range cells {
+		if slot := t.columns[i].slot; slot != noSlot {
+			spans[slot] = cells[i]
+		}
+	}
+	for i := 0; i < count && r.layout.gathers; i++ {
+		r.members = append(r.members, member{t.columns[i].name, t.columns[i].slot, cells[i]})
 	}
 	if t.filled() > count {
 		r.Reached = min(int(t.cells[count].start), len(line))

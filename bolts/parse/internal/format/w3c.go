@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"strings"
 )
@@ -118,8 +119,17 @@ func plusDecoded(r *Record, text []byte, whole span) span {
 		return whole
 	}
 	value := r.made(append(r.room(), text...))
-	for decoded, pos := r.text[value.start:], indexFrom(text, 0, '+'); pos < len(text); pos = indexNear(text, pos+1, '+') {
-		decoded[pos] = ' '
+	decoded := r.text[value.start:]
+	for ; len(decoded) >= 8; decoded = decoded[8:] {
+		word := binary.LittleEndian.Uint64(decoded)
+		others := word ^ lowBits*'+'
+		pluses := ^(others&^highBits + ^uint64(highBits) | others) & highBits >> 7 // 1 in each byte that is a plus
+		binary.LittleEndian.PutUint64(decoded, word-pluses*('+'-' '))
+	}
+	for i, b := range decoded {
+		if b == '+' {
+			decoded[i] = ' '
+		}
 	}
 	return value
 }

@@ -1,0 +1,186 @@
+package format
+
+import (
+	"bytes"
+	"math/bits"
+	"net/netip"
+	"strings"
+)
+
+type templateScanner struct {
+	template
+	mismatch mismatch
+}
+
+func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
+	pos := 0
+	if t.skip != nil {
+		pos = t.skip(line)
+	} else if t.indented {
+		pos = skipSpace(line, 0)
+	}
+	if t.prefix.text != "" {
+		if !t.prefix.at(line, pos) {
+			return 0, t.mismatch.set(r, line, pos, t.prefix.text)
+		}
+		pos += len(t.prefix.text)
+	}
+	escaped := !t.raw && bytes.IndexByte(line, '\\') >= 0
+	fit, spans := Exact, r.spans
+	for i := 0; i < len(t.captures); i++ {
+		if !escaped {
+			if i, pos = scanSimple(t.captures, i, line, pos, spans); i == len(t.captures) {
+				break
+			}
+		}
+		c := &t.captures[i]
+		end := t.end(c, line, pos)
+		if end < 0 && c.quoted && i == len(t.captures)-1 && closingQuote(line, pos) == len(line) {
+			end, fit = len(line), Cut
+		}
+		if end < 0 || c.numeric && end > pos && !startsNumber(line[pos]) {
+			return 0, t.mismatch.set(r, line, pos, c.expected)
+		}
+		spans[c.slot], pos = textAt(pos, end), end+len(c.after.text)
+	}
+	if pos < len(line) && skipSpace(line, pos) < len(line) {
+		if line[pos] != t.separator && line[pos] != ' ' {
+			return 0, t.mismatch.set(r, line, pos, "the end of the line")
+		}
+		r.Reached, fit = pos, Longer
+	}
+	if t.ident > 0 && t.isShifted(r) {
+		return 0, t.mismatch.set(r, line, int(spans[t.captures[t.ident-1].slot].start), "the client's address")
+	}
+	if escaped {
+		for i := range t.captures {
+			spans[t.captures[i].slot] = r.unescaped(spans[t.captures[i].slot])
+		}
+	}
+	if t.truncated > 0 {
+		spans[t.truncated] = span{kind: False}
+		if fit == Cut {
+			spans[t.truncated].kind = True
+		}
+	}
+	return fit, nil
+}
+
+// scanSimple is the quick way through captures from the ith on. It returns the first that needs care, and its start.
+func scanSimple(captures []capture, i int, line []byte, pos int, spans []span) (int, int) {
+	for ; i < len(captures); i++ {
+		c := &captures[i]
+		end := pos + c.width
+		if !c.simple || end >= len(line) || end+16 > cap(line) {
+			break
+		}
+		if found := marks(wordAt(line, end), c.stop); found != 0 {
+			end += bits.TrailingZeros64(found) >> 3
+		} else if found = marks(wordAt(line, end+8), c.stop); found != 0 {
+			end += 8 + bits.TrailingZeros64(found)>>3
+		} else {
+			end = indexFrom(line, end, c.stop)
+		}
+		if !c.after.surelyAt(line, end) || c.numeric && !startsNumber(line[pos]) {
+			break
+		}
+		spans[c.slot], pos = textAt(pos, end), end+len(c.after.text)
+	}
+	return i, pos
+}
+
+// startsNumber is true of digits, signs and the point, and of the few bytes between them.
+func startsNumber(b byte) bool { return b-'+' <= '9'-'+' }
+
+// isShifted reports whether words before the line, such as a syslog header, were taken for its first three
+// values. The third is a user's name, which can hold any number of them.
+func (t *template) isShifted(r *Record) bool {
+	if ident := r.spans[t.captures[t.ident].slot]; IsDash(r.text[ident.start:ident.end]) {
+		return false
+	}
+	client := r.spans[t.captures[t.ident-1].slot]
+	_, err := netip.ParseAddr(string(r.text[client.start:client.end]))
+	return err != nil
+}
+
+// end returns where the value that starts at pos ends, or -1.
+func (t *template) end(c *capture, line []byte, pos int) int {
+	last, from := c == &t.captures[len(t.captures)-1], min(pos+c.width, len(line))
+	switch {
+	case c.quoted && !t.raw:
+		// Looking past this quote would take a later field's text for this one's.
+		if end := closingQuote(line, pos); c.after.at(line, end) {
+			return end
+		}
+		return -1
+	case last && c.after.text == "":
+		return t.lastEnd(c, line, from)
+	case last && t.raw && len(line)-len(c.after.text) >= pos && c.after.at(line, len(line)-len(c.after.text)):
+		return len(line) - len(c.after.text)
+	case c.shape == address:
+		if end := indexFrom(line, pos, c.stop); c.after.at(line, end) {
+			return end
+		}
+		return -1
+	case c.shape == endpoint:
+		for end := pos; end < len(line) && strings.IndexByte("0123456789abcdefABCDEF.:", line[end]) >= 0; end++ {
+			if line[end] == ':' {
+				from = end
+			}
+		}
+	case c.shape == list:
+		from = listEnd(line, pos, c.stop)
+	case c.shape == target || c.shape == request:
+		if i := bytes.Index(line[pos:closingQuote(line, pos)], []byte(" HTTP/")); i >= 0 {
+			if from = pos + i; c.shape == request {
+				from++
+			}
+		}
+	}
+	first := c.next(line, from)
+	if c.shape == beforeTime {
+		// The client chooses the user name, but cannot put a colon in it.
+		for end := first; end >= 0; end = c.next(line, end+1) {
+			if colon := end + len(c.after.text) + len("10/Mar/2026"); colon < len(line) && line[colon] == ':' {
+				return end
+			}
+		}
+	}
+	return first
+}
+
+// next returns where the text that follows c next is, or -1.
+func (c *capture) next(line []byte, pos int) int {
+	for ; pos < len(line); pos++ {
+		if pos = indexNear(line, pos, c.stop); c.after.at(line, pos) {
+			return pos
+		}
+	}
+	return -1
+}
+
+// lastEnd returns where a value ends that nothing is meant to follow.
+func (t *template) lastEnd(c *capture, line []byte, pos int) int {
+	switch {
+	case c.shape == list:
+		return listEnd(line, pos, t.separator)
+	case c.shape == phrase && t.separator != '\t':
+		return len(line)
+	}
+	return indexNear(line, pos, t.separator)
+}
+
+// listEnd returns where the first stop is that is no part of a list's ", " or " : ".
+func listEnd(line []byte, pos int, stop byte) int {
+	for ; pos < len(line); pos++ {
+		switch b := line[pos]; {
+		case b == ',' && pos+1 < len(line) && line[pos+1] == ' ':
+			pos++
+		case b == ' ' && pos+2 < len(line) && line[pos+1] == ':' && line[pos+2] == ' ':
+			pos += 2
+		case b == stop:
+			return pos
+		}
+	}
+	return len(line)
+}
