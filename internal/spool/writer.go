@@ -3,6 +3,7 @@ package spool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -10,7 +11,8 @@ import (
 
 const (
 	// queueBytes is the memory that rides out a slow write.
-	queueBytes = 32 << 20
+	queueBytes = 24 << 20
+	maxSpare   = 512 << 10
 	syncEvery  = time.Second
 	// calm is how long nothing must be dropped before dropping counts as over. A spool at its limit
 	// has room now and then, and should not be reported each time.
@@ -36,10 +38,14 @@ type Writer struct {
 	observer Observer
 	queue    chan *Batch
 	room     *semaphore.Weighted
-	batches  sync.Pool
+	queued   atomic.Int64
 	dirty    chan struct{}
 	done     chan struct{}
 	running  sync.WaitGroup
+
+	// A sync.Pool would be emptied by each garbage collection, and allocating makes a goroutine help with the next.
+	mu    sync.Mutex
+	spare []*Batch
 
 	dropped             int64
 	firstDrop, lastDrop time.Time
@@ -49,7 +55,7 @@ type Writer struct {
 func NewWriter(spool *Spool, observer Observer) *Writer {
 	w := &Writer{
 		spool: spool, observer: observer, queue: make(chan *Batch, 1024), room: semaphore.NewWeighted(queueBytes),
-		batches: sync.Pool{New: func() any { return new(Batch) }}, dirty: make(chan struct{}, 1), done: make(chan struct{}),
+		dirty: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	w.running.Go(w.write)
 	w.running.Go(w.sync)
@@ -59,8 +65,31 @@ func NewWriter(spool *Spool, observer Observer) *Writer {
 // Add takes a batch and returns an empty one. It waits only while the queue is full.
 func (w *Writer) Add(batch *Batch) *Batch {
 	_ = w.room.Acquire(context.Background(), batch.weight()) // Only a context can make it fail.
+	size := len(batch.bytes)
+	w.queued.Add(int64(size))
 	w.queue <- batch
-	return w.batches.Get().(*Batch)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.spare) == 0 {
+		return &Batch{bytes: make([]byte, 0, min(size+size/8, maxSpare))}
+	}
+	batch, w.spare = w.spare[len(w.spare)-1], w.spare[:len(w.spare)-1]
+	return batch
+}
+
+// Behind reports whether batches are piling up.
+func (w *Writer) Behind() bool { return w.queued.Load() > queueBytes/8 }
+
+func (w *Writer) recycle(batch *Batch) {
+	w.queued.Add(-int64(len(batch.bytes)))
+	w.room.Release(batch.weight())
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if cap(batch.bytes) <= maxSpare && len(w.spare) < queueBytes/maxSpare {
+		*batch = Batch{bytes: batch.bytes[:0]}
+		w.spare = append(w.spare, batch)
+	}
 }
 
 // Flush waits until all that was added has been written or dropped.
@@ -95,9 +124,7 @@ func (w *Writer) write() {
 			w.observer.Dropped(batch.messages, err, w.dropped == 0)
 			w.dropped, w.lastDrop = w.dropped+batch.messages, now
 		}
-		w.room.Release(batch.weight())
-		*batch = Batch{bytes: batch.bytes[:0]}
-		w.batches.Put(batch)
+		w.recycle(batch)
 	}
 }
 

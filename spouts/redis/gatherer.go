@@ -4,14 +4,15 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
 const (
 	gatherTime = 2 * time.Millisecond
-	// gatherBytes is more than arrives in gatherTime.
-	gatherBytes = 2 << 20
+	// gatherBytes is far more than arrives in gatherTime.
+	gatherBytes = 16 << 20
 )
 
 // A gatherer reads a socket in bulk: after a read that emptied it, the next one waits a moment. A steady
@@ -20,6 +21,8 @@ type gatherer struct {
 	socket  net.Conn
 	timeout time.Duration
 	emptied bool
+	// busySince is when the socket was last seen empty, in Unix nanoseconds, or zero during a wait for data.
+	busySince *atomic.Int64
 }
 
 func (g *gatherer) Read(buffer []byte) (int, error) {
@@ -29,6 +32,7 @@ func (g *gatherer) Read(buffer []byte) (int, error) {
 		g.setLowWater(gatherBytes)
 		time.Sleep(gatherTime)
 		g.setLowWater(1)
+		g.busySince.Store(0)
 	}
 	_ = g.socket.SetReadDeadline(time.Now().Add(g.timeout)) // A closed socket fails the read too.
 	n, err := g.socket.Read(buffer)
@@ -38,7 +42,9 @@ func (g *gatherer) Read(buffer []byte) (int, error) {
 		more, _ := io.ReadFull(g.socket, buffer[n:]) // The next read meets any fault but the deadline again.
 		n += more
 	}
-	g.emptied = n < len(buffer)
+	if g.emptied = n < len(buffer); g.emptied || g.busySince.Load() == 0 {
+		g.busySince.Store(time.Now().UnixNano())
+	}
 	return n, err
 }
 

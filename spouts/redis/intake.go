@@ -91,6 +91,19 @@ func (in *intake) up() bool {
 	return !slices.ContainsFunc(in.subscribers, func(s *subscriber) bool { return !s.subscribed.Load() })
 }
 
+// yield waits, for a short while at most, as long as receiving is short of CPU. Go has no priorities, and
+// what the spool holds can wait while what Redis holds cannot.
+func (in *intake) yield() {
+	const late, longest = 3 * gatherTime, 25
+	starved := func(s *subscriber) bool {
+		since := s.busySince.Load()
+		return since != 0 && time.Since(time.Unix(0, since)) > late
+	}
+	for i := 0; i < longest && (in.writer.Behind() || slices.ContainsFunc(in.subscribers, starved)); i++ {
+		time.Sleep(gatherTime)
+	}
+}
+
 // Close unsubscribes, and leaves all that was received on disk, with the time at which the gap starts.
 func (in *intake) Close() error {
 	in.stop()

@@ -168,3 +168,28 @@ func TestMistakesInOptions(t *testing.T) {
 		}
 	}
 }
+
+// These are the rules that docs/redis.md gives.
+func TestLeastPermissions(t *testing.T) {
+	t.Parallel()
+	r := redistest.Cluster(t)
+	for _, server := range r.Servers {
+		node := redistest.Connect(t, server.Addr, redisconn.Options{})
+		for user, rules := range map[string][]any{
+			"channels": {"&logs*", "+@pubsub"},
+			"streams":  {"~logs*", "+@stream"},
+			"lists":    {"~logslist*", "~{logslist}*", "+@list", "+@hash", "+eval", "+time"},
+		} {
+			node.Must(append([]any{"acl", "setuser", user, "on", ">pass", "+cluster|slots", "+command"}, rules...)...)
+		}
+	}
+	for _, k := range allKinds {
+		limited := *r
+		limited.URL = option.Secret(k.option+":pass@") + r.URL
+		p := newPipeline(t).start(k.spout(&limited, "logs"+k.name))
+		k.send(t, r, "logs"+k.name, "a", "b")
+		if p.finish("a", "b"); strings.Contains(p.Logs(), "WARN") {
+			t.Error(p.Logs())
+		}
+	}
+}

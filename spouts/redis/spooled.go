@@ -48,6 +48,7 @@ func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 	if r.intake.stopping.Err() == nil && r.task.Ahead(spoolKey) {
 		return sleep(ctx, aheadPause)
 	}
+	r.intake.yield()
 	err := r.emit(out)
 	out.SetPosition(spoolKey, topology.Position{Offset: r.cursor.Position(), Note: r.intake.spool.ID()})
 	if r.report(); err != nil {

@@ -54,7 +54,8 @@ type subscriber struct {
 
 	subscribed atomic.Bool
 	// heard is when the subscription was last known to be up, in Unix nanoseconds. It starts as the spool's.
-	heard atomic.Int64
+	heard     atomic.Int64
+	busySince atomic.Int64 // see gatherer
 
 	socket *gatherer
 	batch  *spool.Batch
@@ -63,20 +64,23 @@ type subscriber struct {
 
 // run subscribes again and again, until ctx ends and Redis has confirmed the end of the subscription.
 func (s *subscriber) run(ctx context.Context) {
-	tracker, started := outage.Track(s.intake.task().Log, "subscribing to Redis"), time.Now()
+	tracker := outage.Track(s.intake.task().Log, "subscribing to Redis")
 	for established := false; ctx.Err() == nil; {
+		began := time.Now()
 		err := s.session(ctx, func(addr string) {
 			established = true
 			tracker.Worked()
 			s.announce(addr)
 		})
-		s.subscribed.Store(false)
-		s.heard.CompareAndSwap(0, started.UnixNano())
+		lasted := s.subscribed.Swap(false) && time.Since(began) > time.Second
+		s.heard.CompareAndSwap(0, began.UnixNano())
 		if err = s.client.Explain(err, s.topics.option()); !established && redisconn.Refused(err) {
 			s.intake.refusal.Store(&err)
 		}
 		s.intake.wake()
-		if err != nil {
+		if lasted && ctx.Err() == nil { // Every moment of waiting would lose messages.
+			s.intake.task().Log.Warn("the subscription broke; subscribing again", "error", err)
+		} else if err != nil {
 			_ = tracker.Failed(ctx, err) // The loop sees the end of ctx.
 		}
 	}
@@ -106,7 +110,8 @@ func (s *subscriber) session(ctx context.Context, onSubscribed func(addr string)
 	}
 	defer socket.Close()
 	defer s.flush()
-	s.socket = &gatherer{socket: socket, timeout: s.client.Timeout()}
+	defer s.busySince.Store(0)
+	s.socket = &gatherer{socket: socket, timeout: s.client.Timeout(), busySince: &s.busySince}
 	if err := s.send(socket, s.topics.command("")); err != nil {
 		return err
 	}
