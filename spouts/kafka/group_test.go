@@ -33,6 +33,7 @@ func TestSecondCopyIsAStandby(t *testing.T) {
 	if strings.Contains(second.Logs(), "reading from Kafka") {
 		t.Error("the standby has read")
 	}
+	f.expectCommitted(len(f.sent))
 	f.must(first.Stop())
 	f.send(100, 0, 1, 2, 3)
 	f.expect(f.sent)

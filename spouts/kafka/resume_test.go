@@ -90,7 +90,7 @@ func TestResetWinsOverTheCheckpoint(t *testing.T) {
 				offset.Metadata = fetched[f.topic][0].Metadata
 			}
 			reset.Add(offset)
-			f.must(f.admin.CommitAllOffsets(t.Context(), f.topic, reset))
+			servertest.Eventually(t, func() error { return f.admin.CommitAllOffsets(t.Context(), f.topic, reset) })
 
 			// A crash before the next commit does not apply the reset a second time.
 			spout := f.crashing(f.spout())
@@ -109,8 +109,10 @@ func TestCheckpointOutlastsTheGroupsOffsets(t *testing.T) {
 	f := newFixture(t, 1)
 	f.send(10)
 	f.drain(f.spout())
-	_, err := f.admin.DeleteGroup(t.Context(), f.topic)
-	f.must(err)
+	servertest.Eventually(t, func() error {
+		_, err := f.admin.DeleteGroup(t.Context(), f.topic)
+		return err
+	})
 	f.send(5)
 	f.expectLog(f.drain(f.spout()), "the group has no offsets, so the checkpoint is used")
 	f.expect(f.sent)
