@@ -33,7 +33,7 @@ var spoutStreams = topology.Streams{
 
 // Declare implements topology.Spout.
 func (s *Spout) Declare(d *topology.Declaration) error {
-	d.Single, d.Urgent = true, true
+	d.Single, d.Urgent, d.Confined = true, true, true
 	spoutStreams.DeclareIn(d)
 	return nil
 }

@@ -41,7 +41,7 @@ type boltTask struct {
 
 func (n *node) openBolts() error {
 	e := n.engine
-	for index := range n.Tasks {
+	for _, index := range n.here {
 		t := &boltTask{woken: newSignal(), ticker: time.NewTicker(time.Hour), outage: outage.Track(n.log, "processing")}
 		t.host = host{node: n, index: index}
 		t.watermark, t.eventHold = cmp.Or(n.saved.Watermark, startOfTime), endOfTime
@@ -64,7 +64,7 @@ func (n *node) openBolts() error {
 		return unusable(n.Name, &n.saved, "is no longer a sink")
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.saved.States)) {
-		if n.states[name] == nil {
+		if n.states[name] == nil && len(n.here) > 0 {
 			return unusable(n.Name, &n.saved, fmt.Sprintf("no longer keeps the state %q", name))
 		}
 	}

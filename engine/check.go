@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -20,9 +22,13 @@ func (e *Engine) Check(ctx context.Context, offline bool) ([]Finding, error) {
 	if err := e.plan.Settle(ctx, e.log, offline); err != nil || offline {
 		return nil, err
 	}
-	e.dir, e.store = e.options.State, checkpoint.New(checkpoint.Discard)
+	e.dir, e.store = cmp.Or(e.worker.Dir, e.options.State), checkpoint.New(checkpoint.Discard)
 	if e.keepsState() {
-		e.store = checkpoint.New(checkpoint.Dir(e.options.fs, e.dir))
+		stores, _, err := openStores(ctx, e.options.State)
+		if err != nil {
+			return nil, option.Under("state", err)
+		}
+		e.store = stores[e.worker.Index%len(stores)]
 	}
 	if err := e.load(); err != nil {
 		return nil, err

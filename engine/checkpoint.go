@@ -19,6 +19,7 @@ type wave struct {
 	finish bool // the input has ended for good
 	seal   bool // seal the open batches
 	save   bool // a checkpoint follows
+	last   bool // the run ends there, if everything has been delivered
 }
 
 // A barrier is a wave's visit to one component.
@@ -37,15 +38,15 @@ func (e *Engine) pause(w wave, still func()) error {
 	defer close(resume)
 	active := e.eventTime.activePartitions()
 	for _, n := range e.nodes {
-		b := &barrier{wave: w, watermark: n.inputWatermark(), reached: make(chan struct{}, len(n.queues)), resume: resume}
-		for _, queue := range n.queues {
+		b := &barrier{wave: w, watermark: n.inputWatermark(), reached: make(chan struct{}, len(n.here)), resume: resume}
+		for _, index := range n.here {
 			select {
-			case queue <- envelope{barrier: b}:
+			case n.queues[index] <- envelope{barrier: b}:
 			case <-e.life.Done():
 				return e.life.Err()
 			}
 		}
-		for range n.queues {
+		for range n.here {
 			select {
 			case <-b.reached:
 			case <-e.life.Done():
@@ -55,6 +56,7 @@ func (e *Engine) pause(w wave, still func()) error {
 		n.advanceClock(active, w.finish)
 	}
 	e.eventTime.align(e.nodes, active)
+	e.exchange.shareClocks(active)
 	still()
 	if longest := e.meters.get(meterLongestPause); int64(time.Since(began)) > longest.Load() {
 		longest.Store(int64(time.Since(began)))
@@ -101,12 +103,13 @@ type snapshot struct {
 func (e *Engine) checkpoint(w wave) error {
 	var s snapshot
 	w.save = true
-	if err := e.pause(w, func() { s = e.snapshot() }); err != nil {
+	if err := e.pause(w, func() { s = e.snapshot(w.last) }); err != nil {
 		return err
 	}
 	if s.changed {
 		began := time.Now()
-		if err := outage.Track(e.log, "saving a checkpoint").Retry(e.life, func() error { return e.store.Save(s.draft) }); err != nil {
+		save := func() error { return e.unlessFenced(e.store.Save(s.draft)) }
+		if err := outage.Track(e.log, "saving a checkpoint").Retry(e.life, save); err != nil {
 			return err
 		}
 		manifest := s.draft.Manifest // A copy, so that the draft's borrowed bytes can go.
@@ -129,9 +132,10 @@ func (e *Engine) checkpoint(w wave) error {
 }
 
 // snapshot runs while nothing moves but the deliveries.
-func (e *Engine) snapshot() snapshot {
+func (e *Engine) snapshot(last bool) snapshot {
 	e.active.Store(false)
 	e.relievePressure()
+	exchanged := e.exchange.seal()
 	e.ledger.Lock()
 	defer e.ledger.Unlock()
 	select {
@@ -139,6 +143,8 @@ func (e *Engine) snapshot() snapshot {
 	default:
 	}
 	s := snapshot{draft: e.last.Load().Next(), cut: cut{marks: make([]mark, len(e.nodes)), batches: make([]uint64, len(e.nodes))}}
+	s.trees, s.draft.Stopped = exchanged, last && e.budget.sealed.Load() == 0
+	s.changed = s.draft.Stopped != e.last.Load().Stopped
 	note := func(changed bool) { s.changed = s.changed || changed }
 	for i, n := range e.nodes {
 		var saved checkpoint.Component

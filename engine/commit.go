@@ -39,6 +39,16 @@ func (p *positions) apply(moves map[string]*topology.Position) {
 	}
 }
 
+func (p *positions) set(key string, position topology.Position) {
+	p.apply(map[string]*topology.Position{key: &position})
+}
+
+func (p *positions) get(key string) topology.Position {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.current[key]
+}
+
 // A mark is a spout's positions at a cut.
 type mark struct {
 	positions map[string]topology.Position

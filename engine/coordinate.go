@@ -78,11 +78,11 @@ func (e *Engine) advanceEnding(ending *ending) (over bool, err error) {
 	if e.suspended() && ending.stopped {
 		return true, nil
 	}
-	if e.budget.sealed.Load() > 0 {
+	if e.budget.sealed.Load() > 0 || !ending.stopped && e.staysUp() {
 		return false, nil
 	}
 	// Saves the deliveries, and seals what the ticks and acks since then have added.
-	if err := e.checkpoint(wave{seal: true}); err != nil {
+	if err := e.checkpoint(wave{seal: true, last: true}); err != nil {
 		return false, err
 	}
 	exhausted, _, settled := e.spoutsAtRest()
@@ -93,6 +93,10 @@ func (e *Engine) advanceEnding(ending *ending) (over bool, err error) {
 	e.finishCommits()
 	return true, nil
 }
+
+// staysUp reports whether the run outlasts its input, as a worker does: if it ended, another process would
+// take it over.
+func (e *Engine) staysUp() bool { return e.options.Worker != nil && !e.options.Drain }
 
 func (e *Engine) spoutTasks(yield func(*spoutTask) bool) {
 	for _, n := range e.nodes {

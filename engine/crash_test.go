@@ -195,7 +195,7 @@ func TestDamageToDeadLettersSparesTheRestOfTheirFile(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(dir, "dead-letters", "*"))
 	flipByte(t, files[0], 5)
 
-	saved, err := engine.OpenSaved(dir)
+	saved, err := engine.OpenSaved(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}

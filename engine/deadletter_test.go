@@ -31,7 +31,7 @@ func rejecting(limit *atomic.Int64) *topology.Basic {
 
 func requestReplay(t *testing.T, state string) *engine.Saved {
 	t.Helper()
-	saved, err := engine.OpenSaved(state)
+	saved, err := engine.OpenSaved(t.Context(), state)
 	if err == nil {
 		err = saved.RequestReplay()
 	}

@@ -26,6 +26,10 @@ func (o *outbox) serve(courier topology.Courier) {
 		var refusal *topology.Refusal
 		var failing int64
 		err := tracker.Retry(e.life, func() error {
+			// A process that was frozen may have been replaced, and its batches sent long ago.
+			if err := e.unlessFenced(e.store.Verify(fenceMaxAge)); err != nil {
+				return err
+			}
 			began := time.Now()
 			err := courier.Deliver(e.life, topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent})
 			took := time.Since(began)

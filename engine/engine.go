@@ -23,10 +23,12 @@ import (
 
 // An Engine is one run of a topology.
 type Engine struct {
-	plan    *topology.Plan
-	options Options
-	log     *slog.Logger
-	nodes   []*node // in the plan's order
+	plan     *topology.Plan
+	options  Options
+	log      *slog.Logger
+	worker   Worker
+	exchange *exchange // nil unless tuples cross workers
+	nodes    []*node   // in the plan's order
 
 	store  *checkpoint.Store
 	keeper *Keeper
@@ -81,7 +83,9 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	if options.Memory < option.MiB {
 		return nil, option.Errorf("memory", "must be at least 1MiB")
 	}
-	plan, err := topology.NewPlan(t)
+	worker := *cmp.Or(options.Worker, &Worker{Count: 1})
+	exchange := worker.addExchange(t)
+	plan, err := topology.NewPlanFor(t, worker.Count)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +94,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 		options.Observe = func(string, string, float64) {}
 	}
 	e := &Engine{
-		plan: plan, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
+		plan: plan, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
 		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), wanted: newSignal(), progress: newSignal(),
 	}
 	e.life, e.abort = context.WithCancelCause(context.Background())
@@ -100,6 +104,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	for _, planned := range plan.Nodes {
 		e.nodes = append(e.nodes, newNode(e, planned))
 	}
+	exchange.attach(e)
 	return e, nil
 }
 
@@ -108,12 +113,9 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { e.stop(errDone) })()
 	defer e.closeState()
-	err := e.openState()
-	if err != nil {
-		return err
-	}
 	e.workers.Go(e.enforceGrace)
-	if err = e.start(); err == nil {
+	err := e.start()
+	if err == nil {
 		err = e.coordinate()
 	} else if e.stopping.Err() != nil {
 		err = nil // The stop interrupted the start.
@@ -157,9 +159,9 @@ func (e *Engine) Kill() { e.abort(errKilled) }
 // Visit runs visit with each of a bolt's executors, on its own goroutine and between two frames, and returns
 // once they are all queued. The engine must be running.
 func (e *Engine) Visit(component string, visit func(topology.Executor)) {
-	for _, queue := range e.node(component).queues {
+	for _, t := range e.node(component).bolts {
 		select {
-		case queue <- envelope{visit: visit}:
+		case t.node.queues[t.index] <- envelope{visit: visit}:
 		case <-e.life.Done():
 		}
 	}

@@ -191,7 +191,7 @@ func (n *node) returnHeld() error {
 				return unusable(n.Name, &n.saved, fmt.Sprintf("cannot take back the tuples that it held (%v)", err))
 			}
 		}
-		if err := n.inject(input, saved.Task, fitted); err != nil {
+		if err := n.inject(input, saved.Task, parcel{frame: fitted}); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -14,17 +15,15 @@ type DeadLetters struct{}
 
 // Declare implements topology.Spout.
 func (*DeadLetters) Declare(d *topology.Declaration) error {
-	d.Single = true
+	d.PerWorker = true
 	d.Stream(topology.Default, letterFields...)
 	return nil
 }
 
 // Open implements topology.Spout.
 func (*DeadLetters) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
-	return &letterReader{node: task.Host.(*spoutTask).node, through: uint64(task.Positions[letterPosition].Offset)}, nil
+	return &letterReader{node: task.Host.(*spoutTask).node, through: uint64(task.Positions[checkpoint.LetterPosition].Offset)}, nil
 }
-
-const letterPosition = "checkpoint"
 
 type letterReader struct {
 	node    *node
@@ -60,6 +59,6 @@ func (r *letterReader) Next(_ context.Context, out topology.SpoutOutput) error {
 		}
 	}
 	r.through, r.files = r.files[0], r.files[1:]
-	out.SetPosition(letterPosition, topology.Position{Offset: int64(r.through)})
+	out.SetPosition(checkpoint.LetterPosition, topology.Position{Offset: int64(r.through)})
 	return nil
 }

@@ -26,7 +26,8 @@ type node struct {
 	positions positions
 
 	bolts  []*boltTask
-	queues []chan envelope
+	here   []int           // the tasks in this worker
+	queues []chan envelope // by task; nil for those in other workers
 	outbox *outbox
 	states map[string]*checkpoint.State
 
@@ -48,11 +49,22 @@ func (e *Engine) wire() {
 	for _, n := range e.nodes {
 		n.firstTask, next = next, next+n.Tasks
 		if n.Bolt != nil {
-			for range n.Tasks {
-				n.queues = append(n.queues, make(chan envelope, queueFrames))
+			n.queues, n.here = make([]chan envelope, n.Tasks), n.localTasks()
+			for _, index := range n.here {
+				n.queues[index] = make(chan envelope, queueFrames)
 			}
 		}
 	}
+}
+
+// localTasks returns the tasks that this worker runs.
+func (n *node) localTasks() (indexes []int) {
+	for index := range n.Tasks {
+		if worker := n.engine.worker; !n.Spread || index%worker.Count == worker.Index {
+			indexes = append(indexes, index)
+		}
+	}
+	return indexes
 }
 
 // readAheadShare is the part of the budget that spouts have for themselves, and batchShare the part that
@@ -66,6 +78,7 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 	e := n.engine
 	task := &topology.Task{
 		Host: host, Topology: e.plan.Name, Component: n.Name, Index: index, Count: n.Tasks, Log: n.log,
+		Worker: e.worker.Index, Workers: e.worker.Count, Shared: e.options.Worker != nil,
 		Drain: e.options.Drain, DryRun: e.options.DryRun, StateID: e.last.Load().StateID,
 		Dir: filepath.Join(e.dir, "components", n.Name), Positions: n.saved.Positions, MaxPending: n.MaxPending,
 		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,
@@ -74,7 +87,7 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 		task.Memory = int(e.options.Memory) / readAheadShare / e.countTasks(func(n *node) bool { return n.Spout != nil })
 		return task
 	}
-	task.Memory = int(e.options.Memory) / batchShare / e.countTasks(func(n *node) bool { return n.Bolt != nil && len(n.Outputs) == 0 })
+	task.Memory = int(e.options.Memory) / batchShare / e.countTasks(func(n *node) bool { return n.Bolt != nil && len(n.Outputs) == 0 && n.Name != exchangeName })
 	n.describeGraph(task)
 	return task
 }
@@ -98,7 +111,7 @@ func (e *Engine) countTasks(counts func(*node) bool) int {
 	tasks := 0
 	for _, n := range e.nodes {
 		if counts(n) {
-			tasks += n.Tasks
+			tasks += len(n.localTasks())
 		}
 	}
 	return max(tasks, 1)

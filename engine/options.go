@@ -35,6 +35,8 @@ type Options struct {
 	Observe func(component, sample string, value float64)
 	// Keeper carries what components keep from one run to the next. Its owner closes it.
 	Keeper *Keeper
+	// Worker, if set, makes this run one of several workers on a State that processes share.
+	Worker *Worker
 	// Log is slog.Default() unless set.
 	Log *slog.Logger
 

@@ -73,7 +73,8 @@ func (t *boltTask) Outbox(courier topology.Courier, window int) topology.Outbox 
 	if divert := n.engine.options.Divert; divert != nil {
 		courier, window = divert, 0
 	}
-	if n.outbox.window = window; window <= 0 {
+	// Every worker writes to the same destination.
+	if n.outbox.window = max(1, window/n.engine.worker.Count); window <= 0 {
 		n.outbox.window = math.MaxInt
 	}
 	t.batch = &openBatch{outbox: n.outbox}

@@ -142,7 +142,7 @@ func (n *node) refeed(letters []DeadLetter) (left []DeadLetter, err error) {
 	}
 	origin.SetSource(tuple.Source{Spout: letters[0].Spout, Partition: letters[0].Partition})
 	frame.Descend(origin)
-	return left, n.inject(input, 0, frame)
+	return left, n.inject(input, 0, parcel{frame: frame})
 }
 
 // readmit makes new batches of rows that the destination refused.
@@ -179,16 +179,20 @@ func appendByName(frame *tuple.Frame, t tuple.Tuple, parent int) error {
 	return nil
 }
 
-// inject gives the bolt a frame that no task sent. Unless keys decide, the given task gets it.
-func (n *node) inject(input, task int, frame *tuple.Frame) error {
-	defer frame.Release()
-	if frame.Len() == 0 {
+// inject gives the bolt a frame that none of this worker's tasks sent. Unless keys decide, the given task
+// gets it, or one that stands in for it here.
+func (n *node) inject(input, task int, p parcel) error {
+	defer p.frame.Release()
+	if p.frame.Len() == 0 {
 		return nil
 	}
 	n.engine.active.Store(true)
 	route := newRoute(n, input, nil)
-	if route.kind == topology.KindFields {
-		return route.send(parcel{frame: frame})
+	if route.kind == topology.KindFields || len(n.here) == 0 {
+		return route.send(p)
 	}
-	return route.sendWhole(task%n.Tasks, parcel{frame: frame})
+	if task %= n.Tasks; n.queues[task] == nil {
+		task = n.here[task%len(n.here)]
+	}
+	return route.sendWhole(task, p)
 }

@@ -60,7 +60,11 @@ func newRoute(to *node, input int, received *[]int) *route {
 		r.fields = append(r.fields, subscription.Schema.Index(name))
 	}
 	for group := range r.owners {
-		r.owners[group] = uint8(topology.Owner(group, to.Tasks))
+		owner := topology.Owner(group, to.Tasks)
+		if to.queues[owner] == nil {
+			owner %= to.engine.worker.Count // One frame for each worker, which divides it among its own tasks.
+		}
+		r.owners[group] = uint8(owner)
 	}
 	if r.kind == topology.KindCustom {
 		r.chooser = subscription.Grouping.NewChooser(to.Tasks)
@@ -106,11 +110,11 @@ func (r *route) send(p parcel) error {
 }
 
 func (r *route) leastBusy() int {
-	queues := r.to.queues
-	r.next = (r.next + 1) % len(queues)
-	best := r.next
-	for i := range queues {
-		if task := (r.next + i) % len(queues); len(queues[task]) < len(queues[best]) {
+	queues, here := r.to.queues, r.to.here
+	r.next = (r.next + 1) % len(here)
+	best := here[r.next]
+	for i := range here {
+		if task := here[(r.next+i)%len(here)]; len(queues[task]) < len(queues[best]) {
 			best = task
 		}
 	}
@@ -209,12 +213,14 @@ func (r *route) sendWhole(task int, p parcel) error {
 
 func (r *route) enqueue(task int, frame *tuple.Frame, trees trees, sender int) error {
 	e := r.to.engine
-	message := envelope{frame: frame, input: r.input, sender: sender, size: frame.Footprint(), trees: trees}
-	trees.add(1)
-	e.budget.take(message.size)
-	if r.received != nil {
+	if trees.add(1); r.received != nil {
 		*r.received = append(*r.received, r.to.firstTask+task)
 	}
+	if r.to.queues[task] == nil {
+		return e.exchange.send(r, task, parcel{frame: frame, trees: trees, sender: sender})
+	}
+	message := envelope{frame: frame, input: r.input, sender: sender, size: frame.Footprint(), trees: trees}
+	e.budget.take(message.size)
 	select {
 	case r.to.queues[task] <- message: // The usual case, without the cost of a full select.
 		return nil

@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"math/bits"
 	"os"
@@ -38,21 +38,56 @@ func lockState(dir string) (release func(), err error) {
 	return func() { _ = lock.Close() }, nil
 }
 
-// Saved is a state directory as of its last checkpoint. It can be read while an engine runs on it.
+// Saved is a state, local or shared, as of its last checkpoints. It can be read while engines run on it.
 type Saved struct {
-	dir      string
+	workers []savedWorker
+	shared  bool
+}
+
+type savedWorker struct {
 	store    *checkpoint.Store
 	manifest *checkpoint.Manifest
 }
 
-// OpenSaved reads a state directory. One that does not exist is empty.
-func OpenSaved(dir string) (*Saved, error) {
-	store := checkpoint.New(checkpoint.Dir(disk.OS, dir))
-	manifest, _, err := store.Load()
+func openStores(ctx context.Context, state string) (stores []*checkpoint.Store, shared bool, err error) {
+	blobs, err := checkpoint.Open(ctx, disk.OS, state)
 	if err != nil {
-		return nil, fmt.Errorf("state %s: %w", dir, err)
+		return nil, false, err
 	}
-	return &Saved{dir: dir, store: store, manifest: manifest}, nil
+	return checkpoint.Stores(blobs)
+}
+
+// OpenSaved reads a state. One that does not exist is empty. Its methods stop working when ctx ends.
+func OpenSaved(ctx context.Context, state string) (*Saved, error) {
+	stores, shared, err := openStores(ctx, state)
+	saved := &Saved{shared: shared, workers: make([]savedWorker, len(stores))}
+	for i := 0; i < len(stores) && err == nil; i++ {
+		saved.workers[i].store = stores[i]
+		saved.workers[i].manifest, _, err = stores[i].Load()
+	}
+	if err != nil {
+		return nil, option.Errorf("state", "%s: %w", state, err)
+	}
+	return saved, nil
+}
+
+// merged returns what all workers have saved of each component.
+func (s *Saved) merged() map[string]*checkpoint.Component {
+	merged := map[string]*checkpoint.Component{}
+	for i, worker := range s.workers {
+		for name, saved := range worker.manifest.Components {
+			if merged[name] == nil {
+				merged[name] = &checkpoint.Component{Positions: map[string]topology.Position{}, States: map[string]checkpoint.State{}}
+			}
+			all := merged[name]
+			maps.Copy(all.Positions, saved.Positions)
+			all.Batches, all.Held = append(all.Batches, saved.Batches...), append(all.Held, saved.Held...)
+			for stateName, state := range saved.States {
+				all.States[fmt.Sprint(stateName, i)] = state
+			}
+		}
+	}
+	return merged
 }
 
 // SavedComponent is what a checkpoint holds of one component.
@@ -65,8 +100,9 @@ type SavedComponent struct {
 // Components returns the components that have something saved, by name.
 func (s *Saved) Components() []SavedComponent {
 	var components []SavedComponent
-	for _, name := range slices.Sorted(maps.Keys(s.manifest.Components)) {
-		if saved := s.manifest.Components[name]; !saved.IsEmpty() {
+	merged := s.merged()
+	for _, name := range slices.Sorted(maps.Keys(merged)) {
+		if saved := merged[name]; !saved.IsEmpty() {
 			components = append(components, SavedComponent{Name: name, Summary: describe(saved), Positions: saved.Positions})
 		}
 	}
@@ -107,85 +143,51 @@ func describe(saved *checkpoint.Component) string {
 }
 
 // DropState discards a component's positions, keyed state and held tuples, and its undelivered batches
-// too if batches is set. It returns what it dropped. No engine may be running on the directory.
-func DropState(dir, component string, batches bool) (string, error) {
-	release, err := lockState(dir)
+// too if batches is set. It returns what it dropped. Nothing may be running on the state: if it is shared,
+// a worker that is gets fenced, and starts again.
+func DropState(ctx context.Context, state, component string, batches bool) (string, error) {
+	s, err := OpenSaved(ctx, state)
 	if err != nil {
 		return "", err
 	}
-	defer release()
-	s, err := OpenSaved(dir)
-	if err != nil {
-		return "", err
+	merged := s.merged()
+	dropped := merged[component]
+	if dropped == nil || dropped.IsEmpty() {
+		return "", fmt.Errorf("nothing is saved for %q; %s", component, suggest.Hint(component, slices.Collect(maps.Keys(merged))))
 	}
-	dropped := s.manifest.Components[component]
-	if dropped == nil {
-		return "", fmt.Errorf("nothing is saved for %q; %s", component, suggest.Hint(component, slices.Collect(maps.Keys(s.manifest.Components))))
+	if whole := describe(dropped); !batches {
+		if dropped.Batches = nil; dropped.IsEmpty() {
+			return "", fmt.Errorf("%q has only %s, which the next run delivers; add --batches to lose them", component, whole)
+		}
+	}
+	if !s.shared {
+		release, err := lockState(state)
+		if err != nil {
+			return "", err
+		}
+		defer release()
+	}
+	for _, worker := range s.workers {
+		if err := worker.drop(component, batches); err != nil {
+			return "", err
+		}
+	}
+	return describe(dropped), nil
+}
+
+func (w savedWorker) drop(component string, batches bool) error {
+	if err := w.store.Claim(); err != nil {
+		return err
+	}
+	manifest, _, err := w.store.Load()
+	if err != nil || manifest.Components[component] == nil {
+		return err
 	}
 	kept := new(checkpoint.Component)
 	if !batches {
-		kept.Batches, dropped.Batches = dropped.Batches, nil
+		kept.Batches = manifest.Components[component].Batches
 	}
-	if dropped.IsEmpty() && len(kept.Batches) > 0 {
-		return "", fmt.Errorf("%q has only %s, which the next run delivers; add --batches to lose them", component, describe(kept))
-	}
-	s.manifest.Components[component] = kept
-	return describe(dropped), s.store.Recover(s.manifest)
-}
-
-// DeadLetters yields the dead letters, oldest first. After an error for a damaged record it goes on.
-func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
-	return func(yield func(DeadLetter, error) bool) {
-		files, err := s.store.LetterFiles(s.manifest)
-		if err != nil {
-			yield(DeadLetter{}, err)
-			return
-		}
-		for _, file := range files {
-			letters, err := readLetters(s.store, file.ID)
-			if err != nil && !yield(DeadLetter{}, err) {
-				return
-			}
-			for _, letter := range letters {
-				if !yield(letter, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// RecentDeadLetters returns up to limit of the dead letters, newest first, leaving out damaged ones.
-func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
-	files, err := s.store.LetterFiles(s.manifest)
-	var recent []DeadLetter
-	for i := len(files) - 1; i >= 0 && len(recent) < limit; i-- {
-		letters, _ := readLetters(s.store, files[i].ID)
-		slices.Reverse(letters)
-		recent = append(recent, letters...)
-	}
-	return recent[:min(limit, len(recent))], err
-}
-
-// DropDeadLetters deletes the dead letters for good.
-func (s *Saved) DropDeadLetters() error {
-	files, err := s.store.LetterFiles(s.manifest)
-	if err != nil {
-		return err
-	}
-	var ids []uint64
-	for _, file := range files {
-		ids = append(ids, file.ID)
-	}
-	return s.store.DropLetters(ids...)
-}
-
-// RequestReplay asks the engine that runs on the directory, now or next, to feed each of these dead letters
-// to the component that rejected it. A letter leaves the directory in the checkpoint that takes it back in.
-func (s *Saved) RequestReplay() error { return s.store.RequestReplay(s.manifest.ID) }
-
-// ReplayPending reports whether a requested replay has yet to finish.
-func (s *Saved) ReplayPending() (bool, error) {
-	through, err := s.store.ReplayRequest()
-	return through != 0, err
+	manifest.Components[component] = kept
+	_, err = w.store.Recover(manifest)
+	return err
 }

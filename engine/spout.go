@@ -43,11 +43,13 @@ type streamParcel struct {
 }
 
 func (n *node) openSpouts() error {
-	n.positions.current = n.saved.Positions
+	if len(n.localTasks()) > 0 {
+		n.positions.current = n.saved.Positions
+	}
 	if _, streamsLetters := n.Spout.(*DeadLetters); n.engine.options.ReplayOnly && !streamsLetters {
 		return nil
 	}
-	for index := range n.Tasks {
+	for _, index := range n.localTasks() {
 		t := &spoutTask{done: make(chan struct{}), revived: newSignal(), moves: map[string]*topology.Position{}}
 		t.host, t.acks.news = host{node: n, index: index}, t.revived
 		n.engine.eventTime.enrol(t)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,26 +12,59 @@ import (
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
 
-// openState takes the state directory for this run, and loads the last checkpoint.
+// openState takes the state for this run, and loads the last checkpoint.
 func (e *Engine) openState() error {
 	if !e.keepsState() {
 		e.dir = filepath.Join(os.TempDir(), "downspout-"+e.runID) // Made only if a component needs it.
 		e.store = checkpoint.New(checkpoint.Discard)
 		return e.load()
 	}
-	if e.options.fs == disk.OS {
-		if err := e.keeper.Lock(e.options.State); err != nil {
+	e.dir = cmp.Or(e.worker.Dir, e.options.State)
+	blobs, err := checkpoint.Open(e.life, e.options.fs, e.options.State)
+	if err == nil && e.options.Worker != nil {
+		e.store, err = checkpoint.ClaimWorker(blobs, e.worker.Index, e.worker.Count)
+	} else if err == nil {
+		e.store, err = e.lockStore(blobs)
+	}
+	if err != nil {
+		return err
+	}
+	return e.load()
+}
+
+func (e *Engine) lockStore(blobs checkpoint.Blobs) (*checkpoint.Store, error) {
+	stores, shared, err := checkpoint.Stores(blobs)
+	if shared || checkpoint.IsURL(e.options.State) {
+		return nil, errors.New("it is shared state; write it as a file:// or s3:// URL, and run it through the service")
+	}
+	if err == nil && e.options.fs == disk.OS {
+		err = e.keeper.Lock(e.options.State)
+	}
+	return stores[0], err
+}
+
+// recoverState waits out a full disk or a store that is down.
+func (e *Engine) recoverState() error {
+	err := e.patiently("saving a checkpoint", func() error {
+		if err := e.openState(); err != nil {
 			return err
 		}
+		recovered, err := e.store.Recover(e.last.Load())
+		if err == nil {
+			e.last.Store(recovered)
+		} else if isDiskFull(err) {
+			return topology.Temporary(err)
+		}
+		return err
+	})
+	if err != nil && !errors.As(err, new(*option.Error)) {
+		return option.Errorf("state", "%s: %w", e.options.State, err)
 	}
-	e.dir, e.store = e.options.State, checkpoint.New(checkpoint.Dir(e.options.fs, e.options.State))
-	if err := e.load(); err != nil {
-		return fmt.Errorf("state %s: %w", e.dir, err)
-	}
-	return nil
+	return err
 }
 
 func (e *Engine) closeState() {
@@ -50,11 +84,13 @@ func (e *Engine) load() error {
 		return err
 	}
 	if damaged {
-		e.log.Warn("one of the checkpoint's two copies is damaged; using the other", "state", e.dir)
+		e.log.Warn("one of the checkpoint's two copies is damaged; using the other", "state", e.options.State)
 	}
 	for name, saved := range manifest.Components {
 		switch n := e.node(name); {
 		case saved.IsEmpty():
+		case n != nil && name == exchangeName:
+			n.saved = *saved
 		case n == nil, n.Spout == nil && len(saved.Positions) > 0, n.Spout != nil && len(saved.Positions) == 0:
 			return unusable(name, saved, "is no longer in the topology")
 		default:
@@ -76,20 +112,9 @@ func unusable(name string, saved *checkpoint.Component, why string) error {
 // start opens every task and sets it going. Spouts come first, so that Pub/Sub spools while a sink's
 // server is awaited.
 func (e *Engine) start() error {
-	saving := outage.Track(e.log, "saving a checkpoint")
-	for {
-		err := e.store.Recover(e.last.Load())
-		if err == nil {
-			break
-		}
-		if !isDiskFull(err) {
-			return fmt.Errorf("state %s: %w", e.dir, err)
-		}
-		if err := saving.Failed(e.stopping, err); err != nil {
-			return err
-		}
+	if err := e.recoverState(); err != nil {
+		return err
 	}
-	saving.Worked()
 	for _, n := range e.nodes {
 		if n.Spout != nil {
 			if err := n.openSpouts(); err != nil {
@@ -99,6 +124,9 @@ func (e *Engine) start() error {
 	}
 	if err := e.patiently("starting", func() error { return e.plan.Settle(e.stopping, e.log, false) }); err != nil {
 		return err
+	}
+	if e.plan.Crosses() && e.exchange == nil {
+		return errors.New("the topology's groupings cross workers, and the Worker has no exchange")
 	}
 	e.wire()
 	for _, n := range e.nodes {
@@ -116,19 +144,7 @@ func (e *Engine) start() error {
 
 // patiently repeats a step of the start while its error is temporary.
 func (e *Engine) patiently(activity string, step func() error) error {
-	tracker := outage.Track(e.log, activity)
-	for {
-		err := step()
-		if !topology.IsTemporary(err) {
-			if err == nil {
-				tracker.Worked()
-			}
-			return err
-		}
-		if err := tracker.Failed(e.stopping, err); err != nil {
-			return err
-		}
-	}
+	return outage.Track(e.log, activity).While(e.stopping, topology.IsTemporary, step)
 }
 
 func (e *Engine) launch() error {

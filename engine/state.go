@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -36,9 +34,13 @@ func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error
 	if found && saved.Layout != layout {
 		return unusable(n.Name, &n.saved, fmt.Sprintf("has changed from %q to %q", saved.Layout, layout))
 	}
+	if found && saved.Placement != n.placement() && n.engine.worker.Count > 1 {
+		return unusable(n.Name, &n.saved, fmt.Sprintf("now keeps its state %s rather than %s", n.placement(), saved.Placement))
+	}
 	if !found {
 		saved = checkpoint.State{Layout: layout, Since: make([]uint64, topology.KeyGroups)}
 	}
+	saved.Placement = n.placement()
 	n.states[name] = &saved
 	share := &taskState{name: name, state: state}
 	for group := range topology.KeyGroups {
@@ -48,42 +50,32 @@ func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error
 	}
 	t.states = append(t.states, share)
 	for _, ref := range saved.Records {
-		record, err := n.engine.store.Read(ref)
-		if err != nil {
-			if err := n.reportDamage(err, fmt.Sprintf("some changes to the state %q", name)); err != nil {
-				return err
+		var unreadable error
+		err := n.engine.store.ReadGroups(saved, ref, func(group int, data []byte) error {
+			if topology.Owner(group, n.Tasks) == t.index {
+				unreadable = state.Load(group, data)
 			}
-			continue
-		}
-		err = eachGroup(record, func(group int, data []byte) error {
-			if topology.Owner(group, n.Tasks) != t.index || ref.Checkpoint < saved.Since[group] {
-				return nil
-			}
-			return state.Load(group, data)
+			return unreadable
 		})
-		if err != nil {
+		if unreadable != nil {
 			return unusable(n.Name, &n.saved, fmt.Sprintf("cannot read its state %q (%v)", name, err))
+		}
+		if err := n.reportDamage(err, fmt.Sprintf("some changes to the state %q", name)); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func eachGroup(record []byte, visit func(group int, data []byte) error) error {
-	for len(record) > 0 {
-		group, n := binary.Uvarint(record)
-		if n <= 0 || group >= topology.KeyGroups || len(record) < n+4 {
-			return errors.New("a key group's header is invalid")
-		}
-		size, rest := int(binary.LittleEndian.Uint32(record[n:])), record[n+4:]
-		if size > len(rest) {
-			return errors.New("a key group is cut short")
-		}
-		if err := visit(int(group), rest[:size]); err != nil {
-			return err
-		}
-		record = rest[size:]
+func (n *node) placement() checkpoint.Placement {
+	switch {
+	case !n.Spread:
+		return checkpoint.PerWorker
+	case n.IsSingle():
+		return checkpoint.InFirst
+	default:
+		return checkpoint.ByKey
 	}
-	return nil
 }
 
 // capture takes the state's changes, on the task's goroutine. The buffer is free again: the previous
@@ -118,14 +110,8 @@ func (s *taskState) capture() error {
 
 func (s *taskState) appendGroup(group int, write func(dst []byte, group int) []byte) int {
 	start := len(s.record)
-	s.record = append(binary.AppendUvarint(s.record, uint64(group)), 0, 0, 0, 0)
-	body := len(s.record)
-	s.record = write(s.record, group)
-	size := len(s.record) - body
-	if binary.LittleEndian.PutUint32(s.record[body-4:], uint32(size)); size == 0 {
-		s.record = s.record[:start]
-	}
-	return size
+	s.record = checkpoint.AppendGroup(s.record, group, write)
+	return len(s.record) - start
 }
 
 // saveStates adds the tasks' captures to the draft.

@@ -45,7 +45,7 @@ func TestStateThatATopologyCannotUseIsRefusedByName(t *testing.T) {
 	rekeyed := counting(finiteNumbers(20, 10), 3, "id", sink)
 	expectError(t, topologytest.Start(t, rekeyed, options).Wait(), `"count" has changed`, "state drop count")
 
-	if _, err := engine.DropState(options.State, "count", false); err != nil {
+	if _, err := engine.DropState(t.Context(), options.State, "count", false); err != nil {
 		t.Fatal(err)
 	}
 	finish(t, topologytest.Start(t, rekeyed, options))
@@ -55,9 +55,9 @@ func TestStateThatATopologyCannotUseIsRefusedByName(t *testing.T) {
 func TestDroppingStateKeepsUndeliveredBatches(t *testing.T) {
 	dir := t.TempDir()
 	interrupted(t, dir, 50)
-	_, err := engine.DropState(dir, "out", false)
+	_, err := engine.DropState(t.Context(), dir, "out", false)
 	expectError(t, err, "44 undelivered rows", "--batches")
-	if dropped, err := engine.DropState(dir, "out", true); err != nil || dropped != "44 undelivered rows" {
+	if dropped, err := engine.DropState(t.Context(), dir, "out", true); err != nil || dropped != "44 undelivered rows" {
 		t.Errorf("dropped %q, %v", dropped, err)
 	}
 }

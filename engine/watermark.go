@@ -98,6 +98,10 @@ func (n *node) inputWatermark() int64 {
 		if from := &n.engine.node(input.From).clock; hasEventTime(input.Schema) {
 			combined.add(from.progress, !from.idle)
 			c.hold = min(c.hold, from.hold)
+			for _, remote := range n.engine.exchange.clocksFor(n, input) {
+				combined.add(remote.Progress, !remote.Idle)
+				c.hold = min(c.hold, remote.Hold)
+			}
 		}
 	}
 	c.progress, c.idle = combined.result()

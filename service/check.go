@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,6 +56,11 @@ func (s *Service) check(ctx context.Context, source configSource, offline bool) 
 		return nil, err
 	}
 	p.options.Log = slog.New(slog.DiscardHandler) // What matters is in the findings.
+	if p.isShared() {
+		if err := s.checkAsWorker(ctx, p, offline); err != nil {
+			return nil, err
+		}
+	}
 	e, err := engine.New(p.topology, p.options)
 	if err != nil {
 		return nil, p.locate(err)
@@ -66,4 +72,19 @@ func (s *Service) check(ctx context.Context, source configSource, offline bool) 
 		}
 	}
 	return findings, p.locate(err)
+}
+
+// checkAsWorker makes p the first of its workers, which runs a task of every spout.
+func (s *Service) checkAsWorker(ctx context.Context, p *pipeline, offline bool) error {
+	if _, err := p.group(); err != nil {
+		return err
+	}
+	exchanges, err := s.crosses(ctx, p)
+	if err == nil && !offline {
+		exchanges, err = s.needsExchange(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	return p.asWorker(0, filepath.Join(p.Local, "0"), exchanges)
 }

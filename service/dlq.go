@@ -25,7 +25,8 @@ func (s *Service) dlqCommand() *cobra.Command {
 		Use:   "replay",
 		Short: "Feed each dead letter to the component that rejected it",
 		Long: "Feed each dead letter to the component that rejected it, once. A running service does this under the\n" +
-			"config that it is running; otherwise this command does, and reads no source. What fails again stays.",
+			"config that it is running; otherwise this command does, and reads no source. What fails again stays.\n" +
+			"With shared state it waits for the service.",
 		Args: cobra.NoArgs,
 		RunE: withSaved(&flags, func(cmd *cobra.Command, saved *engine.Saved) error { return s.replay(cmd, flags, saved) }),
 	}, &cobra.Command{
@@ -50,9 +51,9 @@ func withSaved(flags *configSource, run func(*cobra.Command, *engine.Saved) erro
 		if err != nil {
 			return err
 		}
-		saved, err := engine.OpenSaved(p.State)
+		saved, err := engine.OpenSaved(cmd.Context(), p.State)
 		if err != nil {
-			return err
+			return p.locate(err)
 		}
 		return run(cmd, saved)
 	}
@@ -98,7 +99,7 @@ func (s *Service) replay(cmd *cobra.Command, flags configSource, saved *engine.S
 	if err := s.awaitReplay(cmd, p, saved); err != nil {
 		return err
 	}
-	if saved, err = engine.OpenSaved(p.State); err != nil {
+	if saved, err = engine.OpenSaved(cmd.Context(), p.State); err != nil {
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters replayed: %d. Dead letters now: %d.\n", count, countLetters(saved))
@@ -106,13 +107,16 @@ func (s *Service) replay(cmd *cobra.Command, flags configSource, saved *engine.S
 }
 
 // awaitReplay leaves the replay to the process that has the state, and does it here if there is none.
+// Shared state is always left to the copies that run on it.
 func (s *Service) awaitReplay(cmd *cobra.Command, p *pipeline, saved *engine.Saved) error {
 	for {
 		if pending, err := saved.ReplayPending(); err != nil || !pending {
 			return err
 		}
-		if err := s.serve(cmd.Context(), p, cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
-			return err
+		if !p.isShared() {
+			if err := s.serve(cmd.Context(), p, cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
+				return err
+			}
 		}
 		select {
 		case <-time.After(200 * time.Millisecond):

@@ -23,10 +23,11 @@ import (
 
 // settings are a config's top-level keys, besides the components.
 type settings struct {
-	Name  string         `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
-	State string         `option:"state" default:"./state" doc:"The directory for checkpoints, the Pub/Sub spool and dead letters. It must outlast the process."`
-	HTTP  admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
-	Log   logSettings    `option:"log" doc:"The log, which goes to standard error."`
+	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
+	State string `option:"state" default:"./state" doc:"Where checkpoints, the Pub/Sub spool and dead letters outlast the process: a directory, or for copies to share, file:///directory or s3://bucket/prefix."`
+	sharing
+	HTTP admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
+	Log  logSettings    `option:"log" doc:"The log, which goes to standard error."`
 }
 
 type commonKeys struct {

@@ -48,8 +48,13 @@ func (p *progress) updates() <-chan time.Time {
 	return time.Tick(200 * time.Millisecond)
 }
 
-func (p *progress) draw(e *engine.Engine) {
-	done, goal, delivered := total(e, topology.ProgressDone), total(e, topology.ProgressGoal), total(e, "rows_delivered_total")
+func (p *progress) draw(engines map[int]*engine.Engine) {
+	var done, goal, delivered int64
+	for _, e := range engines {
+		done += total(e, topology.ProgressDone)
+		goal += total(e, topology.ProgressGoal)
+		delivered += total(e, "rows_delivered_total")
+	}
 	if goal == 0 {
 		return
 	}

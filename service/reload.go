@@ -2,9 +2,9 @@ package service
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
@@ -72,22 +72,28 @@ func (p *pipeline) readsStandardInput() bool {
 	return false
 }
 
-// reload moves to the config file as it is now. It returns an error only if the service cannot go on.
-func (v *supervisor) reload(ctx context.Context, forced bool) error {
+// reload moves to the config file as it is now, if it can be run.
+func (v *supervisor) reload(ctx context.Context, forced bool) {
+	if err := v.tryReload(ctx, forced); err != nil {
+		v.refuse(err)
+	} else {
+		v.admin.Reloaded(true)
+	}
+}
+
+func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
 	old, source := v.pipeline, v.pipeline.source
 	source.text = nil
 	next, err := v.service.load(source)
-	if err == nil {
-		_, err = v.service.check(ctx, next.source, true)
-	}
 	if err != nil {
-		v.refuse(err)
-		return nil
+		return err
+	}
+	if _, err = v.service.check(ctx, next.source, true); err != nil {
+		return err
 	}
 	changed := old.config.Differences(next.config)
-	if i := slices.IndexFunc(changed, needsNewProcess); i >= 0 {
-		v.refuse(next.config.Locate(changed[i], errors.New("cannot change while the service runs; restart it")))
-		return nil
+	if i := slices.IndexFunc(changed, old.needsNewProcess); i >= 0 {
+		return next.config.Locate(changed[i], errors.New("cannot change while the service runs; restart it"))
 	}
 	// A SIGHUP that finds nothing changed still reopens everything, which rereads certificates and lookup files.
 	if len(changed) == 0 && !forced || len(changed) > 0 && v.retune(next, changed) {
@@ -95,24 +101,31 @@ func (v *supervisor) reload(ctx context.Context, forced bool) error {
 		return nil
 	}
 	if err := v.vet(ctx, next.source, changed); err != nil {
-		v.refuse(err)
-		return nil
-	}
-	v.log.Info("reloading from a checkpoint", "changed", changed)
-	v.engine.Suspend()
-	if err := v.retire(<-v.ended); err != nil && v.previous == nil {
 		return err
 	}
-	if v.previous == nil {
-		v.previous = &old.source
+	if next.isShared() {
+		exchanges, err := v.service.needsExchange(ctx, next)
+		if err != nil {
+			return err
+		}
+		v.exchanges = v.exchanges || exchanges
 	}
-	v.admin.Reloaded(true)
-	return v.start(ctx, next)
+	v.log.Info("reloading from a checkpoint", "changed", changed)
+	v.pipeline, v.previous = next, cmp.Or(v.previous, old)
+	for index, w := range v.workers {
+		if w.engine == nil && next.isShared() {
+			err = errors.Join(err, v.standBy(index))
+		}
+	}
+	if err != nil {
+		v.log.Error("a standby could not listen under the new config", "error", err)
+	}
+	return nil
 }
 
-func needsNewProcess(path string) bool {
+func (p *pipeline) needsNewProcess(path string) bool {
 	key, _, _ := strings.Cut(path, ".")
-	return key == "state" || key == "http" || key == "log"
+	return slices.Contains([]string{"state", "http", "log", "workers", "local", "member_timeout", "kafka"}, key) || key == "name" && p.isShared()
 }
 
 func (v *supervisor) refuse(why error) {
@@ -152,9 +165,7 @@ func componentPath(path string) string {
 
 // retune applies changes in place, if they are all to sinks' batch limits.
 func (v *supervisor) retune(next *pipeline, changed []string) bool {
-	select {
-	case <-v.engine.Running():
-	default:
+	if slices.ContainsFunc(v.workers, func(w *worker) bool { return w.engine != nil && (!w.running || w.pipeline != v.pipeline) }) {
 		return false
 	}
 	retuned := map[string]batching.Limits{}
@@ -170,14 +181,16 @@ func (v *supervisor) retune(next *pipeline, changed []string) bool {
 		retuned[keys[1]] = limits
 	}
 	for name, limits := range retuned {
-		v.engine.Visit(name, func(executor topology.Executor) {
+		retune := func(executor topology.Executor) {
 			if err := batching.Retune(executor, limits); err != nil {
 				v.log.Error("the batch settings cannot change in place; send SIGHUP to apply them", "component", name, "error", err)
 			}
-		})
+		}
+		for _, e := range v.engines() {
+			e.Visit(name, retune)
+		}
 	}
 	v.log.Info("applied the new batch settings in place", "changed", changed)
-	v.admin.Reloaded(true)
 	return true
 }
 
@@ -190,14 +203,4 @@ func batchLimits(definition any) (limits batching.Limits, found bool) {
 		}
 	}
 	return limits, found
-}
-
-// rollBack returns to the last config that ran, after a new one has failed to start.
-func (v *supervisor) rollBack(ctx context.Context, why error) error {
-	v.refuse(why)
-	p, err := v.service.load(*v.previous)
-	if v.previous = nil; err != nil {
-		return fmt.Errorf("going back to the old config: %w", err)
-	}
-	return v.start(ctx, p)
 }

@@ -1,123 +1,136 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"time"
 
-	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/admin"
 )
 
-// A supervisor runs a pipeline, and replaces it as its config changes.
+// A supervisor runs the workers that are this process's, and replaces them as the config changes. Without
+// shared state there is one, and it always is. Its fields are its own goroutine's; others post to it.
 type supervisor struct {
 	service  *Service
 	progress *progress
 	log      *slog.Logger
-	keeper   engine.Keeper
 	admin    *admin.Server
+	lock     engine.Keeper // holds the local directory
+	events   chan func()
 
 	pipeline *pipeline
-	engine   *engine.Engine
-	ended    chan error
 	// previous is the config to go back to if the current one fails before it is running.
-	previous *configSource
-	// What the engines before the current one did.
+	previous *pipeline
+
+	workers   []*worker
+	assigned  []int
+	joined    bool
+	local     string
+	exchanges bool
+
+	stop    context.CancelFunc
+	failure error
+	// What the runs that have ended did.
 	delivered, deadLetters int64
 }
 
 func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err error) {
-	v := &supervisor{service: s, progress: newProgress(stderr, !p.options.DryRun)}
+	v := &supervisor{service: s, pipeline: p, progress: newProgress(stderr, !p.options.DryRun), events: make(chan func())}
 	v.log = p.Log.open(v.progress)
-	if p.options.DryRun {
-		p.options.OnDeadLetter = func(letter engine.DeadLetter) { printRejection(v.progress, letter) }
-	}
 	v.admin = admin.New(p.HTTP, v.log)
-	// Mistakes in the config come before the state directory is made, and a locked state before a busy port.
+	ctx, v.stop = context.WithCancel(ctx)
+	defer v.stop()
+	// Mistakes in the config come before any directory is made, and a locked state before a busy port.
 	if _, err := engine.New(p.topology, p.options); err != nil {
 		return p.locate(err)
 	}
-	if !p.options.DryRun {
-		if err := v.keeper.Lock(p.State); err != nil {
+	v.workers = []*worker{new(worker)}
+	defer func() {
+		for _, w := range v.workers {
+			err = errors.Join(err, w.keeper.Close())
+		}
+		err = errors.Join(err, v.lock.Close())
+	}()
+	if p.isShared() {
+		for len(v.workers) < p.Workers {
+			v.workers = append(v.workers, new(worker))
+		}
+	} else if v.joined, v.assigned = true, []int{0}; !p.options.DryRun {
+		if err := v.workers[0].keeper.Lock(p.State); err != nil {
 			return p.locate(err)
 		}
-		defer func() { err = errors.Join(err, v.keeper.Close()) }()
 	}
-	if !p.options.DryRun && !p.options.ReplayOnly {
+	if v.show(); !p.options.DryRun && !p.options.ReplayOnly {
 		if err := v.admin.Listen(); err != nil {
 			return p.config.Locate("http", err)
 		}
 		defer v.admin.Close()
 	}
 	began := time.Now()
-	if err := v.start(ctx, p); err != nil {
-		return err
-	}
-	if err := v.supervise(ctx); err != nil {
-		return err
-	}
-	v.log.Info("stopped", "rows_delivered", v.delivered, "dead_letters", v.deadLetters, "took", time.Since(began).Round(time.Millisecond))
-	return nil
-}
-
-func (v *supervisor) start(ctx context.Context, p *pipeline) error {
-	options := p.options
-	if options.Log, options.Observe = v.log, v.admin.Observe; !options.DryRun {
-		options.Keeper = &v.keeper
-	}
-	e, err := engine.New(p.topology, options)
-	if err != nil {
-		return p.locate(err)
-	}
-	functions, err := drpc.ServerFor(e.Plan())
-	if err != nil {
-		return p.locate(err)
-	}
-	ended := make(chan error, 1)
-	v.pipeline, v.engine, v.ended = p, e, ended
-	v.admin.Show(admin.Pipeline{Name: p.Name, State: p.State, Components: p.components, Engine: e, DRPC: functions})
-	go func() { ended <- e.Run(ctx) }()
-	return nil
-}
-
-func (v *supervisor) supervise(ctx context.Context) error {
-	watching, stopWatching := context.WithCancel(ctx)
-	defer stopWatching()
-	reloads, updates := v.pipeline.watch(watching), v.progress.updates()
-	var announced *engine.Engine
-	for {
-		var running <-chan struct{}
-		if announced != v.engine {
-			running = v.engine.Running()
+	if p.isShared() {
+		leave, err := v.join(ctx)
+		if ctx.Err() != nil && err != nil {
+			return nil
 		}
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	if v.supervise(ctx); v.failure == nil {
+		v.log.Info("stopped", "rows_delivered", v.delivered, "dead_letters", v.deadLetters, "took", time.Since(began).Round(time.Millisecond))
+	}
+	return v.failure
+}
+
+func (v *supervisor) supervise(ctx context.Context) {
+	reloads, updates, stopping := v.pipeline.watch(ctx), v.progress.updates(), ctx.Done()
+	for v.reconcile(ctx) {
 		select {
-		case <-running:
-			announced, v.previous = v.engine, nil
-			v.log.Info("running", "name", v.pipeline.Name, "state", v.pipeline.State)
-		case <-updates:
-			v.progress.draw(v.engine)
+		case event := <-v.events:
+			event()
 		case forced := <-reloads:
-			if err := v.reload(ctx, forced); err != nil {
-				return err
-			}
-		case err := <-v.ended:
-			if err = v.retire(err); err == nil || v.previous == nil || ctx.Err() != nil {
-				return err
-			}
-			if err := v.rollBack(ctx, err); err != nil {
-				return err
-			}
+			v.reload(ctx, forced)
+		case <-updates:
+			v.progress.draw(v.engines())
+		case <-stopping:
+			stopping = nil
 		}
 	}
 }
 
-// retire takes the result of the engine that has ended.
-func (v *supervisor) retire(result error) error {
-	v.progress.clear()
-	v.delivered += total(v.engine, "rows_delivered_total")
-	v.deadLetters += total(v.engine, "dead_letters_total")
-	return v.pipeline.locate(result)
+func (v *supervisor) post(ctx context.Context, event func()) {
+	select {
+	case v.events <- event:
+	case <-ctx.Done():
+	}
+}
+
+// fail stops every worker, and makes err the result.
+func (v *supervisor) fail(err error) {
+	v.failure = cmp.Or(v.failure, err)
+	v.stop()
+}
+
+func (v *supervisor) engines() map[int]*engine.Engine {
+	engines := map[int]*engine.Engine{}
+	for index, w := range v.workers {
+		if w.engine != nil {
+			engines[index] = w.engine
+		}
+	}
+	return engines
+}
+
+func (v *supervisor) show() {
+	p := v.pipeline
+	shown := admin.Pipeline{Name: p.Name, State: p.State, Components: p.components, Engines: v.engines()}
+	if p.isShared() {
+		shown.Workers, shown.StandingBy = p.Workers, v.joined && len(v.assigned) == 0
+	}
+	v.admin.Show(shown)
 }

@@ -25,7 +25,7 @@ func (s *Service) stateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			dropped, err := engine.DropState(p.State, args[0], batches)
+			dropped, err := engine.DropState(cmd.Context(), p.State, args[0], batches)
 			if err != nil {
 				return p.locate(err)
 			}

@@ -31,6 +31,11 @@ type Declaration struct {
 	Single bool
 	// Urgent means that a spout is read even when memory is short and others pause. It limits itself.
 	Urgent bool
+	// PerWorker gives a spout one task in each worker, whatever the user chooses.
+	PerWorker bool
+	// Confined gives each worker its own copy of a spout and of every bolt below it, so that the tuples
+	// never leave the process.
+	Confined bool
 
 	streams []stream
 	merged  *tuple.Schema

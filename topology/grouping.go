@@ -70,6 +70,9 @@ func Custom(newChooser func(tasks int) Chooser, fields ...string) Grouping {
 	return Grouping{Kind: KindCustom, Fields: fields, NewChooser: newChooser}
 }
 
+// Crosses reports whether the grouping reaches a bolt's tasks in other workers.
+func (g Grouping) Crosses() bool { return g.Kind != KindLocalOrShuffle && g.Kind != KindNone }
+
 func (g Grouping) validate(schema *tuple.Schema, directStream bool) error {
 	switch keyed := g.Kind == KindFields || g.Kind == KindPartialKey; {
 	case directStream && g.Kind != KindDirect:

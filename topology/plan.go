@@ -16,7 +16,8 @@ import (
 
 // A Plan is a topology that has been checked, as the engine runs it.
 type Plan struct {
-	Name string
+	Name    string
+	Workers int
 	// Nodes has the spouts first, and every bolt after its inputs.
 	Nodes []*Node
 }
@@ -27,6 +28,9 @@ type Node struct {
 	Spout Spout // nil for a bolt
 	Bolt  Bolt  // nil for a spout
 	Tasks int
+	// Spread says that the Tasks are those of all workers, task i being in worker i mod Workers.
+	// Otherwise each worker has that many of its own.
+	Spread bool
 
 	Tick       time.Duration
 	Timeout    time.Duration
@@ -39,6 +43,7 @@ type Node struct {
 	declaration Declaration
 	parallelism int
 	needs       Demand
+	confined    bool
 }
 
 // Names become folders and parts of config paths.
@@ -50,8 +55,14 @@ const (
 )
 
 // NewPlan checks the graph and the options, and declares the spouts. It uses no network.
-func NewPlan(t *Topology) (*Plan, error) {
-	plan := &Plan{Name: t.name}
+func NewPlan(t *Topology) (*Plan, error) { return NewPlanFor(t, 1) }
+
+// NewPlanFor is NewPlan for a topology that is split among workers.
+func NewPlanFor(t *Topology, workers int) (*Plan, error) {
+	if workers < 1 || workers > KeyGroups {
+		return nil, option.Errorf("workers", "must be from 1 to %d", KeyGroups)
+	}
+	plan := &Plan{Name: t.name, Workers: workers}
 	var names []string
 	for _, component := range t.components {
 		if slices.Contains(names, component.name) {
@@ -66,6 +77,7 @@ func NewPlan(t *Topology) (*Plan, error) {
 		case err != nil:
 			return nil, &Error{component.name, err}
 		case node.Spout != nil:
+			plan.place(node)
 			plan.Nodes = append(plan.Nodes, node)
 		default:
 			bolts = append(bolts, node)
@@ -99,6 +111,35 @@ func (p *Plan) Node(name string) *Node {
 
 // Urgent reports whether the spout is read even when memory is short.
 func (n *Node) Urgent() bool { return n.declaration.Urgent }
+
+// place decides how many tasks a declared node has, and where.
+func (p *Plan) place(n *Node) {
+	d := n.declaration
+	n.confined = d.Confined || slices.ContainsFunc(n.Inputs, func(input Input) bool { return p.Node(input.From).confined })
+	n.Spread = !n.confined && (n.Spout != nil || slices.ContainsFunc(n.Inputs, func(input Input) bool { return input.Grouping.Crosses() }))
+	// A bolt's parallelism counts all workers, and is rounded up to give each the same number.
+	inEach := cmp.Or((n.parallelism+p.Workers-1)/p.Workers, d.Parallelism)
+	switch {
+	case d.Single:
+		n.Tasks = 1
+	case d.PerWorker && n.Spread:
+		n.Tasks = p.Workers
+	case n.Spout != nil || n.confined:
+		n.Tasks = cmp.Or(n.parallelism, d.Parallelism)
+	case n.Spread:
+		n.Tasks = inEach * p.Workers
+	default:
+		n.Tasks = inEach
+	}
+}
+
+// IsSingle reports whether the component declared that it has one task.
+func (n *Node) IsSingle() bool { return n.declaration.Single }
+
+// Crosses reports whether any tuples of a settled plan pass from one worker to another.
+func (p *Plan) Crosses() bool {
+	return p.Workers > 1 && slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Bolt != nil && n.Spread })
+}
 
 // Declares reports whether the component declared the field on any stream, used or not.
 func (n *Node) Declares(field string) bool {
@@ -147,12 +188,7 @@ func (n *Node) declare(declare func(*Declaration) error, wanted Demand) error {
 	if err := declare(&n.declaration); err != nil {
 		return err
 	}
-	switch n.Input, n.Tasks = n.declaration.merged, n.parallelism; {
-	case n.declaration.Single:
-		n.Tasks = 1
-	case n.Tasks == 0:
-		n.Tasks = n.declaration.Parallelism
-	}
+	n.Input = n.declaration.merged
 	for _, stream := range n.declaration.streams {
 		if _, err := tuple.NewSchema(stream.fields...); err != nil {
 			return fmt.Errorf("stream %q: %w", stream.name, err)

@@ -67,6 +67,7 @@ func (p *Plan) declareBolt(node *Node) error {
 	if err := node.declare(node.Bolt.Declare, p.wanted(node, "")); err != nil {
 		return err
 	}
+	p.place(node)
 	for _, input := range node.Inputs {
 		if err := input.Grouping.validate(input.Schema, p.Node(input.From).declaration.isDirect(input.Stream)); err != nil {
 			return option.Errorf("input", "grouping of %q: %w", input.From, err)

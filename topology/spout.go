@@ -27,6 +27,13 @@ type Reader interface {
 	Next(ctx context.Context, out SpoutOutput) error
 }
 
+// A Listener is a Spout whose source keeps nothing. With shared state, every process listens for each of its
+// tasks, so that whichever is given the task has the messages since the last checkpoint.
+type Listener interface {
+	// Listen starts receiving, with [Host.Keep], which is how Open finds it. The task has no Positions or StateID.
+	Listen(task *Task) error
+}
+
 // ErrDrained ends a spout whose source will have more later. Unlike io.EOF it leaves windows open.
 var ErrDrained = errors.New("drained")
 

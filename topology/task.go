@@ -26,6 +26,13 @@ type Task struct {
 	Count     int
 	Log       *slog.Logger
 
+	// Worker is which of the topology's Workers runs the task, from 0. Without Shared there is one.
+	Worker, Workers int
+	// Shared says that the state is shared, and the worker may move between processes at any time. One
+	// process at a time is given it, so a spout need not, and must not, join a group to divide its source.
+	// Dir then stays behind, and Positions may come from any of the workers before a change of their number.
+	Shared bool
+
 	// Drain asks a spout to end with ErrDrained after what its source held at start.
 	Drain bool
 	// DryRun forbids changing anything outside: no group is joined, no offset committed, no table created.

@@ -88,7 +88,7 @@ func (r *Running) Engine() *engine.Engine { return r.engine }
 // DeadLetters returns the dead letters that have been saved.
 func (r *Running) DeadLetters() []engine.DeadLetter {
 	r.t.Helper()
-	saved, err := engine.OpenSaved(r.state)
+	saved, err := engine.OpenSaved(context.Background(), r.state)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -29,7 +29,7 @@ func TestABadLineIsRejectedAndReplayedAlone(t *testing.T) {
 	if letter := r.DeadLetters()[0]; letter.Raw != common || letter.Offset != 1 || letter.Spout != "in" {
 		t.Errorf("the dead letter is %+v", letter)
 	}
-	saved, err := engine.OpenSaved(state)
+	saved, err := engine.OpenSaved(t.Context(), state)
 	if err != nil {
 		t.Fatal(err)
 	}

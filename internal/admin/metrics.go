@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -65,10 +67,24 @@ func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	for component, meters := range m.current().Engine.Meters() {
+	p := m.current()
+	out <- prometheus.MustNewConstMetric(workersDesc, prometheus.GaugeValue, float64(len(p.Engines)))
+	for index, e := range p.Engines {
+		worker := prometheus.Labels{}
+		if p.Workers > 0 {
+			worker["worker"] = strconv.Itoa(index)
+		}
+		collectMeters(out, worker, e.Meters())
+	}
+}
+
+var workersDesc = prometheus.NewDesc(namespace+"_workers_owned", "The workers that this process runs.", nil, nil)
+
+func collectMeters(out chan<- prometheus.Metric, worker prometheus.Labels, byComponent map[string]map[string]int64) {
+	for component, meters := range byComponent {
 		for meter, count := range meters {
 			name, value := inSeconds(meter, count)
-			labels, kind := prometheus.Labels{}, prometheus.GaugeValue
+			labels, kind := maps.Clone(worker), prometheus.GaugeValue
 			if component != "" {
 				labels["component"] = component
 			}

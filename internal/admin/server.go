@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -13,9 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/admin/dashboard"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
 )
 
 const (
@@ -45,15 +48,28 @@ type Pipeline struct {
 	Name       string
 	State      string
 	Components []Component
-	Engine     *engine.Engine
-	DRPC       http.Handler
+	// Engines are the workers that this process runs.
+	Engines map[int]*engine.Engine
+	// Workers is their number in all processes, or zero without shared state.
+	Workers    int
+	StandingBy bool
 
 	replaced chan struct{}
 }
 
-func (p *Pipeline) running() bool {
+// plan returns the topology as it runs, or nil if no worker is past its start.
+func (p *Pipeline) plan() *topology.Plan {
+	for _, e := range p.Engines {
+		if isRunning(e) {
+			return e.Plan()
+		}
+	}
+	return nil
+}
+
+func isRunning(e *engine.Engine) bool {
 	select {
-	case <-p.Engine.Running():
+	case <-e.Running():
 		return true
 	default:
 		return false
@@ -67,31 +83,28 @@ type Server struct {
 	log      *slog.Logger
 	started  time.Time
 	pipeline atomic.Pointer[Pipeline]
-	shown    chan struct{} // closed by the first Show
 	http     *http.Server
 }
 
 // New returns a server that is not listening yet.
 func New(settings Settings, log *slog.Logger) *Server {
-	s := &Server{settings: settings, log: log, started: time.Now(), shown: make(chan struct{})}
+	s := &Server{settings: settings, log: log, started: time.Now()}
 	s.metrics = newMetrics(s.current)
 	return s
 }
 
-// Show makes p the pipeline that is reported on.
+// Show makes p the pipeline that is reported on. Call it before Listen, and from one goroutine.
 func (s *Server) Show(p Pipeline) {
-	p.replaced = make(chan struct{})
-	if old := s.pipeline.Swap(&p); old != nil {
+	old := s.pipeline.Load()
+	if old != nil && maps.Equal(old.Engines, p.Engines) {
+		p.replaced = old.replaced
+	} else if p.replaced = make(chan struct{}); old != nil {
 		close(old.replaced)
-	} else {
-		close(s.shown)
 	}
+	s.pipeline.Store(&p)
 }
 
-func (s *Server) current() *Pipeline {
-	<-s.shown
-	return s.pipeline.Load()
-}
+func (s *Server) current() *Pipeline { return s.pipeline.Load() }
 
 // Listen starts serving. If the address was not chosen and is taken, as by another pipeline on the same
 // machine, the service runs without.
@@ -140,9 +153,7 @@ func (s *Server) routes(g gate) http.Handler {
 	mux.HandleFunc("GET /api/status", s.serveStatus)
 	mux.Handle("GET /api/dead-letters", g.private(s.serveDeadLetters))
 	mux.Handle("GET /api/tap", g.private(s.serveTap))
-	mux.Handle("/drpc/", g.private(func(w http.ResponseWriter, r *http.Request) {
-		s.current().DRPC.ServeHTTP(w, r)
-	}))
+	mux.Handle("/drpc/", g.private(s.serveDRPC))
 	if s.settings.Pprof {
 		mux.Handle("/debug/pprof/", g.private(pprof.Index))
 		mux.Handle("/debug/pprof/profile", g.private(pprof.Profile))
@@ -153,15 +164,35 @@ func (s *Server) routes(g gate) http.Handler {
 
 func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	p := s.current()
-	if !p.running() {
+	if len(p.Engines) == 0 && !p.StandingBy {
 		http.Error(w, "starting", http.StatusServiceUnavailable)
 		return
 	}
-	for name, meters := range p.Engine.Meters() {
-		if meters["failing_deliveries"] > 0 {
-			http.Error(w, name+" cannot deliver", http.StatusServiceUnavailable)
+	for _, e := range p.Engines {
+		if !isRunning(e) {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
 			return
+		}
+		for name, meters := range e.Meters() {
+			if meters["failing_deliveries"] > 0 {
+				http.Error(w, name+" cannot deliver", http.StatusServiceUnavailable)
+				return
+			}
 		}
 	}
 	fmt.Fprintln(w, "ready")
+}
+
+func (s *Server) serveDRPC(w http.ResponseWriter, r *http.Request) {
+	plan := s.current().plan()
+	if plan == nil {
+		http.Error(w, "no worker is running in this process", http.StatusServiceUnavailable)
+		return
+	}
+	functions, err := drpc.ServerFor(plan)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	functions.ServeHTTP(w, r)
 }

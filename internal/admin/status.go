@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
@@ -35,6 +36,9 @@ func Settled(components []Component, plan *topology.Plan) []Component {
 	components = slices.Clone(components)
 	for i := range components {
 		c, node := &components[i], plan.Node(components[i].Name)
+		if node == nil { // A reload has changed the components, and the old run has yet to end.
+			continue
+		}
 		c.Tasks, c.Inputs, c.Streams = node.Tasks, nil, slices.Sorted(maps.Keys(node.Outputs))
 		for _, input := range node.Inputs {
 			c.Inputs = append(c.Inputs, Input{From: input.From, Stream: input.Stream, Grouping: string(input.Grouping.Kind), Fields: input.Grouping.Fields})
@@ -46,6 +50,9 @@ func Settled(components []Component, plan *topology.Plan) []Component {
 type status struct {
 	Name       string           `json:"name"`
 	Running    bool             `json:"running"`
+	StandingBy bool             `json:"standing_by"`
+	Workers    int              `json:"workers"` // zero without shared state
+	Owned      []int            `json:"owned"`
 	Uptime     float64          `json:"uptime_seconds"`
 	Components []Component      `json:"components"`
 	Meters     map[string]int64 `json:"meters"`
@@ -53,10 +60,13 @@ type status struct {
 
 func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	p := s.current()
-	meters := p.Engine.Meters()
-	now := status{Name: p.Name, Running: p.running(), Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""]}
-	if now.Running {
-		now.Components = Settled(p.Components, p.Engine.Plan())
+	meters, plan := p.meters(), p.plan()
+	now := status{
+		Name: p.Name, Running: plan != nil, StandingBy: p.StandingBy, Workers: p.Workers, Owned: slices.Sorted(maps.Keys(p.Engines)),
+		Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""],
+	}
+	if plan != nil {
+		now.Components = Settled(p.Components, plan)
 	}
 	for i, c := range now.Components {
 		now.Components[i].Meters = meters[c.Name]
@@ -64,11 +74,31 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, now)
 }
 
+// meters sums the workers' counts, and takes the largest of their times.
+func (p *Pipeline) meters() map[string]map[string]int64 {
+	all := map[string]map[string]int64{}
+	for _, e := range p.Engines {
+		for component, meters := range e.Meters() {
+			if all[component] == nil {
+				all[component] = map[string]int64{}
+			}
+			for name, value := range meters {
+				if strings.HasSuffix(name, "seconds") {
+					all[component][name] = max(all[component][name], value)
+				} else {
+					all[component][name] += value
+				}
+			}
+		}
+	}
+	return all
+}
+
 const shownDeadLetters = 50
 
-func (s *Server) serveDeadLetters(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) serveDeadLetters(w http.ResponseWriter, r *http.Request) {
 	var letters []engine.DeadLetter
-	saved, err := engine.OpenSaved(s.current().State)
+	saved, err := engine.OpenSaved(r.Context(), s.current().State)
 	if err == nil {
 		letters, err = saved.RecentDeadLetters(shownDeadLetters)
 	}

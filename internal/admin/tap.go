@@ -23,7 +23,7 @@ const (
 )
 
 // serveTap streams a sample of ?stream= as JSON lines: up to ?rate= rows a second, and ?limit= in all.
-// It never slows the stream down, and ends when the pipeline is reloaded.
+// It never slows the stream down, and ends when the workers are replaced.
 func (s *Server) serveTap(w http.ResponseWriter, r *http.Request) {
 	p := s.current()
 	component, stream, _ := strings.Cut(r.FormValue("stream"), ".")
@@ -39,19 +39,19 @@ func (s *Server) serveTap(w http.ResponseWriter, r *http.Request) {
 	var allowed atomic.Int64
 	allowed.Store(int64(rate))
 	rows := make(chan []byte, rate)
-	remove, err := p.Engine.Tap(component, func(emitted string, frame *tuple.Frame) {
+	sample := func(emitted string, frame *tuple.Frame) {
 		for row := 0; emitted == stream && row < frame.Len() && allowed.Add(-1) >= 0; row++ {
 			select {
 			case rows <- append(frame.Tuple(row).AppendJSON(nil), '\n'):
 			default:
 			}
 		}
-	})
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusNotFound)
-		return
 	}
-	defer remove()
+	for _, e := range p.Engines {
+		if remove, err := e.Tap(component, sample); err == nil {
+			defer remove()
+		}
+	}
 
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	response, seconds := http.NewResponseController(w), time.Tick(time.Second)
@@ -71,11 +71,12 @@ func (s *Server) serveTap(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *Pipeline) hasStream(component, stream string) error {
-	if !p.running() {
-		return errors.New("the pipeline is still starting")
+	plan := p.plan()
+	if plan == nil {
+		return errors.New("no worker is running in this process")
 	}
 	var known []string
-	for _, node := range p.Engine.Plan().Nodes {
+	for _, node := range plan.Nodes {
 		for _, name := range slices.Sorted(maps.Keys(node.Outputs)) {
 			if node.Name == component && name == stream {
 				return nil

@@ -1,10 +1,13 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
+	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/downspout-go/downspout/internal/disk"
 )
@@ -21,9 +24,40 @@ type Blobs interface {
 	Sync(folder string) error
 }
 
-// Dir keeps blobs as files under a directory.
-func Dir(fsys disk.FS, path string) Blobs { return dir{fsys, path} }
+// IsURL reports whether a location is written as one that processes share.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
 
+// Open returns the blobs at a directory, file:///directory or s3://bucket/prefix. Requests end with ctx.
+func Open(ctx context.Context, fsys disk.FS, location string) (Blobs, error) {
+	switch scheme, rest, isURL := strings.Cut(location, "://"); {
+	case !isURL:
+		return dir{fsys, location}, nil
+	case scheme == "file":
+		return dir{fsys, rest}, nil
+	case scheme == "s3":
+		return openBucket(ctx, rest)
+	default:
+		return nil, errors.New("is a directory, file:///shared/directory or s3://bucket/prefix")
+	}
+}
+
+// under is the blobs in one folder.
+type under struct {
+	blobs  Blobs
+	folder string
+}
+
+func (u under) path(name string) string                  { return path.Join(u.folder, name) }
+func (u under) Put(name string, parts ...[]byte) error   { return u.blobs.Put(u.path(name), parts...) }
+func (u under) List(folder string) ([]disk.Entry, error) { return u.blobs.List(u.path(folder)) }
+func (u under) Delete(name string) error                 { return u.blobs.Delete(u.path(name)) }
+func (u under) Sync(folder string) error                 { return u.blobs.Sync(u.path(folder)) }
+
+func (u under) Get(name string, offset int64, size int) ([]byte, error) {
+	return u.blobs.Get(u.path(name), offset, size)
+}
+
+// A dir keeps blobs as files.
 type dir struct {
 	fsys disk.FS
 	root string

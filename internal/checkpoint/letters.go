@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/downspout-go/downspout/internal/disk"
 )
@@ -17,6 +16,8 @@ import (
 const (
 	lettersFolder = "dead-letters"
 	replayName    = "replay-request"
+	// LetterPosition is the key of the last file that the stream of dead letters has emitted.
+	LetterPosition = "dead letters"
 )
 
 // A file of dead letters outlives manifests, so each of its records describes itself: this mark, which ends
@@ -25,7 +26,7 @@ var letterMark = []byte{0xD5, 'D', 'L', Version}
 
 const letterHeaderSize = 12
 
-func lettersName(id uint64) string { return fmt.Sprintf("%s/%012d", lettersFolder, id) }
+func lettersName(id uint64) string { return lettersFolder + "/" + idName(id) }
 
 // AddLetters adds a record to the draft's dead letters, and returns its size.
 func (d *Draft) AddLetters(parts ...[]byte) int {
@@ -49,8 +50,8 @@ func (s *Store) LetterFiles(manifest *Manifest) ([]LetterFile, error) {
 	entries, err := s.blobs.List(lettersFolder)
 	var files []LetterFile
 	for _, entry := range entries {
-		if id, err := strconv.ParseUint(entry.Name, 10, 64); err == nil && id <= manifest.ID && !slices.Contains(manifest.Replayed, id) {
-			files = append(files, LetterFile{ID: id, Size: entry.Size})
+		if manifest.counts(entry.Name) {
+			files = append(files, LetterFile{ID: idOf(entry.Name), Size: entry.Size})
 		}
 	}
 	return files, err
@@ -102,24 +103,23 @@ func (s *Store) DropLetters(ids ...uint64) error {
 	return s.blobs.Sync(lettersFolder)
 }
 
-// recoverLetters removes the files that the manifest replayed, and those of a checkpoint that was never committed.
-func (s *Store) recoverLetters(manifest *Manifest) error {
-	entries, err := s.blobs.List(lettersFolder)
-	if err != nil {
-		return err
+// counts reports whether a file of dead letters is part of the checkpoint.
+func (m *Manifest) counts(name string) bool {
+	id := idOf(name)
+	return name == idName(id) && id <= m.ID && !slices.Contains(m.Replayed, id) &&
+		!slices.ContainsFunc(m.Void, func(void Span) bool { return id > void.After && id < void.Before })
+}
+
+// sweepLetters removes the files that were replayed or never committed.
+func (s *Store) sweepLetters(manifest *Manifest, entries []disk.Entry) error {
+	for _, entry := range entries {
+		if idOf(entry.Name) <= manifest.ID && !manifest.counts(entry.Name) {
+			if err := s.blobs.Delete(lettersFolder + "/" + entry.Name); err != nil {
+				return err
+			}
+		}
 	}
-	if manifest.ID == 0 && len(entries) > 0 {
-		// The manifest was lost and these were not: number the checkpoints on from them.
-		manifest.ID, _ = strconv.ParseUint(strings.TrimSuffix(entries[len(entries)-1].Name, disk.TempSuffix), 10, 64)
-	}
-	manifest.ID = max(manifest.ID, 1)
-	if err := s.blobs.Sync("."); err != nil {
-		return err
-	}
-	if err := s.blobs.Delete(lettersName(manifest.ID+1) + disk.TempSuffix); err != nil {
-		return err
-	}
-	return s.DropLetters(append(slices.Clone(manifest.Replayed), manifest.ID+1)...)
+	return s.blobs.Sync(lettersFolder)
 }
 
 // RequestReplay asks the engine that owns the store to replay the dead letters up to a checkpoint.

@@ -21,6 +21,17 @@ type Manifest struct {
 	Components map[string]*Component `json:"components,omitempty"`
 	// Replayed are the files of dead letters that this checkpoint has taken back in.
 	Replayed []uint64 `json:"replayed,omitempty"`
+	// Void are the IDs that lie between a run's last checkpoint and the next run's first. A dead or frozen
+	// process may have written dead letters under one, which do not count.
+	Void []Span `json:"void,omitempty"`
+	// Stopped says that the run ended here, with everything delivered.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// A Span is the IDs after one and before another.
+type Span struct {
+	After  uint64 `json:"after"`
+	Before uint64 `json:"before"`
 }
 
 // Component is what is saved of one spout or bolt.
@@ -46,13 +57,24 @@ type Batch struct {
 	Records []*Ref `json:"records"`
 }
 
-// State is a bolt's keyed state. Each record is a run of {group:uvarint size:uint32 bytes}.
+// State is a bolt's keyed state. Each record is a run of key groups: see AppendGroup.
 type State struct {
-	Layout string `json:"layout"`
+	Layout    string    `json:"layout"`
+	Placement Placement `json:"placement"`
 	// Since has, for each key group, the checkpoint that last saved all of it. Earlier records do not count.
 	Since   []uint64 `json:"since"`
 	Records []*Ref   `json:"records"`
 }
+
+// Placement is how a state is divided among workers.
+type Placement string
+
+// The placements.
+const (
+	ByKey     Placement = "by key"
+	InFirst   Placement = "in the first worker"
+	PerWorker Placement = "per worker"
+)
 
 // Held is a frame of tuples that a task was holding.
 type Held struct {
@@ -72,7 +94,7 @@ type Ref struct {
 	CRC        uint32 `json:"crc"`
 }
 
-func (r *Ref) blobName() string { return fmt.Sprintf("%012d-%d", r.Checkpoint, r.Blob) }
+func (r *Ref) blobName() string { return fmt.Sprintf("%s-%d", idName(r.Checkpoint), r.Blob) }
 
 // blobs returns the names of the blobs that the manifest refers to.
 func (m *Manifest) blobs() map[string]bool {

@@ -1,6 +1,6 @@
 // Package checkpoint is the saved form of an engine's state:
 //
-//	checkpoint        the manifest, replaced atomically
+//	checkpoint        the manifest, replaced atomically; in a shared store, checkpoints/ID
 //	records/ID-N      frames and keyed state, written once by checkpoint ID, deleted when no manifest needs them
 //	dead-letters/ID   the dead letters of checkpoint ID
 //
@@ -13,13 +13,13 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 )
 
-const (
-	manifestName  = "checkpoint"
-	recordsFolder = "records"
-)
+const recordsFolder = "records"
 
 // ErrDamaged marks a record that is missing or fails its checksum.
 var ErrDamaged = errors.New("damaged")
@@ -27,15 +27,20 @@ var ErrDamaged = errors.New("damaged")
 // A Store reads and writes checkpoints. One goroutine writes; any may read.
 type Store struct {
 	blobs Blobs
-	live  map[string]bool
+	live  map[string]bool // the blobs of records that exist
+
+	shared   bool
+	epoch    uint64
+	claim    string
+	verified atomic.Pointer[time.Time]
 }
 
-// New returns the store in blobs.
+// New returns the local store in blobs.
 func New(blobs Blobs) *Store { return &Store{blobs: blobs} }
 
 // Load returns the last checkpoint, or a new one with ID 0. Damaged says that one of its two copies was.
 func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
-	data, err := s.blobs.Get(manifestName, 0, whole)
+	data, err := s.get()
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Manifest{Version: Version, StateID: NewID()}, false, nil
 	}
@@ -43,7 +48,7 @@ func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
 		manifest, damaged, err = decodeManifest(data)
 	}
 	if err != nil {
-		return nil, damaged, fmt.Errorf("the file %q: %w", manifestName, err)
+		return nil, damaged, fmt.Errorf("the checkpoint: %w", err)
 	}
 	return manifest, damaged, nil
 }
@@ -51,24 +56,44 @@ func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
 // NewID returns a name that will never be made again.
 func NewID() string { return strings.ToLower(rand.Text()[:20]) }
 
-// Recover makes the loaded manifest the base of the next Save, and removes what a crash left beside it.
-func (s *Store) Recover(manifest *Manifest) error {
-	if err := s.recoverLetters(manifest); err != nil {
-		return err
+// voidsKept bounds the manifest. A frozen process would have to sleep through this many restarts.
+const voidsKept = 32
+
+// Recover begins a new epoch from the loaded manifest, and removes what a crash left beside it. It returns
+// the base of the next Save, which it has written: after a kill, the old one may not be durable yet.
+func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
+	manifest := *loaded
+	letters, err := s.blobs.List(lettersFolder)
+	if err != nil {
+		return nil, err
 	}
-	// After a kill, the manifest may be visible without being durable yet.
-	if err := s.put(manifest); err != nil {
-		return err
+	if manifest.ID == 0 && len(letters) > 0 {
+		manifest.ID = idOf(letters[len(letters)-1].Name) // The manifest was lost, and these were not.
+	}
+	if !s.shared {
+		s.epoch = nextEpoch(manifest.ID)
+	}
+	if manifest.ID < s.epoch {
+		manifest.Void = append(slices.Clone(manifest.Void[max(0, len(manifest.Void)-voidsKept):]), Span{manifest.ID, s.epoch})
+		manifest.ID = s.epoch
+	}
+	if err := s.put(&manifest); err != nil {
+		return nil, err
+	}
+	if err := s.sweepLetters(&manifest, letters); err != nil {
+		return nil, err
 	}
 	found, err := s.blobs.List(recordsFolder)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.live = map[string]bool{}
 	for _, entry := range found {
-		s.live[entry.Name] = true
+		if !s.shared || idOf(entry.Name) <= manifest.ID { // A later one is a successor's.
+			s.live[entry.Name] = true
+		}
 	}
-	return s.collect(manifest)
+	return &manifest, s.collect(&manifest)
 }
 
 // Read returns a record.
@@ -90,7 +115,7 @@ type Draft struct {
 
 // Next returns the draft of the checkpoint after m.
 func (m *Manifest) Next() *Draft {
-	return &Draft{Manifest: Manifest{Version: Version, StateID: m.StateID, ID: m.ID + 1, Components: map[string]*Component{}}}
+	return &Draft{Manifest: Manifest{Version: Version, StateID: m.StateID, ID: m.ID + 1, Void: m.Void, Components: map[string]*Component{}}}
 }
 
 // A Blob gathers records that will be needed for about as long as each other.
@@ -165,14 +190,6 @@ func checksum(parts [][]byte) (sum uint32) {
 		sum = crc32.Update(sum, castagnoli, part)
 	}
 	return sum
-}
-
-func (s *Store) put(manifest *Manifest) error {
-	parts, err := manifest.encode()
-	if err != nil {
-		return err
-	}
-	return s.blobs.Put(manifestName, parts...)
 }
 
 func (s *Store) collect(manifest *Manifest) error {

@@ -64,11 +64,19 @@ func (t *Tracker) Worked() {
 
 // Retry calls attempt until it succeeds or ctx ends.
 func (t *Tracker) Retry(ctx context.Context, attempt func() error) error {
+	return t.While(ctx, func(error) bool { return true }, attempt)
+}
+
+// While is Retry for the errors that are worth it. Any other is returned.
+func (t *Tracker) While(ctx context.Context, worthRetrying func(error) bool, attempt func() error) error {
 	for {
 		cause := attempt()
 		if cause == nil {
 			t.Worked()
 			return nil
+		}
+		if !worthRetrying(cause) {
+			return cause
 		}
 		if err := t.Failed(ctx, cause); err != nil {
 			return err

@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// The components that the engine adds when tuples cross workers.
+const (
+	exchangeName = "exchange"
+	// InboundName is the spout that reads what other workers send.
+	InboundName = "exchange-in"
+)
+
+const (
+	// exchangeDelay is how long tuples for other workers wait for more to share their checkpoint.
+	exchangeDelay = 200 * time.Millisecond
+	// exchangeBytes of them do not wait.
+	exchangeBytes = 16 << 20
+	// messageBytes keeps a message under Kafka's default limit, unless one row passes it.
+	messageBytes = 512 << 10
+)
+
+// An exchange carries frames to tasks in other workers. Outward they are an outbox like any sink's, so they
+// are saved before they are sent; each has a number, by which the receiver drops repeats. Inward the exchange
+// is a bolt that comes before all others in a wave, and hands each frame to the task that it is for.
+type exchange struct {
+	courier topology.Courier
+	node    *node
+
+	mu      sync.Mutex
+	open    openBatch
+	number  uint64
+	scratch *tuple.Frame
+	message []byte
+	trees   trees
+
+	clocks exchangeClocks
+	// settling is set until the messages from before a clean stop have been read. If the number of workers
+	// has changed, their tuples are passed on to others, behind no clock.
+	settling bool
+}
+
+// A header is the first line of a message, in JSON. A saved frame follows, unless it reports a clock.
+type header struct {
+	Version int    `json:"v"`
+	Sender  string `json:"sender"` // the sending worker's state ID
+	Number  uint64 `json:"n"`
+
+	To        string `json:"to,omitempty"`
+	Input     string `json:"input,omitempty"`
+	Task      int    `json:"task,omitempty"`
+	FromTask  int    `json:"from_task,omitempty"`
+	Spout     string `json:"spout,omitempty"`
+	Partition string `json:"partition,omitempty"`
+	Received  int64  `json:"received,omitempty"`
+
+	Clock *sharedClock `json:"clock,omitempty"`
+}
+
+const exchangeVersion = 1
+
+var outboundMessages = tuple.MustSchema(tuple.Field{Name: "worker", Type: tuple.Int}, tuple.Field{Name: "message", Type: tuple.String})
+
+func (w Worker) addExchange(t *topology.Topology) *exchange {
+	if w.Inbound == nil {
+		return nil
+	}
+	x := &exchange{courier: w.Outbound, scratch: outboundMessages.NewFrame(), clocks: exchangeClocks{}}
+	t.Spout(InboundName, w.Inbound)
+	t.Bolt(exchangeName, x).From(InboundName)
+	return x
+}
+
+// attach puts the exchange before the other bolts, which it feeds.
+func (x *exchange) attach(e *Engine) {
+	if x != nil {
+		x.node = e.node(exchangeName)
+		e.nodes = slices.DeleteFunc(e.nodes, func(n *node) bool { return n == x.node })
+		e.nodes = slices.Insert(e.nodes, slices.Index(e.nodes, e.node(InboundName))+1, x.node)
+	}
+}
+
+func (*exchange) Needs(context.Context, topology.Inquiry) (topology.Demand, error) {
+	return topology.Demand{}, nil
+}
+
+func (*exchange) Declare(d *topology.Declaration) error {
+	d.Single = true
+	return nil
+}
+
+func (x *exchange) Open(context.Context, *topology.Task) (topology.Executor, error) {
+	n := x.node
+	x.open.outbox = &outbox{node: n, couriers: []topology.Courier{x.courier}, window: math.MaxInt}
+	n.outbox, n.positions.current = x.open.outbox, n.saved.Positions
+	x.settling = n.engine.last.Load().Stopped
+	x.number = n.engine.last.Load().ID // Higher than any that an earlier run used.
+	return x, nil
+}
+
+// send takes over a parcel for a task in another worker.
+func (x *exchange) send(r *route, task int, p parcel) error {
+	defer p.frame.Release()
+	source := p.frame.Source()
+	h := header{To: r.to.Name, Input: inputName(r.to.Inputs[r.input]), Task: task, FromTask: p.sender, Spout: source.Spout, Partition: source.Partition}
+	if at, known := p.frame.Received(); known {
+		h.Received = at.UnixNano()
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.trees = append(x.trees, p.trees...)
+	for from, to := 0, 0; from < p.frame.Len(); from = to {
+		for to = p.frame.Len(); to-from > 1 && p.frame.Size(from, to) > messageBytes; {
+			to = (from + to) / 2
+		}
+		x.post(task%x.node.engine.worker.Count, h, p.frame.Encode(nil, from, to))
+	}
+	return nil
+}
+
+// post is called with mu held.
+func (x *exchange) post(worker int, h header, body [][]byte) {
+	e := x.node.engine
+	x.number++
+	h.Version, h.Sender, h.Number = exchangeVersion, e.last.Load().StateID, x.number
+	line, _ := json.Marshal(h) // Strings and numbers cannot fail.
+	x.message = append(append(x.message[:0], line...), '\n')
+	for _, part := range body {
+		x.message = append(x.message, part...)
+	}
+	x.scratch.Truncate(0)
+	x.scratch.Column(0).AppendInt(int64(worker))
+	x.scratch.Column(1).AppendBytes(x.message)
+	x.scratch.EndRow(tuple.NoParent)
+	x.open.Append(x.scratch, 0, 1)
+	if messages, size := x.open.Open(); size >= min(exchangeBytes, int(e.budget.limit)/batchShare) {
+		e.wanted.raise()
+	} else if messages == 1 {
+		time.AfterFunc(exchangeDelay, e.wanted.raise)
+	}
+}
+
+// seal ends the batch at a cut, and returns the trees that its being saved will settle.
+func (x *exchange) seal() (saved trees) {
+	if x != nil {
+		x.open.Seal()
+		saved, x.trees = x.trees, nil
+	}
+	return saved
+}
+
+func (x *exchange) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
+	out.Flush() // What is handed on cannot be taken back, so the engine must not repeat this call.
+	for row := range in.Len() {
+		line, body, _ := bytes.Cut(in.Named(tuple.RawField).Bytes(row), []byte("\n"))
+		var h header
+		if err := json.Unmarshal(line, &h); err != nil || h.Sender == "" {
+			out.Reject(in.Tuple(row), errors.New("not a message from another worker"))
+			continue
+		}
+		if h.Version != exchangeVersion {
+			return fmt.Errorf("another worker sends format version %d, and this release reads version %d; run a newer release", h.Version, exchangeVersion)
+		}
+		key := in.Source().Partition + " from " + h.Sender
+		if int64(h.Number) <= x.node.positions.get(key).Offset {
+			x.node.meters.get("repeats_dropped_total").Add(1)
+			continue
+		}
+		x.node.positions.set(key, topology.Position{Offset: int64(h.Number)})
+		if h.Clock != nil {
+			x.hearClock(*h.Clock)
+		} else if err := x.receive(h, body, func(err error) { out.Reject(in.Tuple(row), err) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// receive hands on a frame, which was perhaps made under another config.
+func (x *exchange) receive(h header, body []byte, reject func(error)) error {
+	e := x.node.engine
+	to := e.node(h.To)
+	if to == nil || to.Bolt == nil {
+		reject(fmt.Errorf("another worker sent tuples for %q, which is not a bolt here", h.To))
+		return nil
+	}
+	input := to.inputFor(h.Input)
+	schema := to.Inputs[input].Schema
+	frame, err := tuple.Decode(body, schema)
+	if err != nil {
+		reject(err)
+		return nil
+	}
+	if sent := frame; sent.Schema() != schema {
+		frame = schema.NewFrame()
+		for row := range sent.Len() {
+			if err := appendByName(frame, sent.Tuple(row), tuple.NoParent); err != nil {
+				e.ledger.Lock()
+				e.post(newLetter(to, h.Input, sent.Tuple(row), err))
+				e.ledger.Unlock()
+			}
+		}
+	}
+	frame.SetSource(tuple.Source{Spout: h.Spout, Partition: h.Partition})
+	frame.SetReceived(time.Unix(0, h.Received))
+	return to.inject(input, h.Task, parcel{frame: frame, sender: h.FromTask})
+}

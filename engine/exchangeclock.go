@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/downspout-go/downspout/topology"
+)
+
+// A sharedClock is a component's place in event time in one worker. It travels behind the tuples that it
+// speaks for, so a bolt's watermark covers what every worker has sent it.
+type sharedClock struct {
+	Component string `json:"component"`
+	Worker    int    `json:"worker"`
+	Workers   int    `json:"workers"`
+	Progress  int64  `json:"progress"`
+	Hold      int64  `json:"hold"`
+	Idle      bool   `json:"idle,omitempty"`
+}
+
+// exchangeClocks are the clocks that this worker last sent, by component. Those that it has heard are
+// positions of the exchange, since they come only when they change.
+type exchangeClocks map[string]sharedClock
+
+func (c sharedClock) key() string {
+	return fmt.Sprintf("clock of %s in worker %d of %d", c.Component, c.Worker, c.Workers)
+}
+
+func (x *exchange) hearClock(c sharedClock) {
+	text, _ := json.Marshal(c) // Strings and numbers cannot fail.
+	x.node.positions.set(c.key(), topology.Position{Note: string(text)})
+}
+
+// crosses reports whether other workers feed one of the bolt's inputs.
+func (n *node) crosses(input topology.Input) bool {
+	return n.Spread && (input.Grouping.Crosses() || n.IsSingle())
+}
+
+// clocksFor returns the other workers' clocks for one of a bolt's inputs. One that has not been heard of
+// holds the watermark back.
+func (x *exchange) clocksFor(n *node, input topology.Input) []sharedClock {
+	if x == nil || !n.crosses(input) {
+		return nil
+	}
+	var clocks []sharedClock
+	if x.settling {
+		return append(clocks, sharedClock{Hold: endOfTime})
+	}
+	for worker, self := 0, n.engine.worker; worker < self.Count; worker++ {
+		if worker != self.Index {
+			c := sharedClock{Component: input.From, Worker: worker, Workers: self.Count, Hold: endOfTime}
+			_ = json.Unmarshal([]byte(x.node.positions.get(c.key()).Note), &c)
+			clocks = append(clocks, c)
+		}
+	}
+	return clocks
+}
+
+// shareClocks sends the clocks that a wave has changed.
+func (x *exchange) shareClocks(s survey) {
+	if x == nil || x.node.engine.stopping.Err() != nil { // A worker that stops has not gone idle.
+		return
+	}
+	for source, p := range s.partitions {
+		if x.settling && source.Spout == InboundName && p.lag == topology.Behind {
+			return
+		}
+	}
+	x.settling = false
+	e := x.node.engine
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, from := range e.nodes {
+		heard := slices.ContainsFunc(e.nodes, func(to *node) bool {
+			return to.clock.matters && slices.ContainsFunc(to.Inputs, func(input topology.Input) bool {
+				return input.From == from.Name && to.crosses(input) && hasEventTime(input.Schema)
+			})
+		})
+		c := sharedClock{
+			Component: from.Name, Worker: e.worker.Index, Workers: e.worker.Count,
+			Progress: from.clock.progress, Hold: from.clock.hold, Idle: from.clock.idle,
+		}
+		if !heard || x.clocks[from.Name] == c {
+			continue
+		}
+		x.clocks[from.Name] = c
+		for worker := range e.worker.Count {
+			if worker != e.worker.Index {
+				x.post(worker, header{Clock: &c}, nil)
+			}
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"iter"
+	"slices"
+)
+
+// DeadLetters yields each worker's dead letters, oldest first. After an error for a damaged record it goes on.
+func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		for _, w := range s.workers {
+			files, err := w.store.LetterFiles(w.manifest)
+			if err != nil && !yield(DeadLetter{}, err) {
+				return
+			}
+			for _, file := range files {
+				letters, err := readLetters(w.store, file.ID)
+				if err != nil && !yield(DeadLetter{}, err) {
+					return
+				}
+				for _, letter := range letters {
+					if !yield(letter, nil) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// RecentDeadLetters returns up to limit of the dead letters, newest first, leaving out damaged ones.
+func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
+	var recent []DeadLetter
+	for _, w := range s.workers {
+		files, err := w.store.LetterFiles(w.manifest)
+		if err != nil {
+			return nil, err
+		}
+		for i, enough := len(files)-1, len(recent)+limit; i >= 0 && len(recent) < enough; i-- {
+			letters, _ := readLetters(w.store, files[i].ID)
+			slices.Reverse(letters)
+			recent = append(recent, letters...)
+		}
+	}
+	slices.SortStableFunc(recent, func(a, b DeadLetter) int { return b.Time.Compare(a.Time) })
+	return recent[:min(limit, len(recent))], nil
+}
+
+// DropDeadLetters deletes the dead letters for good.
+func (s *Saved) DropDeadLetters() error {
+	for _, w := range s.workers {
+		files, err := w.store.LetterFiles(w.manifest)
+		if err != nil {
+			return err
+		}
+		var ids []uint64
+		for _, file := range files {
+			ids = append(ids, file.ID)
+		}
+		if err := w.store.DropLetters(ids...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RequestReplay asks the engines that run on the state, now or next, to feed each of these dead letters to
+// the component that rejected it. A letter leaves the state in the checkpoint that takes it back in.
+func (s *Saved) RequestReplay() error {
+	for _, w := range s.workers {
+		if err := w.store.RequestReplay(w.manifest.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReplayPending reports whether a requested replay has yet to finish.
+func (s *Saved) ReplayPending() (bool, error) {
+	for _, w := range s.workers {
+		if through, err := w.store.ReplayRequest(); err != nil || through != 0 {
+			return true, err
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,114 @@
+package checkpoint
+
+import (
+	"cmp"
+
+	"github.com/downspout-go/downspout/topology"
+)
+
+// An heir builds a worker's first checkpoint from those of an earlier number of workers.
+type heir struct {
+	worker, workers int
+	draft           *Draft
+}
+
+func (s *Store) inherit(sources []*Store, manifests []*Manifest, worker, workers int) error {
+	h := heir{worker: worker, workers: workers, draft: (&Manifest{StateID: NewID(), ID: s.epoch}).Next()}
+	h.draft.Stopped = true
+	for from, manifest := range manifests {
+		for name, saved := range manifest.Components {
+			if h.draft.Components[name] == nil {
+				h.draft.Components[name] = &Component{Positions: map[string]topology.Position{}, States: map[string]State{}}
+			}
+			if err := h.take(h.draft.Components[name], saved, sources[from], from); err != nil {
+				return err
+			}
+		}
+	}
+	if err := h.copyLetters(s, sources, manifests); err != nil {
+		return err
+	}
+	s.live = map[string]bool{}
+	return s.Save(h.draft)
+}
+
+// take adds this worker's share of what an earlier one saved. What is not divided by key goes whole to one heir.
+func (h *heir) take(into, saved *Component, source *Store, from int) error {
+	// Every worker gets every position, and its spout forgets those that are not its own.
+	for key, position := range saved.Positions {
+		if old, found := into.Positions[key]; !found || position.Offset > old.Offset {
+			into.Positions[key] = position
+		}
+	}
+	into.Watermark = min(cmp.Or(into.Watermark, saved.Watermark), cmp.Or(saved.Watermark, into.Watermark))
+	isHeir, blob := from%h.workers == h.worker, h.draft.NewBlob()
+	for _, held := range saved.Held {
+		if isHeir {
+			record, err := source.Read(held.Record)
+			if err != nil {
+				return err
+			}
+			held.Record = blob.Add(record)
+			into.Held = append(into.Held, held)
+		}
+	}
+	for name, state := range saved.States {
+		share := State{Layout: state.Layout, Placement: state.Placement, Since: make([]uint64, topology.KeyGroups), Records: into.States[name].Records}
+		for _, ref := range state.Records {
+			var kept []byte
+			err := source.ReadGroups(state, ref, func(group int, data []byte) error {
+				if state.Placement == ByKey && topology.Owner(group, h.workers) == h.worker || state.Placement != ByKey && isHeir {
+					kept = AppendGroup(kept, group, func(dst []byte, _ int) []byte { return append(dst, data...) })
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			if len(kept) > 0 {
+				share.Records = append(share.Records, blob.Add(kept))
+			}
+		}
+		if len(share.Records) > 0 {
+			into.States[name] = share
+		}
+	}
+	return nil
+}
+
+// copyLetters numbers the inherited dead letters afresh. Those that their stream has emitted come first, so
+// that one position still divides them from the rest.
+func (h *heir) copyLetters(into *Store, sources []*Store, manifests []*Manifest) error {
+	var copied uint64
+	for _, emitted := range []bool{true, false} {
+		for from := h.worker; from < len(sources); from += h.workers {
+			files, err := sources[from].LetterFiles(manifests[from])
+			for _, file := range files {
+				if (file.ID <= manifests[from].lettersEmitted()) != emitted || err != nil {
+					continue
+				}
+				var data []byte
+				if data, err = sources[from].blobs.Get(lettersName(file.ID), 0, whole); err == nil {
+					copied++
+					err = into.blobs.Put(lettersName(copied), data)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for _, component := range h.draft.Components {
+			if _, streams := component.Positions[LetterPosition]; streams && emitted {
+				component.Positions[LetterPosition] = topology.Position{Offset: int64(copied)}
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Manifest) lettersEmitted() (through uint64) {
+	for _, component := range m.Components {
+		through = max(through, uint64(component.Positions[LetterPosition].Offset))
+	}
+	return through
+}

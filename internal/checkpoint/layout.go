@@ -1,0 +1,166 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/downspout-go/downspout/topology"
+)
+
+// Shared state is divided among a number of workers. Each change of that number starts a new layout:
+//
+//	layouts/G-N           an empty mark for generation G, of N workers
+//	layout-G-N/worker-I/  the store of worker I
+//
+// A worker's first run in a layout takes its share from the layout before, which is deleted once all have.
+const layoutsFolder = "layouts"
+
+// A layout of generation 0 is a local store at the root, as a single process leaves it.
+type layout struct{ generation, workers int }
+
+func (l layout) name() string { return fmt.Sprintf("%06d-%d", l.generation, l.workers) }
+
+func (l layout) stores(blobs Blobs) []*Store {
+	if l.generation == 0 {
+		return []*Store{New(blobs)}
+	}
+	stores := make([]*Store, l.workers)
+	for i := range stores {
+		stores[i] = &Store{blobs: under{blobs, fmt.Sprintf("layout-%s/worker-%d", l.name(), i)}, shared: true}
+	}
+	return stores
+}
+
+// layouts returns the current layout and the one before it.
+func layouts(blobs Blobs) (previous, current layout, err error) {
+	entries, err := blobs.List(layoutsFolder)
+	for _, entry := range entries {
+		var l layout
+		if _, err := fmt.Sscanf(entry.Name, "%d-%d", &l.generation, &l.workers); err == nil && l.name() == entry.Name {
+			previous, current = current, l
+		}
+	}
+	return previous, current, err
+}
+
+// Stores returns the store of each worker, or the only one, and whether the state is laid out to be shared.
+func Stores(blobs Blobs) (stores []*Store, shared bool, err error) {
+	_, current, err := layouts(blobs)
+	return current.stores(blobs), current.generation > 0, err
+}
+
+// Arrange lays shared state out for a number of workers. Changing that number needs a clean stop.
+func Arrange(blobs Blobs, workers int) error {
+	previous, current, err := layouts(blobs)
+	if err != nil || current.workers == workers {
+		return err
+	}
+	earlier, err := loadAll(previous.stores(blobs), false)
+	if err != nil {
+		return err
+	}
+	manifests, err := loadAll(current.stores(blobs), false)
+	if err != nil {
+		return err
+	}
+	inherits := current.generation > 0 && anySaved(earlier)
+	for _, manifest := range manifests {
+		if manifest.ID > 0 && !manifest.Stopped || manifest.ID == 0 && inherits {
+			return notStopped(current)
+		}
+	}
+	next := layout{current.generation + 1, workers}
+	if err := blobs.Put(layoutsFolder + "/" + next.name()); err != nil {
+		return err
+	}
+	previous, current, err = layouts(blobs)
+	if err == nil && (current != next || previous.generation == next.generation) {
+		return errors.Join(errors.New("another copy is starting with a different number of workers; give them all one config"),
+			blobs.Delete(layoutsFolder+"/"+next.name()))
+	}
+	return err
+}
+
+func notStopped(l layout) error {
+	return fmt.Errorf("the state belongs to %d workers that have not all stopped cleanly; run with that number again, stop every copy with SIGTERM, and then change it", max(l.workers, 1))
+}
+
+func loadAll(stores []*Store, claim bool) ([]*Manifest, error) {
+	manifests := make([]*Manifest, len(stores))
+	for i, store := range stores {
+		var err error
+		if manifests[i], _, err = store.Load(); err == nil && claim && manifests[i].ID > 0 {
+			if err = store.Claim(); err == nil {
+				manifests[i], _, err = store.Load()
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return manifests, nil
+}
+
+func anySaved(manifests []*Manifest) bool {
+	return slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.ID > 0 })
+}
+
+// ClaimWorker takes one worker's store, in the layout that Arrange made.
+func ClaimWorker(blobs Blobs, worker, workers int) (*Store, error) {
+	previous, current, err := layouts(blobs)
+	switch {
+	case err != nil:
+		return nil, err
+	case previous.generation > 0 && previous.generation == current.generation:
+		return nil, topology.Temporary(errors.New("two copies are starting with different numbers of workers"))
+	case current.workers != workers:
+		return nil, fmt.Errorf("another copy has divided the state among %d workers, and this one has %d; give them all one config", current.workers, workers)
+	}
+	stores := current.stores(blobs)
+	store := stores[worker]
+	if err := store.Claim(); err != nil {
+		return nil, err
+	}
+	// Two claims to one epoch would use the same IDs, so nothing is written until this one is seen to be alone.
+	if err := store.Verify(0); err != nil {
+		return nil, err
+	}
+	if _, err := store.get(); !errors.Is(err, fs.ErrNotExist) {
+		return store, err
+	}
+	sources := previous.stores(blobs)
+	manifests, err := loadAll(sources, true)
+	if err != nil || !anySaved(manifests) {
+		return store, err
+	}
+	if slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.ID > 0 && !m.Stopped }) {
+		return nil, notStopped(previous)
+	}
+	if err := store.inherit(sources, manifests, worker, workers); err != nil {
+		return nil, err
+	}
+	if manifests, err = loadAll(stores, false); err != nil || slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.ID == 0 }) {
+		return store, err
+	}
+	for _, source := range sources {
+		if err := source.erase(); err != nil {
+			return nil, err
+		}
+	}
+	return store, nil
+}
+
+func (s *Store) erase() error {
+	for _, folder := range []string{manifestsFolder, recordsFolder, lettersFolder} {
+		entries, err := s.blobs.List(folder)
+		for _, entry := range entries {
+			err = errors.Join(err, s.blobs.Delete(folder+"/"+entry.Name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.blobs.Delete(manifestName)
+}

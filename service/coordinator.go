@@ -1,0 +1,18 @@
+package service
+
+import (
+	"errors"
+
+	"github.com/downspout-go/downspout/internal/cluster"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// group returns where the pipeline's processes meet.
+func (p *pipeline) group() (cluster.Group, error) {
+	return nil, p.config.Locate("state", errors.New("is shared, which needs a Kafka or Redis spout, or the top-level key kafka, for the copies to meet in"))
+}
+
+// exchange returns the way between a pipeline's workers: see engine.Worker.
+func (p *pipeline) exchange() (topology.Spout, topology.Courier, error) {
+	return nil, nil, p.config.Locate("workers", errors.New("a grouping crosses workers, which needs a Kafka spout or the top-level key kafka"))
+}

@@ -1,0 +1,154 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/cluster"
+	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// sharing are the top-level keys for running several copies.
+type sharing struct {
+	Workers       int           `option:"workers" default:"1" doc:"The number of parts that the work is split into, among however many copies are running. Above 1, state must be shared."`
+	Local         string        `option:"local" default:"./local" doc:"With shared state: the directory on this machine's own disk for the Pub/Sub spool."`
+	MemberTimeout time.Duration `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before the others take over its workers."`
+}
+
+// isShared reports whether copies of the process share the state. A dry run has none.
+func (p *pipeline) isShared() bool {
+	return (p.Workers > 1 || checkpoint.IsURL(p.State)) && !p.options.DryRun
+}
+
+// crosses reports whether any of the pipeline's groupings cross workers.
+func (s *Service) crosses(ctx context.Context, p *pipeline) (bool, error) {
+	trial, err := s.load(p.source)
+	if err != nil {
+		return false, err
+	}
+	plan, err := topology.NewPlanFor(trial.topology, p.Workers)
+	if err == nil {
+		err = plan.Settle(ctx, slog.New(slog.DiscardHandler), true)
+	}
+	return err == nil && plan.Crosses(), p.locate(err)
+}
+
+// needsExchange reports whether tuples cross workers, or once did and may still be on their way.
+func (s *Service) needsExchange(ctx context.Context, p *pipeline) (bool, error) {
+	if crosses, err := s.crosses(ctx, p); crosses || err != nil {
+		return crosses, err
+	}
+	saved, err := engine.OpenSaved(ctx, p.State)
+	if err != nil {
+		return false, p.locate(err)
+	}
+	return slices.ContainsFunc(saved.Components(), func(c engine.SavedComponent) bool { return c.Name == engine.InboundName }), nil
+}
+
+// asWorker makes the pipeline one of its workers, with its own things under the directory local.
+func (p *pipeline) asWorker(index int, local string, exchanges bool) (err error) {
+	p.options.Worker = &engine.Worker{Index: index, Count: p.Workers, Dir: filepath.Join(local, "worker-"+strconv.Itoa(index))}
+	if exchanges {
+		p.options.Worker.Inbound, p.options.Worker.Outbound, err = p.exchange()
+	}
+	return err
+}
+
+// takeLocal locks the first free folder under the directory local. Copies on one machine so get one each,
+// and a restarted copy gets back the one that it had.
+func (v *supervisor) takeLocal() (memberID string, err error) {
+	for slot := 0; ; slot++ {
+		v.local = filepath.Join(v.pipeline.Local, strconv.Itoa(slot))
+		if err = v.lock.Lock(v.local); !errors.Is(err, engine.ErrStateInUse) {
+			break
+		}
+	}
+	if err != nil {
+		return "", errors.Unwrap(err) // The fault is in local, not in state.
+	}
+	path := filepath.Join(v.local, "member")
+	if id, err := os.ReadFile(path); err == nil {
+		return string(id), nil
+	}
+	memberID = checkpoint.NewID()
+	return memberID, disk.WriteFile(disk.OS, path, []byte(memberID))
+}
+
+// join prepares the shared state and joins the other copies. Leave it after the last worker has stopped.
+func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
+	p := v.pipeline
+	group, err := p.group()
+	if err != nil {
+		return nil, err
+	}
+	member := cluster.Member{Pipeline: p.Name, Started: time.Now(), Workers: p.Workers, Timeout: p.MemberTimeout, Log: v.log}
+	if member.ID, err = v.takeLocal(); err != nil {
+		return nil, p.config.Locate("local", err)
+	}
+	for index := range v.workers {
+		if err := v.standBy(index); err != nil {
+			return nil, err
+		}
+	}
+	err = outage.Track(v.log, "reaching the state").While(ctx, topology.IsTemporary, func() (err error) {
+		if v.exchanges, err = v.service.needsExchange(ctx, p); err != nil {
+			return err
+		}
+		if v.exchanges && p.options.Drain {
+			return p.config.Locate("workers", errors.New("--drain cannot tell when tuples that cross workers have all arrived; stop the copies with SIGTERM instead"))
+		}
+		if err := engine.Arrange(ctx, p.State, p.Workers); err != nil {
+			return p.locate(option.Under("state", fmt.Errorf("%s: %w", p.State, err)))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	joined, cancel := context.WithCancel(context.Background())
+	left := make(chan struct{})
+	go func() {
+		defer close(left)
+		err := group.Join(joined, member, func(workers []int) { v.post(joined, func() { v.assign(workers) }) })
+		if err != nil && joined.Err() == nil {
+			v.post(joined, func() { v.fail(err) })
+		}
+	}()
+	return func() { cancel(); <-left }, nil
+}
+
+// assign takes the group's word on which workers are this process's.
+func (v *supervisor) assign(indexes []int) {
+	if !v.joined || !slices.Equal(indexes, v.assigned) {
+		if len(indexes) == 0 {
+			v.log.Info("standing by: other copies have every worker. To share the work, raise workers", "workers", len(v.workers))
+		} else {
+			v.log.Info("given workers", "given", indexes, "workers", len(v.workers))
+		}
+	}
+	v.joined, v.assigned = true, indexes
+	for _, w := range v.workers {
+		w.fenced = false
+	}
+}
+
+// standBy has a worker's spouts listen while another copy runs it.
+func (v *supervisor) standBy(index int) error {
+	p, e, err := v.prepare(index)
+	if err != nil {
+		return err
+	}
+	return p.locate(e.StandBy())
+}
