@@ -1,7 +1,7 @@
 package expression
 
 import (
-	"strings"
+	"math"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -85,7 +85,7 @@ func (c *compiler) scalar(o operand) operand {
 	return o
 }
 
-// number is as for any number. Text is typed as Float, but a whole number in it keeps every digit, so the
+// number is as for any number. Text is typed as Float, but a large whole number in it keeps every digit, so the
 // result is for value.float and compare only.
 func (c *compiler) number(o operand) operand {
 	if o = c.scalar(o); isNumber(o.typ) {
@@ -99,17 +99,17 @@ func (c *compiler) number(o operand) operand {
 	toInt, toUint, toFloat := m.conversion(from, tuple.Int), m.conversion(from, tuple.Uint), m.conversion(from, tuple.Float)
 	result.eval = func() value {
 		text := o.eval()
-		if strings.IndexByte(text.text, '.') < 0 {
+		x, err := toFloat(text)
+		if err != nil {
+			return m.fail("%s: %w", o.source, err)
+		}
+		if math.Abs(x.float()) >= 1<<53 {
 			if n, err := toInt(text); err == nil {
 				return n
 			}
 			if n, err := toUint(text); err == nil {
 				return n
 			}
-		}
-		x, err := toFloat(text)
-		if err != nil {
-			return m.fail("%s: %w", o.source, err)
 		}
 		return x
 	}

@@ -260,6 +260,7 @@ func (c *compiler) pattern(o operand) *regexp.Regexp {
 	pattern, err := regexp.Compile(c.fixed(o, tuple.String).text)
 	if err != nil {
 		c.refuse("%v", err)
+		return regexp.MustCompile("")
 	}
 	return pattern
 }

@@ -99,6 +99,10 @@ func (c *compiler) equal(left, right operand) operand {
 	if right.typ.IsList() && left.typ.IsList() {
 		return c.refuse("two lists cannot be compared; compare their items")
 	}
+	if left.typ == right.typ && left.typ != tuple.JSON && left.typ != tuple.Float {
+		l, r := left.eval, right.eval
+		return condition(func() value { return ofBool(l() == r()) })
+	}
 	// Each side is held, so that text which does not convert can be unequal without hiding another failure.
 	m, heldLeft, heldRight := c.machine, left, right
 	var a, b value
