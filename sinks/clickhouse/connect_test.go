@@ -46,6 +46,10 @@ func TestLoginsAndGrants(t *testing.T) {
 		// INSERT is the only grant needed, even for defaults and for finding a refused row.
 		letters(t, load(t, as(writer, "/default", "logs"), "id int, v int", []any{0, nil}, []any{1, 1}, []any{2, 2}), 1)
 
+		apart := as("writer", "", "logs")
+		apart.Password = "p@ss/w#rd"
+		contains(t, check(t, apart, "id int"), "fits")
+
 		creating := as("reader:hunter2", "", "new")
 		creating.Create = true
 		for want, sink := range map[string]*clickhouse.Sink{
@@ -150,6 +154,21 @@ func replica(t *testing.T, db database, shard string) database {
 	return database{db.Database, "http", front.Listener.Addr().String()}
 }
 
+// down returns the address of a host that hangs up on everyone.
+func down(t *testing.T) string {
+	listener, err := net.Listen("tcp", devserver.FreeAddr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
 func hosts(first database, others ...string) database {
 	first.addr = strings.Join(append([]string{first.addr}, others...), ",")
 	return first
@@ -164,7 +183,7 @@ func TestFailoverBetweenReplicasCountsOnce(t *testing.T) {
 	second := replica(t, db, "/one")
 	contains(t, refused(t, hosts(db, db.addr).sink("logs"), "id int"), "url: lists several hosts", "not replicated")
 	contains(t, refused(t, hosts(first, replica(t, db, "/two").addr).sink("logs"), "id int"), "url: lists hosts of different shards")
-	all := hosts(first, devserver.FreeAddr(), second.addr)
+	all := hosts(first, down(t), second.addr)
 	contains(t, check(t, all.sink("logs"), "id int"), "ReplicatedMergeTree", "last 10000")
 
 	// The first takes a batch and its reply is lost, the next is down, and the last takes over.
@@ -187,7 +206,7 @@ func TestFailoverBetweenServersOverTCP(t *testing.T) {
 	first, second := start(t), start(t)
 	first.table("logs", "id UInt32", "")
 	second.table("logs", "id UInt32", "")
-	sink := hosts(database{first.Database, "clickhouse", devserver.FreeAddr()}, first.addr, second.addr).sink("logs")
+	sink := hosts(database{first.Database, "clickhouse", down(t)}, first.addr, second.addr).sink("logs")
 	sink.Delivery = clickhouse.AtLeastOnce
 	feeder, run := flowing(t, first, sink, engine.Options{}, "id int")
 	first.Kill()

@@ -92,20 +92,6 @@ func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column,
 	return columns, c.rehearse(ctx, t, columns)
 }
 
-// checkHosts asks each host that is up which shard it holds. The others are asked when their turn comes.
-func (c *courier) checkHosts(ctx context.Context, t *table) error {
-	for range c.client.Hosts() {
-		host := c.client.Host()
-		if err := server.Explain(c.checkShard(ctx, t)); err != nil && !topology.IsTemporary(err) {
-			return err
-		}
-		if c.client.Hosts() > 1 && c.client.Host() == host {
-			c.client.Next()
-		}
-	}
-	return nil
-}
-
 // rehearse inserts no rows, which tries the grants and the settings.
 func (c *courier) rehearse(ctx context.Context, t *table, columns []batching.Column) error {
 	var fields []tuple.Field
@@ -177,10 +163,7 @@ func (c *courier) reread(ctx context.Context) (changed bool, err error) {
 	host := c.client.Host()
 	t, err := c.sink.describe(ctx, c.client)
 	if err == nil && c.window > 0 {
-		// Without a store there was no window to keep to, and any one will do.
-		if _, err = t.safeWindow(min(c.window, goodWindow), c.client.Hosts()); err == nil {
-			err = c.checkShard(ctx, t)
-		}
+		err = c.recheck(ctx, t)
 	}
 	if err != nil {
 		if c.client.Hosts() > 1 && c.client.Host() == host {
@@ -223,7 +206,7 @@ func (c *courier) send(ctx context.Context, batch topology.Batch) error {
 		}
 	}
 	if len(load.rejected) > 0 {
-		return &topology.Refusal{Rejected: load.rejected}
+		return refuse(t, load.rejected, batch.Resent)
 	}
 	if err := c.checkDropped(load); err != nil {
 		return err

@@ -56,7 +56,7 @@ func (s *Sink) plan(input *tuple.Schema) *table {
 	if s.Rest != "" {
 		add(s.Rest, tuple.Field{Name: tuple.ExtraField, Type: tuple.JSON})
 	}
-	t.Definition = fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = MergeTree PARTITION BY %s ORDER BY %s SETTINGS %s = %d, ttl_only_drop_parts = 1",
+	t.Definition = fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = MergeTree PARTITION BY %s ORDER BY %s SETTINGS %s = %d",
 		t.quoted(), strings.Join(lines, ", "), cmp.Or(t.PartitionKey, "tuple()"), t.SortingKey, t.windowSetting(), goodWindow)
 	return t
 }

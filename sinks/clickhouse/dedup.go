@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
 	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/topology"
 )
 
 const (
@@ -126,7 +128,7 @@ func (t *table) stores() []*table {
 // safeWindow returns how many inserts may be unconfirmed while filling less than half of any store's
 // window. It refuses a store that allows fewer than atLeast, or that is not shared by the hosts.
 func (t *table) safeWindow(atLeast, hosts int) (int, error) {
-	stores, inserts := t.stores(), math.MaxInt32
+	stores, inserts := t.stores(), goodWindow/2-1 // More would save next to nothing.
 	for _, store := range stores {
 		subject, places := store.String(), 0
 		if store != t {
@@ -180,6 +182,17 @@ func (t *table) checkPartitionKey(filled []batching.Column) error {
 	return nil
 }
 
+// recheck refuses a table that no longer gives the guarantee that the task started with.
+func (c *courier) recheck(ctx context.Context, t *table) error {
+	if _, err := t.safeWindow(1, c.client.Hosts()); err != nil {
+		return err
+	}
+	if _, err := t.safeWindow(c.window, c.client.Hosts()); err != nil {
+		return fmt.Errorf("%w; a restart also settles it, by keeping fewer inserts unconfirmed", err)
+	}
+	return c.checkShard(ctx, t)
+}
+
 // checkShard refuses a host that is not a replica of the first one that was asked.
 func (c *courier) checkShard(ctx context.Context, t *table) error {
 	if c.client.Hosts() == 1 {
@@ -194,6 +207,20 @@ func (c *courier) checkShard(ctx context.Context, t *table) error {
 			return option.Errorf("url", "lists hosts of different shards, which keep %s under %s and %s; list the replicas of one shard", store, first, path)
 		}
 		c.shards[store.quoted()] = path
+	}
+	return nil
+}
+
+// checkHosts asks each host that is up which shard it holds. The others are asked when their turn comes.
+func (c *courier) checkHosts(ctx context.Context, t *table) error {
+	for range c.client.Hosts() {
+		host := c.client.Host()
+		if err := server.Explain(c.checkShard(ctx, t)); err != nil && !topology.IsTemporary(err) {
+			return err
+		}
+		if c.client.Hosts() > 1 && c.client.Host() == host {
+			c.client.Next()
+		}
 	}
 	return nil
 }

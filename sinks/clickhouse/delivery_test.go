@@ -281,7 +281,7 @@ func TestAReplayedRowIsCheckedAgainstTodaysTable(t *testing.T) {
 	letters(t, run, 2)
 
 	db.Exec("ALTER TABLE logs DROP CONSTRAINT small", "ALTER TABLE logs MODIFY COLUMN size UInt8")
-	saved, err := engine.OpenSaved(options.State)
+	saved, err := engine.OpenSaved(t.Context(), options.State)
 	if err == nil {
 		err = saved.RequestReplay()
 	}
@@ -294,4 +294,24 @@ func TestAReplayedRowIsCheckedAgainstTodaysTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	contains(t, letters(t, run, 1), "300 is out of range for UInt8")
+}
+
+func TestAViewThatCannotDeduplicatePausesDelivery(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.Exec("CREATE TABLE source (id UInt32) ENGINE = Null")
+	db.table("logs", "id UInt32", "")
+	db.Exec("CREATE MATERIALIZED VIEW keeper TO logs AS SELECT id FROM source")
+	proxied, proxy := db.proxied(t)
+	feeder, run := flowing(t, db, proxied.sink("source"), engine.Options{}, "id int")
+	db.Exec("CREATE TABLE counts (n UInt64) ENGINE = MergeTree ORDER BY n", "CREATE MATERIALIZED VIEW counter TO counts AS SELECT count() AS n FROM logs")
+	proxy.Drop() // Any fault makes it read the table again.
+	feeder.Feed(1)
+	awaitLog(t, run, "ALTER TABLE `default`.`counts`")
+	db.Exec("ALTER TABLE counts MODIFY SETTING non_replicated_deduplication_window = 100")
+	awaitLog(t, run, "a restart also settles it")
+	db.Exec("ALTER TABLE counts MODIFY SETTING non_replicated_deduplication_window = 10000")
+	feeder.End()
+	finish(t, run)
+	db.want(t, totals, "2\t2\t1")
 }

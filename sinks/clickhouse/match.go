@@ -26,10 +26,11 @@ func (s *Sink) source(column string) string {
 	return column
 }
 
-// encoder returns a new encoder for a column. A null takes the column's own DEFAULT, except in the event's
-// time: any other would be made up. Other times with a DEFAULT, such as now(), are there to be left out.
+// encoder returns a new encoder for a column. A missing event time is never made up. Other times take their
+// own DEFAULT: JSON input has a field for every column, so day DEFAULT toDate(time) would else reject each row.
 func (s *Sink) encoder(c column) (*native.Encoder, error) {
-	return native.New(c.Type, c.hasDefault() && s.source(c.Name) != tuple.TimeField)
+	isEventTime := s.source(c.Name) == tuple.TimeField || c.inKey && unrepeatable.MatchString(c.Expression)
+	return native.New(c.Type, c.hasDefault() && !isEventTime)
 }
 
 func (s *Sink) demand() topology.Demand {

@@ -36,29 +36,33 @@ func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology
 
 // isolate returns a refusal of the rows that the server cannot take, or nil if it finds none. It inserts
 // nothing and the other rows keep their token, so it is safe even if some of the batch has landed.
-func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, mayHaveLanded bool) error {
+func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, mayHaveLanded bool) (err error) {
 	rejected := map[int]error{}
 	for _, trial := range t.trials(batch.Frames[0].Schema().Offered()) {
-		if trial.inView && len(rejected) > 0 {
-			break // These rows may be all that is wrong, and views are the most work to try.
+		// The table's own rejects may be all that is wrong, and views are the most work to try.
+		if err != nil || trial.inView && len(rejected) > 0 {
+			break
 		}
-		err := c.sift(ctx, t, batch, trial, func(row int, reason error) {
+		err = c.sift(ctx, t, batch, trial, func(row int, reason error) {
 			if trial.inView {
 				c.screenUntil = time.Now().Add(screenFor)
-				if mayHaveLanded {
-					reason = fmt.Errorf("%w; %s may have the row already, and would get it again from a replay", reason, t)
-				}
 			}
 			if rejected[row] == nil {
 				rejected[row] = reason
 			}
 		})
-		if err != nil {
-			return err
-		}
 	}
 	if len(rejected) == 0 {
-		return nil
+		return err
+	}
+	return refuse(t, rejected, mayHaveLanded)
+}
+
+func refuse(t *table, rejected map[int]error, mayHaveLanded bool) error {
+	if mayHaveLanded {
+		for row, reason := range rejected {
+			rejected[row] = fmt.Errorf("%w; %s may have the row already, and would get it again from a replay", reason, t)
+		}
 	}
 	return &topology.Refusal{Rejected: rejected}
 }

@@ -27,6 +27,7 @@ const (
 // Sink inserts its input into a table.
 type Sink struct {
 	URL         option.Secret   `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://. To fail over, list the replicas of one shard: host1:9000,host2:9000."`
+	Password    option.Secret   `option:"password" doc:"The password, if it is not in the url."`
 	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name."`
 	Create      bool            `option:"create" doc:"Create the table from the input's fields if it is missing."`
 	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
@@ -134,7 +135,7 @@ func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error)
 }
 
 func (s *Sink) client() (*server.Client, error) {
-	client, err := server.New(server.Options{URL: s.URL, TLS: s.TLS, Compression: s.Compression})
+	client, err := server.New(server.Options{URL: s.URL, Password: s.Password, TLS: s.TLS, Compression: s.Compression})
 	client.Patience = max(s.Timeout, time.Millisecond)
 	return client, err
 }

@@ -44,6 +44,8 @@ type column struct {
 	Type       string `ch:"type"`
 	Kind       string `ch:"default_kind"`
 	Expression string `ch:"default_expression"`
+
+	inKey bool // the partition key or the sorting key depends on it
 }
 
 func (c column) insertable() bool { return c.Kind != "MATERIALIZED" && c.Kind != "ALIAS" }
@@ -145,7 +147,12 @@ func readTable(ctx context.Context, client *server.Client, name *table) (*table,
 		return nil, &missingTable{name}
 	}
 	t := &found[0]
-	return t, client.Select(ctx, &t.columns, "SELECT name, type, default_kind, default_expression FROM system.columns WHERE "+t.where()+" ORDER BY position")
+	err = client.Select(ctx, &t.columns, "SELECT name, type, default_kind, default_expression FROM system.columns WHERE "+t.where()+" ORDER BY position")
+	keyed := t.uses(t.PartitionKey + " " + t.SortingKey)
+	for i, c := range t.columns {
+		t.columns[i].inKey = slices.Contains(keyed, c.Name)
+	}
+	return t, err
 }
 
 const (
@@ -220,5 +227,6 @@ func mentions(sql, name string) bool {
 	if strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '`' || r == '\\' }) {
 		return strings.Contains(sql, "`")
 	}
-	return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(strings.ToValidUTF8(name, "\uFFFD")) + `(\W|$)`).MatchString(sql)
+	return strings.Contains(sql, name) &&
+		regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(strings.ToValidUTF8(name, "\uFFFD"))+`(\W|$)`).MatchString(sql)
 }

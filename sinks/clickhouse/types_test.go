@@ -146,5 +146,10 @@ func TestNullsTakeTheColumnsDefault(t *testing.T) {
 		db.want(t, "SELECT * EXCEPT time FROM logs ORDER BY id",
 			"1\t2026-03-10\t200\tnone\t['x']\t1.5\t9\t0\t0.0.0.0\ta\t\\N\n2\t2020-01-01\t404\t\t[]\t0\t9\t7\t192.0.2.1\tb\t0")
 		contains(t, letters(t, run, 1), `column "time"`, "missing")
+
+		db.table("keyed", "ts DateTime DEFAULT now(), arrived DateTime DEFAULT now()", "PARTITION BY toDate(ts)")
+		run = load(t, db.sink("keyed"), "ts time, arrived time", []any{nil, nil}, []any{"2026-03-10 08:00:00", nil})
+		db.want(t, "SELECT arrived > 0 FROM keyed", "1")
+		contains(t, letters(t, run, 1), `column "ts"`, "missing")
 	})
 }

@@ -90,11 +90,18 @@ func (w *Writer) number(n int) {
 }
 
 func (w *Writer) strings(joined []byte, ends []uint32) {
+	const short = 32
 	buffer, at, start := w.buffer[:chunkSize], len(w.buffer), 0
 	for _, next := range ends {
 		end := int(next)
 		size := end - start
 		switch {
+		case size <= short && start+short <= len(joined) && at+1+short <= chunkSize:
+			// Copying too much, at a fixed size, is quicker than a call. The next string overwrites the excess.
+			buffer[at] = byte(size)
+			*(*[short]byte)(buffer[at+1:]) = [short]byte(joined[start:])
+			at, start = at+1+size, end
+			continue
 		case size >= 1<<14 || at+size+2 > chunkSize:
 			w.buffer = buffer[:at]
 			w.number(size)

@@ -25,8 +25,9 @@ type Encoder struct {
 	// Wire is the type that the values are sent as. It differs from the column's only in ways that the server ignores.
 	Wire string
 
-	prefix []byte                 // comes before the data of the outermost column
-	blank  func(text []byte) bool // if set, the text that stands for null
+	prefix   []byte                 // comes before the data of the outermost column
+	blank    func(text []byte) bool // if set, the text that stands for null
+	takesAll bool                   // there is nothing to check
 	body
 }
 
@@ -49,7 +50,7 @@ func New(columnType string, nullsFilled bool) (*Encoder, error) {
 
 // Check rejects the values that do not fit, and keeps nothing.
 func (e *Encoder) Check(values *tuple.Column, reject Reject) {
-	if _, takesAnything := e.body.(*dictionary); !takesAnything {
+	if !e.takesAll {
 		e.Add(values, reject)
 		e.Reset()
 	}
@@ -88,11 +89,11 @@ func parse(name string, nullsFilled bool) (*Encoder, error) {
 }
 
 func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder {
-	number := func(i int) (n int) {
+	number := func(i, lowest, highest int) (n int) {
 		if i < len(args) {
-			n, _ = strconv.Atoi(args[i]) // The server prints a number here.
+			n, _ = strconv.Atoi(args[i]) // The server prints a number in this range.
 		}
-		return n
+		return min(max(n, lowest), highest)
 	}
 	switch family {
 	case "UInt8":
@@ -102,7 +103,7 @@ func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder 
 	case "UInt32":
 		return integers[uint32](name, tuple.Uint)
 	case "UInt64":
-		return integers[uint64](name, tuple.Uint)
+		return words(tuple.Uint)
 	case "Int8":
 		return integers[int8](name, tuple.Int)
 	case "Int16":
@@ -110,7 +111,7 @@ func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder 
 	case "Int32":
 		return integers[int32](name, tuple.Int)
 	case "Int64":
-		return integers[int64](name, tuple.Int)
+		return words(tuple.Int)
 	case "Int128", "UInt128":
 		return wideIntegers(name, 16, strings.HasPrefix(name, "Int"))
 	case "Int256", "UInt256":
@@ -118,13 +119,13 @@ func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder 
 	case "Bool":
 		return integers[uint8](name, tuple.Bool)
 	case "Float32":
-		return floats(name, math.Float32bits)
+		return newFixed(tuple.Float, encodeFloats[uint32])
 	case "BFloat16":
-		return floats(name, func(value float32) uint16 { return uint16(math.Float32bits(value) >> 16) })
+		return newFixed(tuple.Float, encodeFloats[uint16])
 	case "Float64":
-		return integers[uint64](name, tuple.Float) // The bits are the same.
+		return words(tuple.Float)
 	case "Decimal":
-		return decimals(name, number(0), number(1))
+		return decimals(name, number(0, 1, 76), number(1, 0, 76))
 	case "Date":
 		return times[uint16](name, day, 0, math.MaxUint16, nullsFilled)
 	case "Date32":
@@ -132,7 +133,7 @@ func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder 
 	case "DateTime":
 		return times[uint32](name, second, 0, math.MaxUint32, nullsFilled)
 	case "DateTime64":
-		unit := second / int64(math.Pow10(min(number(0), 9)))
+		unit := second / int64(math.Pow10(number(0, 0, 9)))
 		return times[int64](name, unit, year1900/unit, math.MaxInt64, nullsFilled)
 	case "IPv4":
 		return newFixed(tuple.IP, encodeIPv4)
@@ -141,7 +142,7 @@ func parseScalar(name, family string, args []string, nullsFilled bool) *Encoder 
 	case "String":
 		return &Encoder{Field: tuple.String, body: new(texts)}
 	case "FixedString":
-		return fixedStrings(name, number(0))
+		return fixedStrings(name, number(0, 1, 1<<24))
 	case "UUID":
 		return spelt(16, isBlank, encodeUUID)
 	case "Enum8":

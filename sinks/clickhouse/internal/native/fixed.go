@@ -58,6 +58,13 @@ func outOfRange(values *tuple.Column, row int, columnType string) error {
 	return fmt.Errorf("%s is out of range for %s", values.AppendText(nil, row), columnType)
 }
 
+// words takes 64-bit numbers as they are.
+func words(field tuple.Type) *Encoder {
+	encoder := newFixed(field, func(dst []uint64, values *tuple.Column, _ Reject) { copy(dst, values.Uints()) })
+	encoder.takesAll = true
+	return encoder
+}
+
 // integers needs a field that is signed if T is, so that a value fits if it survives the round trip.
 func integers[T integer](name string, field tuple.Type) *Encoder {
 	return newFixed(field, func(dst []T, values *tuple.Column, reject Reject) {
@@ -69,15 +76,15 @@ func integers[T integer](name string, field tuple.Type) *Encoder {
 	})
 }
 
-func floats[T integer](name string, bits func(float32) T) *Encoder {
-	return newFixed(tuple.Float, func(dst []T, values *tuple.Column, reject Reject) {
-		for row, value := range values.Floats() {
-			narrow := float32(value)
-			if dst[row] = bits(narrow); math.IsInf(float64(narrow), 0) && !math.IsInf(value, 0) {
-				reject(row, outOfRange(values, row, name))
-			}
+// encodeFloats keeps as many of a Float32's leading bits as T has.
+func encodeFloats[T uint16 | uint32](dst []T, values *tuple.Column, reject Reject) {
+	for row, value := range values.Floats() {
+		narrow := float32(value)
+		dst[row] = T(math.Float32bits(narrow) >> (32 - 8*unsafe.Sizeof(dst[0])))
+		if (narrow > math.MaxFloat32 || narrow < -math.MaxFloat32) && !math.IsInf(value, 0) {
+			reject(row, outOfRange(values, row, "Float32"))
 		}
-	})
+	}
 }
 
 // times counts whole units since the epoch, from first to last.

@@ -32,6 +32,14 @@ type dictionary struct {
 	entries *tuple.Column
 	slots   []uint32 // an open-addressed table of entry numbers plus one, at most half full
 	keys    []uint32
+	narrow  []uint8
+	recent  [256]shortEntry
+}
+
+// A shortEntry finds the key of a value of up to 8 bytes, such as a method, with no call and no loop.
+type shortEntry struct {
+	word      uint64
+	size, key uint32
 }
 
 const (
@@ -42,8 +50,9 @@ const (
 
 func newDictionary() *Encoder {
 	return &Encoder{
-		Field: tuple.String, Wire: "LowCardinality(String)", prefix: binary.LittleEndian.AppendUint64(nil, dictionaryVersion),
-		body: &dictionary{entries: tuple.NewColumn(tuple.Field{Type: tuple.String}), slots: make([]uint32, 256)},
+		Field: tuple.String, Wire: "LowCardinality(String)", takesAll: true,
+		prefix: binary.LittleEndian.AppendUint64(nil, dictionaryVersion),
+		body:   &dictionary{entries: tuple.NewColumn(tuple.Field{Type: tuple.String}), slots: make([]uint32, 256)},
 	}
 }
 
@@ -51,12 +60,18 @@ func (d *dictionary) Add(values *tuple.Column, _ Reject) {
 	joined, ends := values.Strings()
 	keys, start := extend(&d.keys, len(ends)), uint32(0)
 	for row, end := range ends {
-		value := joined[start:end]
-		slot := d.slot(value)
-		if *slot == 0 {
-			slot = d.enter(value)
+		if size := end - start; size-1 < 8 && int(start)+8 <= len(joined) {
+			const golden = 0x9e3779b97f4a7c15
+			word := binary.LittleEndian.Uint64(joined[start:]) & (math.MaxUint64 >> ((64 - 8*size) & 63))
+			entry := &d.recent[word*golden>>56]
+			if entry.word != word || entry.size != size {
+				*entry = shortEntry{word, size, d.key(joined[start:end])}
+			}
+			keys[row] = entry.key
+		} else {
+			keys[row] = d.key(joined[start:end])
 		}
-		keys[row], start = *slot-1, end
+		start = end
 	}
 }
 
@@ -69,7 +84,10 @@ func (d *dictionary) slot(value []byte) *uint32 {
 	}
 }
 
-func (d *dictionary) enter(value []byte) *uint32 {
+func (d *dictionary) key(value []byte) uint32 {
+	if slot := d.slot(value); *slot != 0 {
+		return *slot - 1
+	}
 	if 2*d.entries.Len() >= len(d.slots) {
 		d.slots = make([]uint32, 4*len(d.slots))
 		for i := range d.entries.Len() {
@@ -79,19 +97,21 @@ func (d *dictionary) enter(value []byte) *uint32 {
 	slot := d.slot(value)
 	d.entries.AppendBytes(value)
 	*slot = uint32(d.entries.Len())
-	return slot
+	return *slot - 1
 }
 
 func (d *dictionary) Reset() {
 	d.entries.Truncate(0)
 	clear(d.slots)
+	clear(d.recent[:])
 	d.keys = d.keys[:0]
 }
 
 func (d *dictionary) write(w *Writer) {
 	keys, sizeLog := memory(d.keys), uint64(2)
 	if d.entries.Len() <= math.MaxUint8 {
-		keys, sizeLog = make([]byte, len(d.keys)), 0
+		d.narrow = d.narrow[:0]
+		keys, sizeLog = extend(&d.narrow, len(d.keys)), 0
 		for i, key := range d.keys {
 			keys[i] = byte(key)
 		}

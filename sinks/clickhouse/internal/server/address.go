@@ -16,8 +16,8 @@ import (
 
 // Options say how to reach the servers.
 type Options struct {
-	URL option.Secret
-	TLS *option.TLS
+	URL, Password option.Secret
+	TLS           *option.TLS
 	// Compression is none, lz4 or zstd. Anything else leaves it to the URL, and then to where the host is.
 	Compression string
 }
@@ -70,6 +70,7 @@ func (o Options) parse() (driver *clickhouse.Options, compression string, err er
 	}
 	driver.Compression = nil // Only inserts are large, and they compress themselves.
 	driver.Auth.Username = cmp.Or(driver.Auth.Username, "default")
+	driver.Auth.Password = cmp.Or(string(o.Password), driver.Auth.Password)
 	return driver, compression, nil
 }
 

@@ -34,7 +34,9 @@ var (
 	// hostFaults are troubles of one replica: its disk, its memory, its link to Keeper, or its shutting down.
 	hostFaults = []int{225, 236, 241, 242, 243, 425, 999}
 	// passing faults end by themselves.
-	passing = slices.Concat(hostFaults, []int{3, 159, 201, 202, 203, 209, 210, 216, tooManyParts, 279, 285, 286, 319, 394, 439, 473, 499, 574, 745, 1000, 1002})
+	passing = slices.Concat(hostFaults, outsideFaults, []int{3, 159, 201, 202, 203, 209, 210, 216, tooManyParts, 285, 286, 319, 394, 439, 473, 574, 745, 1002})
+	// outsideFaults are those of what the server reads and writes: files, buckets, and the sources of dictionaries.
+	outsideFaults = []int{74, 75, 76, 86, 107, 156, 173, 198, 279, 499, 614, 1000, 1001}
 	// wrongLogin is an unknown user, a wrong or missing password, or an address that is not allowed.
 	wrongLogin = []int{192, 193, 194, 195, 516}
 	// needOperator are faults of the schema, the settings or the grants.
@@ -108,7 +110,7 @@ func Explain(err error) error {
 	reply, replied := errors.AsType[*clickhouse.HTTPError](err)
 	switch text := err.Error(); {
 	case slices.Contains(wrongLogin, code):
-		return option.Errorf("url", "has a user or password that is refused: %w", err)
+		return option.Errorf("url", "has a user or password that is refused; correct it there, or in password: %w", err)
 	case code == unknownDatabase:
 		return option.Errorf("url", "names a database that is missing; create it, or correct the path: %w", err)
 	case code == accessDenied, code == readOnly:
