@@ -2,6 +2,7 @@ package multilang
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,7 @@ type Child struct {
 	timeout  time.Duration
 	kill     context.CancelFunc
 	closing  atomic.Bool
+	stderr   stderr
 	messages chan *Message // closed once the process is gone
 	fault    error         // why it is gone
 	lastWord atomic.Value  // its latest complaint, as a string
@@ -43,7 +45,8 @@ func Start(ctx context.Context, p *Program, task *topology.Task, inputs [][]stri
 	life, kill := context.WithCancel(context.Background())
 	c := &Child{log: task.Log, timeout: p.Timeout, kill: kill, messages: make(chan *Message, 256), queued: make(chan struct{}, 1)}
 	cmd := exec.CommandContext(life, p.Command[0], p.Command[1:]...)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = p.Dir, stderr{c}, exitTimeout
+	c.stderr.Child = c
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = p.Dir, &c.stderr, exitTimeout
 	isolate(cmd)
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
@@ -93,7 +96,7 @@ func (c *Child) read(cmd *exec.Cmd, stdout io.Reader, wake func()) error {
 	defer c.kill()
 	defer time.AfterFunc(exitTimeout, c.kill).Stop()
 	_ = cmd.Wait() // The state says the same, and covers a clean exit too.
-	if fault != nil {
+	if c.stderr.flush(len(c.stderr.partial)); fault != nil {
 		return fault
 	}
 	if said, _ := c.lastWord.Load().(string); said != "" {
@@ -119,14 +122,26 @@ func (c *Child) report(m *Message) {
 	}
 }
 
-type stderr struct{ *Child }
+// stderr logs whole lines, which a program may write in pieces.
+type stderr struct {
+	*Child
+	partial []byte
+}
 
-func (s stderr) Write(p []byte) (int, error) {
-	if m := (Message{Text: strings.TrimSpace(string(p))}); m.Text != "" && !s.closing.Load() {
+func (s *stderr) Write(p []byte) (int, error) {
+	if s.partial = append(s.partial, p...); len(s.partial) > 64<<10 {
+		s.flush(len(s.partial))
+	}
+	s.flush(bytes.LastIndexByte(s.partial, '\n') + 1)
+	return len(p), nil
+}
+
+func (s *stderr) flush(size int) {
+	if m := (Message{Text: strings.TrimSpace(string(s.partial[:size]))}); m.Text != "" && !s.closing.Load() {
 		s.lastWord.Store(m.Summary())
 		s.log.Warn("the program wrote to standard error", "text", m.Text)
 	}
-	return len(p), nil
+	s.partial = s.partial[size:]
 }
 
 // Send queues a message. It never blocks, since the program may not read until it has been read from.
