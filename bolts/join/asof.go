@@ -41,7 +41,11 @@ func (w *asOf) add(key keyed.Key, side int, time int64, value []byte, out topolo
 	case byArrival || time == keyed.NoTime:
 		w.enforce(key, withTime(value, time))
 	default:
-		w.table.Add(key.In(key.Part+1), time+2*asOfGrain, withTime(value, time))
+		key.Part++
+		if last := w.table.Last(w.table.First(key)); last != 0 && timeOf(w.table.Value(last)) == time {
+			w.table.Remove(last) // Logs often have whole seconds, and no tuple could be paired with it now.
+		}
+		w.table.Add(key, time+2*asOfGrain, withTime(value, time))
 	}
 }
 

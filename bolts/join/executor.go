@@ -79,8 +79,8 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	key := e.plan.sides[side].key
 	keys, times := e.table.Keys(in, key), e.Times(in)
 	e.matcher.place(keys, times, side)
-	e.table.Prefetch(keys)
 	for row, time := range times {
+		e.table.Prefetch(keys, row)
 		e.row = row
 		switch value := e.encode(in, side, row); {
 		case e.matcher.isLate(side, time):

@@ -81,9 +81,9 @@ func newExecutor(b *Bolt, task *topology.Task) (*executor, error) {
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	keys, times, faults := e.table.Keys(in, e.key), e.Times(in), e.read(in)
 	e.kind.place(keys, times)
-	e.table.Prefetch(keys)
 	e.late = e.late[:0]
 	for row, time := range times {
+		e.table.Prefetch(keys, row)
 		switch {
 		case faults != nil && faults[row] != nil:
 			out.Reject(in.Tuple(row), faults[row])

@@ -17,7 +17,7 @@ import (
 // Late is the stream of tuples whose window had closed. If nothing reads it they become dead letters.
 const Late = keyed.Late
 
-// The fields that bound a window.
+// The fields that bound a window. Its event time, the field time, is its start, or the end of a session or count window.
 const (
 	StartField = "window_start"
 	EndField   = "window_end"
@@ -81,7 +81,7 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 	if b.clock, err = keyed.ChooseClock(b.Clock, d.Inputs); err != nil {
 		return err
 	}
-	b.fields = []tuple.Field{{Name: StartField, Type: tuple.Time}, {Name: EndField, Type: tuple.Time}}
+	b.fields = []tuple.Field{{Name: tuple.TimeField, Type: tuple.Time}, {Name: StartField, Type: tuple.Time}, {Name: EndField, Type: tuple.Time}}
 	for _, i := range b.key {
 		if err := b.addField(input.Fields()[i]); err != nil {
 			return option.Under("by", err)
@@ -98,21 +98,13 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 			return option.Under(fmt.Sprintf("aggregates.%d", i), err)
 		}
 	}
-	// It repeats one of the bounds, so it is there only for those who ask.
-	if slices.ContainsFunc(d.Wanted.Fields, named(tuple.TimeField)) {
-		b.fields = append(b.fields, tuple.Field{Name: tuple.TimeField, Type: tuple.Time})
-	}
 	d.Stream(topology.Default, b.fields...)
 	d.Stream(Late, input.Fields()...)
 	return nil
 }
 
-func named(name string) func(tuple.Field) bool {
-	return func(field tuple.Field) bool { return field.Name == name }
-}
-
 func (b *Bolt) addField(field tuple.Field) error {
-	if field.Name == tuple.TimeField || slices.ContainsFunc(b.fields, named(field.Name)) {
+	if slices.ContainsFunc(b.fields, func(other tuple.Field) bool { return other.Name == field.Name }) {
 		return fmt.Errorf("a window already has a field named %q; use another name", field.Name)
 	}
 	b.fields = append(b.fields, field)

@@ -61,7 +61,7 @@ func TestLateTuples(t *testing.T) {
 				feeder.Feed(row...)
 				time.Sleep(2 * time.Second)
 			}
-			expect(t, sink, `{"window_start":"1999-12-01T00:00:00Z","window_end":"1999-12-01T00:01:00Z","sum":5}`)
+			expect(t, sink, `{"time":"1999-12-01T00:00:00Z","window_start":"1999-12-01T00:00:00Z","window_end":"1999-12-01T00:01:00Z","sum":5}`)
 			letters := run.DeadLetters()
 			if read {
 				expect(t, late, `{"time":"1999-12-01T00:00:59Z","key":"b","value":16}`)
@@ -119,7 +119,7 @@ func TestWindowsByArrival(t *testing.T) {
 		time.Sleep(59 * time.Second)
 		expect(t, sink)
 		time.Sleep(2 * time.Second)
-		expect(t, sink, `{"window_start":"2000-01-01T00:00:00Z","window_end":"2000-01-01T00:01:00Z","first":"m","last":"n"}`)
+		expect(t, sink, `{"time":"2000-01-01T00:00:00Z","window_start":"2000-01-01T00:00:00Z","window_end":"2000-01-01T00:01:00Z","first":"m","last":"n"}`)
 	})
 }
 

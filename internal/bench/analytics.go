@@ -60,33 +60,36 @@ func verifyWindows(ctx context.Context, db clickhouse.Conn, load *workload.Workl
 }
 
 // joinCase pairs text lines one to one with JSON events from another topic, which give the user. Half of
-// the messages are of each kind.
-var joinCase = Case{
-	Name: "kafka-join", Source: twoTopics,
-	Shape: workload.Shape{Format: strings.Replace(workload.Text.Format, "$user_id", "$remote_user", 1)},
-	Settings: []string{
-		"bolts.events.type=parse", "bolts.events.input=other", "bolts.events.format=json",
-		"bolts.events.fields=[{name: id}, {name: time}, {name: user_id}]",
-		"bolts.parse.input=source",
-		"bolts.joined.type=join", "bolts.joined.input=[parse, events]", "bolts.joined.by=[id]",
-		"bolts.joined.kind=inner", "bolts.joined.within=30s",
-		"sinks.warehouse.input=joined",
-	},
-	Job: &Job{
-		Table: workload.Table,
-		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] {
-			return func(yield func([]byte) bool) {
-				for id := range uint64(count / 2) {
-					if e := load.Event(id); !yield(workload.Text.Append(nil, e)) || !yield(workload.JSON.Append(nil, e)) {
-						return
+// the messages are of each kind. With match: all, the same pairs are found, but each message is also held
+// and saved until no other partner can come.
+func joinCase(match string) Case {
+	return Case{
+		Name: "kafka-join-" + match, Source: twoTopics,
+		Shape: workload.Shape{Format: strings.Replace(workload.Text.Format, "$user_id", "$remote_user", 1)},
+		Settings: []string{
+			"bolts.events.type=parse", "bolts.events.input=other", "bolts.events.format=json",
+			"bolts.events.fields=[{name: id}, {name: time}, {name: user_id}]",
+			"bolts.parse.input=source",
+			"bolts.joined.type=join", "bolts.joined.input=[parse, events]", "bolts.joined.by=[id]",
+			"bolts.joined.kind=inner", "bolts.joined.within=30s", "bolts.joined.match=" + match,
+			"sinks.warehouse.input=joined",
+		},
+		Job: &Job{
+			Table: workload.Table,
+			Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] {
+				return func(yield func([]byte) bool) {
+					for id := range uint64(count / 2) {
+						if e := load.Event(id); !yield(workload.Text.Append(nil, e)) || !yield(workload.JSON.Append(nil, e)) {
+							return
+						}
 					}
 				}
-			}
+			},
+			Verify: func(ctx context.Context, db clickhouse.Conn, load *workload.Workload, messages int) error {
+				return load.Sums(messages/2).Verify(ctx, db)
+			},
 		},
-		Verify: func(ctx context.Context, db clickhouse.Conn, load *workload.Workload, messages int) error {
-			return load.Sums(messages/2).Verify(ctx, db)
-		},
-	},
+	}
 }
 
 // twoTopics puts the JSON messages in a topic of their own, which the spout "other" reads.

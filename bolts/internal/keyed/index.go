@@ -22,7 +22,7 @@ func (k Key) In(part int64) Key {
 }
 
 // place puts an even part next to the following odd one, so that a join's two sides share a cache line.
-func (k Key) place() uint32 {
+func (k *Key) place() uint32 {
 	return k.hash + uint32(uint64(k.Part>>1)*0x9e3779b97f4a7c15>>32) + uint32(k.Part&1)
 }
 
@@ -52,20 +52,6 @@ func (t *Table) KeyOf(r Ref) Key {
 // KeyBytes returns what [tuple.Frame.AppendKey] gave for a record's key.
 func (t *Table) KeyBytes(r Ref) []byte { return t.slot(r)[headerSize:][:t.header(r).keySize] }
 
-// Prefetch reads what looking the keys up will. Here the cache misses overlap; there each would be waited for.
-func (t *Table) Prefetch(keys []Key) {
-	var sum uint32
-	for i := range keys {
-		sum += t.groups[keys[i].group].index.home(keys[i].place()).place
-	}
-	for i := range keys {
-		if e := t.groups[keys[i].group].index.home(keys[i].place()); e.first != 0 && e.place == keys[i].place() {
-			sum += t.header(e.first).size
-		}
-	}
-	t.fetched = sum
-}
-
 // An index is a hash table with linear probing, from keys to the first of their records.
 type index struct {
 	entries []entry
@@ -93,11 +79,24 @@ func (t *Table) find(key Key) uint32 {
 	}
 }
 
+// locate returns where the entry of a record's key is, without comparing keys if the record is the first.
+func (t *Table) locate(r Ref) uint32 {
+	h := t.header(r)
+	entries := t.groups[h.group].index.entries
+	mask := uint32(len(entries) - 1)
+	for i := h.place & mask; entries[i].first != 0; i = (i + 1) & mask {
+		if entries[i].first == r {
+			return i
+		}
+	}
+	return t.find(t.KeyOf(r))
+}
+
 // reserve makes room for one more key, and returns the bytes that it took. Groups fill at the same pace,
-// so each grows at another load, from a half to three quarters: all at once would be a pause.
+// so each grows at another load, from a quarter to a half: all at once would be a pause.
 func (x *index) reserve(group uint8) int {
 	old := x.entries
-	if x.count < len(old)*(512+int(group))/1024 {
+	if x.count < len(old)*(256+int(group))/1024 {
 		return 0
 	}
 	x.entries = make([]entry, 2*len(old))

@@ -3,6 +3,7 @@ package keyed
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 // log is a Table as the engine sees it. What is saved of a key group is a run of these entries:
@@ -29,12 +30,12 @@ func (l *log) Size() int {
 func (l *log) AppendChanges(dst []byte, group int) []byte {
 	g := &l.groups[group]
 	dst = append(dst, g.removed...)
-	for _, changed := range g.changed {
-		l.fetched += l.header(changed.ref).size
-	}
-	for _, changed := range g.changed {
-		if h := l.resolve(changed); h != nil && h.changed {
-			dst = l.appendRecord(dst, changed.ref, h.logged)
+	for run := range slices.Chunk(g.changed, prefetchRun) {
+		(*Table)(l).prefetchLive(run)
+		for _, changed := range run {
+			if h := l.resolve(changed); h != nil && h.changed {
+				dst = l.appendRecord(dst, changed.ref, h.logged)
+			}
 		}
 	}
 	g.changed, g.removed = g.changed[:0], g.removed[:0]
@@ -43,11 +44,6 @@ func (l *log) AppendChanges(dst []byte, group int) []byte {
 
 func (l *log) AppendAll(dst []byte, group int) []byte {
 	g := &l.groups[group]
-	for _, e := range g.index.entries {
-		if e.first != 0 {
-			l.fetched += l.header(e.first).size
-		}
-	}
 	for r := range (*Table)(l).all(group) {
 		dst = l.appendRecord(dst, r, false)
 	}

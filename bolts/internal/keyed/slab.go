@@ -14,6 +14,7 @@ type header struct {
 	due, part     int64
 	id            uint64 // zero in a free slot
 	prev, next    Ref    // the ring of records with the same key
+	place         uint32 // the key's hash in the index
 	keySize, size uint32
 	saved         uint32 // how much of the value the log has, the head aside
 	group, class  uint8
@@ -28,6 +29,7 @@ const (
 	chunkSize  = slotUnit << offsetBits
 	// A larger slot is a chunk of its own, and goes back to the garbage collector.
 	maxSharedSlot = chunkSize / 4
+	arenaSize     = 16 << 20
 	maxSlot       = 1 << 31
 )
 
@@ -39,6 +41,7 @@ type slab struct {
 	free   [128]Ref // by class, linked through next
 	fresh  Ref      // the unused end of the newest shared chunk
 	left   int
+	arena  []byte // what is left for further shared chunks
 	used   int
 }
 
@@ -78,10 +81,10 @@ func (s *slab) allocate(size int) (r Ref, class uint8) {
 	case r != 0:
 		s.free[class] = s.header(r).next
 	case size > maxSharedSlot:
-		r = s.addChunk(size)
+		r = s.addChunk(make([]byte, size))
 	default:
 		if s.left < size {
-			s.fresh, s.left = s.addChunk(chunkSize), chunkSize
+			s.fresh, s.left = s.addChunk(s.sharedChunk()), chunkSize
 		}
 		r = s.fresh
 		s.fresh, s.left = s.fresh+Ref(size/slotUnit), s.left-size
@@ -89,7 +92,21 @@ func (s *slab) allocate(size int) (r Ref, class uint8) {
 	return r, class
 }
 
-func (s *slab) addChunk(size int) Ref {
+// sharedChunk takes memory in larger pieces once the table is large.
+func (s *slab) sharedChunk() []byte {
+	if s.used < arenaSize/4 && len(s.arena) == 0 {
+		return make([]byte, chunkSize)
+	}
+	if len(s.arena) == 0 {
+		s.arena = make([]byte, arenaSize)
+		preferHugePages(s.arena)
+	}
+	chunk := s.arena[:chunkSize:chunkSize]
+	s.arena = s.arena[chunkSize:]
+	return chunk
+}
+
+func (s *slab) addChunk(chunk []byte) Ref {
 	index := max(len(s.chunks), 1) // No slot is at zero.
 	if last := len(s.vacant) - 1; last >= 0 {
 		index, s.vacant = s.vacant[last], s.vacant[:last]
@@ -99,7 +116,7 @@ func (s *slab) addChunk(size int) Ref {
 	for len(s.chunks) <= index {
 		s.chunks = append(s.chunks, tombstone)
 	}
-	s.chunks[index] = make([]byte, size)
+	s.chunks[index] = chunk
 	return Ref(index << offsetBits)
 }
 

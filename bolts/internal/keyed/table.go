@@ -9,6 +9,7 @@ import (
 	"hash/maphash"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/downspout-go/downspout/topology"
 )
@@ -43,7 +44,8 @@ type Table struct {
 
 	keyText []byte
 	keys    []Key
-	fetched uint32
+	wanted  []Ref
+	fetched uint32 // keeps prefetching from being optimized away
 }
 
 type group struct {
@@ -133,7 +135,7 @@ func (t *Table) insert(key Key, id uint64, due int64, value []byte) Ref {
 	r, class := t.allocate(headerSize + len(key.bytes) + len(value))
 	h, body := t.header(r), t.slot(r)[headerSize:]
 	*h = header{
-		due: due, part: key.Part, id: id, prev: r, next: r,
+		due: due, part: key.Part, id: id, prev: r, next: r, place: key.place(),
 		keySize: uint32(len(key.bytes)), size: uint32(len(value)), group: key.group, class: class,
 	}
 	copy(body[copy(body, key.bytes):], value)
@@ -170,7 +172,7 @@ func (t *Table) Remove(r Ref) {
 
 func (t *Table) unlink(r Ref) {
 	h := t.header(r)
-	x, at := &t.groups[h.group].index, t.find(t.KeyOf(r))
+	x, at := &t.groups[h.group].index, t.locate(r)
 	if h.next == r {
 		x.delete(at)
 	} else if x.entries[at].first == r {
@@ -226,7 +228,7 @@ func (t *Table) Grow(old Ref, more int) Ref {
 	} else {
 		t.header(h.prev).next, t.header(h.next).prev = r, r
 	}
-	if e := &t.groups[h.group].index.entries[t.find(t.KeyOf(old))]; e.first == old {
+	if e := &t.groups[h.group].index.entries[t.locate(old)]; e.first == old {
 		e.first = r
 	}
 	t.release(old)
@@ -254,10 +256,13 @@ func (t *Table) Records(group int) []Ref {
 
 func (t *Table) all(group int) iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
-		for _, e := range t.groups[group].index.entries {
-			for r := e.first; r != 0; r = t.After(r, e.first) {
-				if !yield(r) {
-					return
+		for run := range slices.Chunk(t.groups[group].index.entries, 2*prefetchRun) {
+			t.prefetchEntries(run)
+			for _, e := range run {
+				for r := e.first; r != 0; r = t.After(r, e.first) {
+					if !yield(r) {
+						return
+					}
 				}
 			}
 		}

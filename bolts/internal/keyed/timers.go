@@ -113,9 +113,7 @@ func (t *Table) expire(horizon int64, limit int, handle func(Ref)) (done bool) {
 			continue
 		}
 		if len(b.records)%prefetchRun == 0 {
-			for _, to := range b.records[:prefetchRun] {
-				t.fetched += t.header(to.ref).size
-			}
+			t.prefetchExpiring(b.records[:prefetchRun])
 		}
 		timer := b.records[0]
 		b.records, ts.count = b.records[1:], ts.count-1
@@ -128,5 +126,3 @@ func (t *Table) expire(horizon int64, limit int, handle func(Ref)) (done bool) {
 	}
 	return true
 }
-
-const prefetchRun = 32
