@@ -103,7 +103,7 @@ func (g graph) reach(t *topology.Topology) *drpc.Spout {
 		}
 		return nil
 	}, topology.FieldsOf("follower:int")...)
-	unique := drpc.PerCall(func() drpc.Executor { return uniquer{} }, topology.FieldsOf("n:int")...)
+	unique := drpc.PerCall(func() drpc.Finisher { return uniquer{} }, topology.FieldsOf("n:int")...)
 	return drpc.Linear(t, "reach",
 		drpc.Stage{Name: "tweeters", Bolt: tweeters, Tasks: 3},
 		drpc.Stage{Name: "followers", Bolt: followers, Tasks: 12, Grouping: topology.Shuffle()},

@@ -26,17 +26,19 @@ type Bolt struct {
 	New func() Executor
 }
 
-// An Executor is one task's part in one call, and is dropped when the call is over. It may also have the method
-//
-//	Finish(out *Emitter) error
-//
-// which is called after the last tuple on every task that the call's tuples could have reached, even if none
-// did. Under [ByRequest] or a global grouping that is one task. An error or a panic fails the call at once.
+// An Executor is one task's part in one call, and is dropped when the call is over. An error or a panic fails
+// the call at once.
 type Executor interface {
 	Execute(t tuple.Tuple, out *Emitter) error
 }
 
-type finisher interface{ Finish(out *Emitter) error }
+// A Finisher is an Executor that acts when it has seen all of its call's tuples.
+type Finisher interface {
+	Executor
+	// Finish is called on every task that the call's tuples could have reached, even if none did. Under
+	// [ByRequest] or a global grouping that is one task.
+	Finish(out *Emitter) error
+}
 
 // Func is an Executor that is just a function.
 type Func func(t tuple.Tuple, out *Emitter) error
@@ -46,12 +48,12 @@ func (execute Func) Execute(t tuple.Tuple, out *Emitter) error { return execute(
 
 // Each returns a bolt that calls execute for every tuple, and emits the given fields.
 func Each(execute Func, emits ...tuple.Field) *Bolt {
-	return PerCall(func() Executor { return execute }, emits...)
+	return &Bolt{Streams: topology.Streams{Emits: emits}, New: func() Executor { return execute }}
 }
 
-// PerCall returns a bolt that makes an executor for each call, and emits the given fields.
-func PerCall(newExecutor func() Executor, emits ...tuple.Field) *Bolt {
-	return &Bolt{Streams: topology.Streams{Emits: emits}, New: newExecutor}
+// PerCall returns a bolt that gathers each call's tuples in a new Finisher, and emits the given fields.
+func PerCall(newFinisher func() Finisher, emits ...tuple.Field) *Bolt {
+	return &Bolt{Streams: topology.Streams{Emits: emits}, New: func() Executor { return newFinisher() }}
 }
 
 // ByRequest sends all of a call's tuples to one task or, given fields, those that agree in them.

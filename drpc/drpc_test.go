@@ -82,7 +82,7 @@ func (s *sum) Finish(out *drpc.Emitter) error {
 }
 
 func summing() *drpc.Bolt {
-	return drpc.PerCall(func() drpc.Executor { return new(sum) }, topology.FieldsOf("n:int")...)
+	return drpc.PerCall(func() drpc.Finisher { return new(sum) }, topology.FieldsOf("n:int")...)
 }
 
 func expect(t *testing.T, function *drpc.Spout, args, want string) {

@@ -35,7 +35,7 @@ func Example() {
 		}
 		return nil
 	}, topology.FieldsOf("word")...)
-	pick := drpc.PerCall(func() drpc.Executor { return new(longest) }, topology.FieldsOf("word")...)
+	pick := drpc.PerCall(func() drpc.Finisher { return new(longest) }, topology.FieldsOf("word")...)
 
 	t := topology.New("words")
 	function := drpc.Linear(t, "longest", drpc.Stage{Name: "split", Bolt: split}, drpc.Stage{Name: "pick", Bolt: pick, Tasks: 2})

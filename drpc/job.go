@@ -70,7 +70,7 @@ func (j *job) run(out *Emitter) error {
 		}
 		j.release()
 	}
-	if last, ok := executor.(finisher); ok && j.finishes && !out.dropped {
+	if last, ok := executor.(Finisher); ok && j.finishes && !out.dropped {
 		return last.Finish(out)
 	}
 	return nil

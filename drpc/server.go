@@ -25,7 +25,7 @@ import (
 //	GET  /drpc/{function}         no arguments
 //
 // A result is sent as it is. An error is JSON, with the keys error and errorMessage. The server does not
-// check who is calling.
+// check who is calling. Behind an http.ServeMux, which tidies paths, a GET must write // and /../ with %2F.
 type Server map[string]*Spout
 
 // ServerFor returns the functions among a plan's spouts, of which there may be none.

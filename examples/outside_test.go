@@ -27,7 +27,7 @@ func TestTheExamplesBuildInAnotherModule(t *testing.T) {
 	for _, command := range [][]string{
 		{"cp", filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "."},
 		{"go", "mod", "edit", "-module=example.com/outside", "-require=" + module + "@v0.0.0", "-replace=" + module + "=" + root},
-		{"go", "build", race, "./..."},
+		{"go", "list", "-export", race, "./..."}, // Compiles, without the cost of linking.
 	} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")

@@ -24,17 +24,21 @@ type Basic struct {
 	New func(ctx context.Context, task *Task) (TupleExecutor, error)
 }
 
-// A TupleExecutor is one task of a [Basic] bolt. It may also have the methods
-//
-//	Tick(now time.Time, out *Emitter) error
-//	Finish(out *Emitter) error
-//	Close() error
-//
-// which mean what those of [Ticker], [Finisher] and io.Closer do.
+// A TupleExecutor is one task of a [Basic] bolt. It may also be a [TupleTicker], a [TupleFinisher] and an io.Closer.
 type TupleExecutor interface {
 	// Execute processes a tuple. If it fails or panics, what it emitted is discarded and the tuple becomes
 	// a dead letter; see also [Temporary] and [ErrFail]. Changes to keyed state are not undone.
 	Execute(t tuple.Tuple, out *Emitter) error
+}
+
+// A TupleTicker is a TupleExecutor that acts on time, as a [Ticker] does.
+type TupleTicker interface {
+	Tick(now time.Time, out *Emitter) error
+}
+
+// A TupleFinisher is a TupleExecutor that acts at the end of the input, as a [Finisher] does.
+type TupleFinisher interface {
+	Finish(out *Emitter) error
 }
 
 // TupleFunc is a TupleExecutor that is just a function.
@@ -100,7 +104,7 @@ func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
 	}
 	basic := &basicExecutor{executor: executor, outage: outage.Track(task.Log, "processing")}
 	basic.emitter = Emitter{rows: b.writer(), task: task}
-	if _, ticks := executor.(tupleTicker); ticks {
+	if _, ticks := executor.(TupleTicker); ticks {
 		return tickingExecutor{basic}, nil
 	}
 	return basic, nil
@@ -153,7 +157,7 @@ func (b *basicExecutor) executeRest() error {
 }
 
 func (b *basicExecutor) Finish(ctx context.Context, out Output) error {
-	if finisher, ok := b.executor.(interface{ Finish(*Emitter) error }); ok {
+	if finisher, ok := b.executor.(TupleFinisher); ok {
 		b.emitter.begin(ctx, out, nil)
 		return finisher.Finish(&b.emitter)
 	}
@@ -169,13 +173,9 @@ func closeIfCloser(value any) error {
 	return nil
 }
 
-type tupleTicker interface {
-	Tick(now time.Time, out *Emitter) error
-}
-
 type tickingExecutor struct{ *basicExecutor }
 
 func (b tickingExecutor) Tick(ctx context.Context, now time.Time, out Output) error {
 	b.emitter.begin(ctx, out, nil)
-	return b.executor.(tupleTicker).Tick(now, &b.emitter)
+	return b.executor.(TupleTicker).Tick(now, &b.emitter)
 }

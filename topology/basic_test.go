@@ -39,7 +39,7 @@ func TestAFailedTupleEmitsNothingAndBecomesADeadLetter(t *testing.T) {
 		`no field "nope"`:        func(t tuple.Tuple, _ *topology.Emitter) error { return errors.New(t.String("nope")) },
 		"2 fields, but 1 values": func(_ tuple.Tuple, out *topology.Emitter) error { out.Emit("x"); return nil },
 		`emitting field "size"`:  func(_ tuple.Tuple, out *topology.Emitter) error { out.Emit("x", "big"); return nil },
-		`did you mean "default"`: func(_ tuple.Tuple, out *topology.Emitter) error { out.EmitTo("defualt"); return nil },
+		`did you mean "default"`: func(_ tuple.Tuple, out *topology.Emitter) error { out.EmitTo("defaults"); return nil },
 		"is not direct":          func(_ tuple.Tuple, out *topology.Emitter) error { out.EmitDirect(3, "default", "x", 1); return nil },
 		"held, and then it broke": func(_ tuple.Tuple, out *topology.Emitter) error {
 			out.Hold()

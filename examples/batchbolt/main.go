@@ -34,6 +34,8 @@ func main() {
 
 type batcher struct{ held []topology.Held }
 
+var _ topology.TupleTicker = (*batcher)(nil)
+
 func (b *batcher) Execute(_ tuple.Tuple, out *topology.Emitter) error {
 	if b.held = append(b.held, out.Hold()); len(b.held) == 100 {
 		b.flush("count")

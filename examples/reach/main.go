@@ -67,7 +67,7 @@ func expand(members graph, prefix, from, to string) *drpc.Bolt {
 // A uniquer counts its task's share of one call's followers.
 type uniquer map[string]bool
 
-func newUniquer() drpc.Executor { return uniquer{} }
+func newUniquer() drpc.Finisher { return uniquer{} }
 
 func (u uniquer) Execute(t tuple.Tuple, _ *drpc.Emitter) error {
 	u[t.String("follower")] = true
@@ -81,7 +81,7 @@ func (u uniquer) Finish(out *drpc.Emitter) error {
 
 type sum struct{ total int64 }
 
-func newSum() drpc.Executor { return new(sum) }
+func newSum() drpc.Finisher { return new(sum) }
 
 func (s *sum) Execute(t tuple.Tuple, _ *drpc.Emitter) error {
 	s.total += t.Int("count")
