@@ -34,6 +34,7 @@ type boltTask struct {
 	states  []*taskState
 	holds   holds
 	unsaved trees // settle with the next checkpoint
+	rows    int   // since it last asked for one
 
 	// Event time: the last watermark given to the Executor, and the earliest time that it holds back.
 	watermark, eventHold int64
@@ -138,6 +139,10 @@ func (t *boltTask) receive(message envelope) error {
 	}
 	if t.batch != nil || len(t.states) > 0 {
 		t.awaitCheckpoint(message.trees...)
+	}
+	if t.rows += message.frame.Len(); t.rows >= maxUnsavedRows && len(t.states) > 0 {
+		t.rows = 0
+		n.engine.wanted.raise()
 	}
 	message.trees.add(-1)
 	message.frame.Release()

@@ -48,6 +48,8 @@ const (
 	queueFrames = 8
 	// checkpointInterval bounds how much is done again after a crash. Sealing a batch does not wait for it.
 	checkpointInterval = time.Second
+	// maxUnsavedRows bounds the changes of state that a checkpoint must take in while the stream is paused.
+	maxUnsavedRows = 200_000
 	// maxSealed bounds the manifest when batches are tiny.
 	maxSealed = 256
 )
