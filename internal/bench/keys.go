@@ -74,6 +74,7 @@ func runKeys(ctx context.Context, add func(*topology.Topology) *topology.Compone
 	if err != nil {
 		return sample, 0, err
 	}
+	source.stateSize = func() int64 { return run.Meters()["keyed"]["state_bytes"] }
 	debug.FreeOSMemory()
 	began := ownCPU()
 	if err = run.Run(ctx); err == nil && source.results.Load() != int64(keys) {
@@ -89,11 +90,12 @@ func ownCPU() time.Duration {
 }
 
 // A keySource emits each key on one stream, then again on another, and then messages of the next day with
-// no key, until there is a result for every key.
+// no key, until every key has given a result and has expired.
 type keySource struct {
 	keys, sent int
 	results    atomic.Int64
 	waits      int
+	stateSize  func() int64
 }
 
 func (s *keySource) Declare(d *topology.Declaration) error {
@@ -111,7 +113,9 @@ func (s *keySource) Open(_ context.Context, task *topology.Task) (topology.Reade
 func (s *keySource) Next(_ context.Context, out topology.SpoutOutput) error {
 	const start, pause, patience = 1_700_000_000 / 3600 * 3600 * time.Second, 10 * time.Millisecond, 2 * time.Minute
 	if s.sent == 2*s.keys {
-		if s.waits++; s.results.Load() >= int64(s.keys) && s.waits > 100 || s.waits > int(patience/pause) {
+		// What is left once every key has gone is the index.
+		gone := s.results.Load() >= int64(s.keys) && s.stateSize() < 40*int64(s.keys)+1<<20
+		if s.waits++; gone || s.waits > int(patience/pause) {
 			return topology.ErrDrained
 		}
 		time.Sleep(pause)
