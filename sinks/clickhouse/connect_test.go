@@ -48,7 +48,7 @@ func TestLoginsAndGrants(t *testing.T) {
 
 		apart := as("writer", "", "logs")
 		apart.Password = "p@ss/w#rd"
-		contains(t, check(t, apart, "id int"), "fits")
+		contains(t, check(t, apart), "fits")
 
 		creating := as("reader:hunter2", "", "new")
 		creating.Create = true
@@ -92,7 +92,7 @@ func TestWrongPortsAreExplained(t *testing.T) {
 		db.Addr:              "url: must look like",
 		"redis://" + db.Addr: "url: must look like",
 	} {
-		contains(t, check(t, &clickhouse.Sink{URL: option.Secret(address), Table: "logs"}, "id int"), want)
+		contains(t, check(t, &clickhouse.Sink{URL: option.Secret(address), Table: "logs"}), want)
 	}
 }
 
@@ -184,7 +184,7 @@ func TestFailoverBetweenReplicasCountsOnce(t *testing.T) {
 	contains(t, refused(t, hosts(db, db.addr).sink("logs"), "id int"), "url: lists several hosts", "not replicated")
 	contains(t, refused(t, hosts(first, replica(t, db, "/two").addr).sink("logs"), "id int"), "url: lists hosts of different shards")
 	all := hosts(first, down(t), second.addr)
-	contains(t, check(t, all.sink("logs"), "id int"), "ReplicatedMergeTree", "last 10000")
+	contains(t, check(t, all.sink("logs")), "ReplicatedMergeTree", "last 10000")
 
 	// The first takes a batch and its reply is lost, the next is down, and the last takes over.
 	feeder, run := flowing(t, db, all.sink("logs"), engine.Options{}, "id int")

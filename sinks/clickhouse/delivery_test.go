@@ -11,6 +11,7 @@ import (
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
+	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 )
 
@@ -177,7 +178,10 @@ func TestCrashesWithASmallWindowAndAChangingConfigCountOnce(t *testing.T) {
 			sink = tcp.sink("logs")
 			sink.Batch.Size, sink.Omit = 150, []string{"v"}
 		}
-		run := topologytest.Start(t, pipe(spout, sink), options)
+		topo := topology.New("test")
+		topo.Spout("in", spout)
+		topo.Bolt("out", sink).From("in").Parallelism(1 + i/2)
+		run := topologytest.Start(t, topo, options)
 		if i == 3 {
 			finish(t, run)
 			if strings.Contains(run.Logs(), "stored twice") {

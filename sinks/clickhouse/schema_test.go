@@ -53,23 +53,24 @@ func TestDryRunAndCheckCreateNothing(t *testing.T) {
 	sink := db.sink("logs")
 	sink.Create = true
 	finish(t, topologytest.Start(t, pipe(topologytest.Rows(fields("id int")), sink), engine.Options{DryRun: true}))
-	contains(t, check(t, sink, "id int"), "is missing, and would be made by CREATE TABLE", "exactly once")
+	contains(t, check(t, sink), "is missing, and would be made by CREATE TABLE", "exactly once")
 	db.want(t, "SELECT count() FROM system.tables WHERE name = 'logs'", "0")
 
 	db.table("logs", "id UInt8, more UInt8 DEFAULT 1", "PARTITION BY id")
 	db.counted("")
-	contains(t, check(t, sink, "id int"), "fills 1 of its 2 columns", "at most 49 inserts", "default.counts remembers its last 1000")
+	contains(t, check(t, sink), "fills 1 of its 2 columns", "at most 49 inserts", "default.counts remembers its last 1000")
 	db.want(t, "SELECT count() FROM counts", "0")
 	sink.Delivery = clickhouse.AtLeastOnce
-	contains(t, check(t, sink, "id int"), "at least once")
+	contains(t, check(t, sink), "at least once")
 }
 
-func check(t *testing.T, sink *clickhouse.Sink, fieldList string) string {
+// check returns what the check command says of a sink whose input has an id.
+func check(t *testing.T, sink *clickhouse.Sink) string {
 	t.Helper()
 	if err := option.Complete(sink); err != nil {
 		t.Fatal(err)
 	}
-	lines, err := sink.Check(t.Context(), &topology.Task{Input: tuple.MustSchema(fields(fieldList)...), Log: slog.Default()})
+	lines, err := sink.Check(t.Context(), &topology.Task{Input: tuple.MustSchema(fields("id int")...), Log: slog.Default()})
 	if err != nil {
 		return err.Error()
 	}

@@ -12,13 +12,13 @@ import (
 
 func TestURLs(t *testing.T) {
 	for url, want := range map[option.Secret]string{
-		"clickhouse://db.test":                       "[db.test:9000] native false default  ",
-		" clickhouse://u:p@a.test,b.test:1/logs\r\n": "[a.test:9000 b.test:1] native false u logs ",
-		"tcp://[::1]?secure=true&compress=false":     "[[::1]:9440] native true default  none",
-		"HTTP://db.test?compress=true":               "[db.test:8123] http false default  lz4",
-		"https://db.test/logs?compress=zstd":         "[db.test:8443] http true default logs zstd",
+		"clickhouse://db.test":                   "[db.test:9000] native false default  ",
+		"clickhouse://u:p@a.test,b.test:1/logs":  "[a.test:9000 b.test:1] native false u logs ",
+		"tcp://[::1]?secure=true&compress=false": "[[::1]:9440] native true default  none",
+		"HTTP://db.test?compress=true":           "[db.test:8123] http false default  lz4",
+		"https://db.test/logs?compress=zstd":     "[db.test:8443] http true default logs zstd",
 	} {
-		driver, compression, err := Options{URL: url, Compression: "auto"}.parse()
+		driver, compression, err := Options{URL: " " + url + "\r\n", Compression: "auto"}.parse()
 		if err != nil {
 			t.Fatalf("%s: %v", string(url), err)
 		}
