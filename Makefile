@@ -20,7 +20,7 @@ demo: build dev
 	$(DEV) demo $(ARGS)
 
 test: dev
-	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2
+	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv
 	$(DEV) with-kafka go test -race -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
 
 lint: $(LINT)

@@ -3,19 +3,31 @@
 set -eu
 PATH=$PATH:/usr/sbin
 
+have() {
+	case $1 in
+	nginx-lua) test -e /usr/lib/nginx/modules/ngx_http_lua_module.so ;;
+	nginx-redis) test -e /usr/share/lua/5.1/nginx/redis.lua ;;
+	venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+	*) command -v "$1" >/dev/null ;;
+	esac
+}
+
+package() {
+	case $1 in
+	apache2) echo apache2-bin ;; # without the service
+	cc) echo gcc libc6-dev ;;    # for the race detector
+	java) echo default-jdk-headless ;;
+	mvn) echo maven ;;
+	nginx-lua) echo libnginx-mod-http-lua ;;
+	nginx-redis) echo lua-nginx-redis ;;
+	venv) echo python3-venv ;;
+	*) echo "$1" ;;
+	esac
+}
+
 missing=
 for tool in "$@"; do
-	file='' package=$tool
-	case $tool in
-	cc) package="gcc libc6-dev" ;; # for the race detector
-	java) package=default-jdk-headless ;;
-	mvn) package=maven ;;
-	nginx-lua) package=libnginx-mod-http-lua file=/usr/lib/nginx/modules/ngx_http_lua_module.so ;;
-	nginx-redis) package=lua-nginx-redis file=/usr/share/lua/5.1/nginx/redis.lua ;;
-	esac
-	if [ ! -e "$file" ] && ! command -v "$tool" >/dev/null; then
-		missing="$missing $package"
-	fi
+	have "$tool" || missing="$missing $(package "$tool")"
 done
 [ -n "$missing" ] || exit 0
 
