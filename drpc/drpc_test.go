@@ -121,9 +121,6 @@ func TestConcurrentCallsGetTheirOwnResults(t *testing.T) {
 	if err := run.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	if saved := run.Meter("", "checkpoints_total"); saved != 0 {
-		t.Errorf("%d checkpoints were written for calls", saved)
-	}
 }
 
 func TestReachOfARandomGraph(t *testing.T) {
@@ -233,6 +230,9 @@ func TestFailuresEndTheCallAtOnceAndLeaveNothing(t *testing.T) {
 		synctest.Wait()
 		if open, letters := run.Meter("obey-do", "calls_open"), run.DeadLetters(); open != 0 || len(letters) != 0 {
 			t.Errorf("%d calls are still open, with dead letters %v", open, letters)
+		}
+		if saved := run.Meter("", "checkpoints_total"); saved != 0 {
+			t.Errorf("%d checkpoints were written for calls", saved)
 		}
 	})
 }
