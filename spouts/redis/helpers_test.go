@@ -195,8 +195,9 @@ func (k kind) send(t testing.TB, r *redistest.Redis, key string, messages ...str
 	must(t, err)
 }
 
-// undelivered returns how many messages of a stream or list Redis holds for readers that have taken them.
-func undelivered(t *testing.T, r *redistest.Redis, key string) (n int64) {
+// undelivered returns how many messages of the key logs Redis holds for readers that have taken them.
+func undelivered(t *testing.T, r *redistest.Redis) (n int64) {
+	const key = "logs"
 	if r.Must("type", key) == "stream" {
 		return r.XPending(t.Context(), key, "test").Val().Count
 	}

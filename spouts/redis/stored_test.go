@@ -28,7 +28,7 @@ func TestExactlyOnceAcrossCrashesAndBrokenLinks(t *testing.T) {
 			p.Kill()
 		}
 		p.start(k.spout(behind, "logs")).awaitRows(rounds * each)
-		p.await("the acknowledgements", func() bool { return undelivered(t, r, "logs") == 0 })
+		p.await("the acknowledgements", func() bool { return undelivered(t, r) == 0 })
 		p.finish(numbered(0, rounds*each)...)
 	})
 }
@@ -53,7 +53,7 @@ func TestOnlyTheDeadAreReclaimedFrom(t *testing.T) {
 		k.send(t, r, "logs", numbered(0, 2500)...)
 		stalled.sink.down.Store(true)
 		stalled.start(k.spout(r, "logs"))
-		stalled.await("a refused batch", func() bool { return stalled.sink.refused.Load() > 0 && undelivered(t, r, "logs") == 2500 })
+		stalled.await("a refused batch", func() bool { return stalled.sink.refused.Load() > 0 && undelivered(t, r) == 2500 })
 
 		p := newPipeline(t).start(k.spout(r, "logs"))
 		time.Sleep(reclaimAfter * 3 / 2)
@@ -63,7 +63,7 @@ func TestOnlyTheDeadAreReclaimedFrom(t *testing.T) {
 		stalled.Kill()
 		p.finish(numbered(0, 2500)...)
 		p.expectMeter("reclaimed_messages_total", 2500)
-		if n := undelivered(t, r, "logs"); n > 0 {
+		if n := undelivered(t, r); n > 0 {
 			t.Errorf("%d messages are still held", n)
 		}
 	})
@@ -92,7 +92,7 @@ func TestDrainWorksOnAFullRedis(t *testing.T) {
 		k.send(t, r, "logs", numbered(0, 3000)...)
 		r.Must("config", "set", "maxmemory", "1")
 		p.drain(k.spout(r, "logs", "empty")).finish(numbered(0, 3000)...)
-		if n := undelivered(t, r, "logs"); n > 0 {
+		if n := undelivered(t, r); n > 0 {
 			t.Errorf("%d messages are still held", n)
 		}
 	})
