@@ -109,7 +109,7 @@ func spell(value reflect.Value) string {
 	case big.Int:
 		return v.String()
 	case []uint8: // JSON would make base64 of it.
-		return strings.ReplaceAll(fmt.Sprint(v), " ", ",")
+		return strings.ReplaceAll(fmt.Sprintf("%d", v), " ", ",")
 	default:
 		text, _ := json.Marshal(v) // Only NaN and the like fail, and are null.
 		return string(text)

@@ -21,15 +21,17 @@ func TestClickHouse(t *testing.T) {
 	db := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true, Files: map[string]string{
 		"config.xml": "<clickhouse><users_config>users.xml</users_config></clickhouse>",
 		"users.xml": `<clickhouse><profiles><default/><reading><readonly>1</readonly></reading></profiles><users>
-			<default><password/></default><reader><password>right</password><profile>reading</profile></reader></users></clickhouse>`,
+			<default><password/></default><reader><password>right</password><profile>reading</profile>
+			<grants><query>GRANT SELECT ON default.users</query></grants></reader></users></clickhouse>`,
 	}})
 	db.Exec("CREATE TABLE users (user_id String, plan LowCardinality(String), seats Nullable(UInt8)) ENGINE = MergeTree ORDER BY user_id",
-		"INSERT INTO users VALUES ('u1', 'prö, yearly', 5), ('u2', 'free', NULL)")
+		"CREATE TABLE staff AS users", "INSERT INTO users VALUES ('u1', 'prö, yearly', 5), ('u2', 'free', NULL)")
 	for _, server := range []string{"clickhouse://%s" + db.Addr, "http://%s" + db.HTTPAddr} {
 		url := func(user string) string { return fmt.Sprintf(server, user) + "/default" }
 		pipeline(query(url("reader:right@"), "SELECT * FROM users;")).Gives(t, enriched)
 		bolttest.Says(t, failure(t, query(url(""), "SELECT * FROM usres")), "clickhouse.query: ClickHouse refuses it")
 		bolttest.Says(t, failure(t, query(url(""), "SELECT user_id, plan, 1 AS seat FROM users")), `did you mean "seat"?`)
+		bolttest.Says(t, failure(t, query(url("reader:right@"), "SELECT * FROM staff")), "clickhouse.url: has a user")
 	}
 
 	t.Run("types", func(t *testing.T) {
@@ -64,7 +66,4 @@ func TestClickHouse(t *testing.T) {
 		db.Exec("INSERT INTO users VALUES ('u3', 'new', 1)")
 		running.await("the new user", func() bool { return running.plan("u3") == "new" })
 	})
-
-	// This comes last, since the embedded server has been seen to die after a refused login.
-	bolttest.Says(t, failure(t, query("clickhouse://reader:wrong@"+db.Addr, "SELECT * FROM users")), "clickhouse.url: has a user")
 }

@@ -68,7 +68,7 @@ func (c *CSV) parse(text []byte, t *builder) error {
 	reader, cells := newReader(text[h.end:], h.separator), make([]string, len(h.places))
 	for {
 		record, err := reader.Read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if broken, ok := errors.AsType[*csv.ParseError](err); ok {

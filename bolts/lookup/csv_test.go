@@ -146,9 +146,9 @@ func TestBadCSV(t *testing.T) {
 }
 
 func TestKeysHaveTheInputsTypes(t *testing.T) {
-	bolt := fromCSV(t, "address,code,what\n2001:DB8:0::1,0200,a\n2001:db8::1,404,b\n")
-	bolt.By, bolt.Match, bolt.Fields = []string{"remote_addr", "status"}, []string{"address", "code"}, []lookup.Field{{Name: "label", From: "what"}}
-	bolttest.JSON(bolt, "label", `{"remote_addr":"2001:db8::1","status":200}`, `{"remote_addr":"2001:db8::1"}`).
+	bolt := fromCSV(t, "day,code,what\n2026-03-10,0200,a\n2026-03-10,404,b\n")
+	bolt.By, bolt.Match, bolt.Fields = []string{"time", "status"}, []string{"day", "code"}, []lookup.Field{{Name: "label", From: "what"}}
+	bolttest.JSON(bolt, "label", `{"time":"2026-03-10T00:00:00Z","status":200}`, `{"time":"2026-03-10T00:00:00Z"}`).
 		Gives(t, []string{`{"label":"a"}`, `{"label":null}`})
 }
 

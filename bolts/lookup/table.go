@@ -97,7 +97,7 @@ func (t *builder) locate(header []string) (places []int, found int, err error) {
 func (t *builder) add(cells []string) error {
 	t.key.Truncate(0)
 	row := t.values.Len()
-	// A key gets the type of the input's field, so that 2001:DB8::1 meets 2001:db8::1.
+	// A key gets the type of the input's field, so that 0200 meets 200.
 	for i, cell := range cells {
 		var column *tuple.Column
 		if i < len(t.keyFields) {

@@ -13,13 +13,19 @@ import (
 
 // holders lists where else an access log has what a field says.
 var holders = map[string][]string{
-	"remote_addr": {"client_ip", "remote_ip", "http_x_forwarded_for", "http_x_real_ip", "realip_remote_addr", "proxy_add_x_forwarded_for"},
-	"uri":         {"request", "request_uri", "query", "args", "query_string"},
-	"path":        {"request", "uri", "request_uri", "document_uri"},
-	"query":       {"request", "uri", "request_uri", "args", "query_string"},
-	"referer":     {"http_referer", "http_referrer", "referrer"},
-	"user_agent":  {"http_user_agent"},
+	"remote_addr": {
+		"client_ip", "remote_ip", "c_ip", "ClientAddr", "ClientHost", "realip_remote_addr",
+		"http_x_forwarded_for", "x_forwarded_for", "proxy_add_x_forwarded_for", "http_x_real_ip",
+	},
+	"uri":        {"request", "request_uri", "cs_uri", "RequestPath", "query", "args", "query_string", "cs_uri_query"},
+	"path":       {"request", "uri", "request_uri", "cs_uri", "RequestPath", "document_uri", "cs_uri_stem"},
+	"query":      {"request", "uri", "request_uri", "cs_uri", "RequestPath", "args", "query_string", "cs_uri_query"},
+	"referer":    {"http_referer", "http_referrer", "referrer", "cs_referer", "request_Referer"},
+	"user_agent": {"http_user_agent", "cs_user_agent", "request_User-Agent"},
 }
+
+// nested is the key of the object in which Caddy has all of those.
+const nested = "request"
 
 // conceal drops fields, and sees to it that no dropped or replaced value comes out under another name.
 func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
@@ -57,8 +63,12 @@ func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
 		if (tuple.Field{Name: name}).IsFact() {
 			continue
 		}
+		copies := holders[cmp.Or(former[name], name)]
+		if copies != nil && !layout.Has(nested) && !slices.Contains(settled, nested) {
+			layout.Drop(nested) // It can only be in extra.
+		}
 		var leaking []string
-		for _, holder := range append(slices.Clip(holders[cmp.Or(former[name], name)]), tuple.RawField) {
+		for _, holder := range append(slices.Clip(copies), tuple.RawField) {
 			if slices.Contains(settled, holder) {
 				continue
 			}

@@ -66,7 +66,7 @@ func TestMistakes(t *testing.T) {
 
 		"cannot be combined with expr": fields(transform.Field{Name: "a", From: "status", Expr: "1"}),
 		"give it an expr":              fields(transform.Field{Name: "status"}),
-		"can never be int":             fields(transform.Field{Name: "remote_addr", Type: tuple.Int}),
+		"can never be ip":              fields(transform.Field{Name: "status", Type: tuple.IP}),
 		"has been renamed":             fields(transform.Field{Name: "a", From: "status"}, transform.Field{Name: "b", Expr: "status"}),
 		"hash needs":                   fields(transform.Field{Name: "a", Expr: "hash(remote_addr)"}),
 		"is in drop too":               {Drop: []string{"status"}, Keep: []string{"status"}},
@@ -93,6 +93,12 @@ func TestNothingLeaks(t *testing.T) {
 			t.Error(got)
 		}
 	}
+}
+
+func TestANestedAddressDoesNotLeak(t *testing.T) {
+	const line = `{"level":"info","ts":1773129600,"request":{"remote_ip":"203.0.113.77","uri":"/"},"status":200,"size":1}`
+	bolttest.New(topologytest.Messages(line), "caddy", fields(mask), "remote_addr", "extra").
+		Gives(t, []string{`{"remote_addr":"203.0.113.0","level":"info","ts":1773129600,"status":200,"size":1}`})
 }
 
 func TestAHolderMustBeDecidedOn(t *testing.T) {

@@ -38,7 +38,7 @@ func (c *compiler) cast(o operand, to tuple.Type) operand {
 	if from := o.typ.Item(); from == tuple.Any || !isText(from) && !isText(to.Item()) && (from == tuple.IP) != (to.Item() == tuple.IP) {
 		return c.refuse("`%s` is %s, which can never be %s", o.source, o.typ, to)
 	}
-	m, convert := c.machine, c.machine.conversion(tuple.Field{Type: o.typ, Additive: o.additive}, to)
+	m, convert := c.machine, c.conversion(tuple.Field{Type: o.typ, Additive: o.additive}, to)
 	result.eval = func() value {
 		v, err := convert(o.eval())
 		if err != nil {

@@ -208,6 +208,7 @@ var examples = map[string]string{
 		in_network(remote_addr, ["10.0.0.0/8"]) && !in_network(v6, "private") → true
 		[mask_ip(remote_addr), mask_ip(v6), mask_ip(remote_addr, 8), mask_ip(v6, 8, 32)] → ["10.0.0.0","2001:db8:1::","10.0.0.0","2001:db8::"]
 		mask_ip("::ffff:1.2.3.4", 16) → "1.2.0.0"
+		in_network(word, "0.0.0.0/0") → false
 		mask_ip(word) → failed: not an IP address
 		mask_ip(remote_addr, 33) → refused: 32 bits
 		in_network(remote_addr, "10.0.0/8") → refused: is not a network
