@@ -17,6 +17,7 @@ import (
 	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
+	redissink "github.com/downspout-go/downspout/sinks/redis"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/spouts/kafka"
 	"github.com/downspout-go/downspout/spouts/redis"
@@ -30,6 +31,8 @@ func builtinSpouts() map[string]func() topology.Spout {
 		"shell":        func() topology.Spout { return new(shellspout.Spout) },
 		"file":         func() topology.Spout { return new(file.Spout) },
 		"kafka":        func() topology.Spout { return new(kafka.Spout) },
+		"redis_list":   func() topology.Spout { return new(redis.List) },
+		"redis_stream": func() topology.Spout { return new(redis.Streams) },
 		"redis_pubsub": func() topology.Spout { return new(redis.PubSub) },
 	}
 }
@@ -56,6 +59,7 @@ func builtinSinks() map[string]func() topology.Bolt {
 	return map[string]func() topology.Bolt{
 		"clickhouse":  func() topology.Bolt { return new(clickhouse.Sink) },
 		"drpc_return": func() topology.Bolt { return new(drpc.Return) },
+		"redis":       func() topology.Bolt { return new(redissink.Sink) },
 		"jsonl":       func() topology.Bolt { return new(jsonl.Sink) },
 	}
 }
