@@ -66,7 +66,7 @@ func restart(_ context.Context, s *stage) error { return s.start() }
 
 func retune(_ context.Context, s *stage) error {
 	s.tuning = []string{
-		fmt.Sprint("sinks.warehouse.batch.size=", []int{100, 250, 1000, 100_000}[s.random.IntN(4)]),
+		fmt.Sprint("sinks.warehouse.batch.size=", []int{150, 400, 1000, 100_000}[s.random.IntN(4)]),
 		fmt.Sprint("sinks.warehouse.parallelism=", 1+s.random.IntN(3)),
 		fmt.Sprint("bolts.parse.parallelism=", 1+s.random.IntN(4)),
 		fmt.Sprint("spouts.backbone.parallelism=", 1+s.random.IntN(partitions+1)),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,6 +68,8 @@ type pubSubFlow struct {
 	crashing bool           // any connection that appears is about to be cut
 }
 
+const publisherName = "publisher"
+
 var clientName = regexp.MustCompile(`(?m)^id=\d+ addr=\S+`)
 
 func (p *pubSubFlow) published() int {
@@ -114,13 +117,13 @@ func (p *pubSubFlow) subscribed(nth int) error {
 	return errors.New("nobody has subscribed")
 }
 
-// deserted returns an error while Redis has a client other than the publisher.
+// deserted returns an error while Redis has a client other than the publisher's.
 func (p *pubSubFlow) deserted(ctx context.Context) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	list, err := p.client.ClientList(ctx).Result()
-	if err == nil && len(clientName.FindAllString(list, -1)) > 1 {
-		return errors.New("a client is still connected")
+	for client := range strings.Lines(list) {
+		if !strings.Contains(client, " name="+publisherName+" ") {
+			return errors.New("a client is still connected: " + clientName.FindString(client))
+		}
 	}
 	return err
 }

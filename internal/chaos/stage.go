@@ -31,7 +31,7 @@ SETTINGS non_replicated_deduplication_window = 1000`
 // impatience has Downspout notice faults in seconds. It changes no guarantee.
 var impatience = []string{
 	"grace=2s", "spouts.edge.timeout=4s", "spouts.backbone.session_timeout=6s",
-	"sinks.warehouse.timeout=3s", "sinks.warehouse.batch.interval=100ms",
+	"sinks.warehouse.timeout=3s", "sinks.warehouse.batch.interval=250ms",
 }
 
 // A stage is the servers, and Downspout, which reaches each through a proxy. The publishers and the
@@ -122,7 +122,7 @@ func (s *stage) openRedis(ctx context.Context) (err error) {
 	s.onClose(s.redis.Close)
 	logging.Disable() // The client would report each burst that finds Redis down.
 	// A retry would publish a message twice.
-	client := redis.NewClient(&redis.Options{Addr: s.redis.Addr, MaxRetries: -1, DialerRetries: 1, ReadTimeout: rig.Patience})
+	client := redis.NewClient(&redis.Options{Addr: s.redis.Addr, ClientName: publisherName, MaxRetries: -1, DialerRetries: 1, ReadTimeout: rig.Patience})
 	s.onClose(func() { _ = client.Close() })
 	s.pubSubFlow = &pubSubFlow{client: client, load: s.load, brokenAt: map[string]int{}}
 	s.redisLink, err = s.link(s.redis.Addr)
