@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,15 +21,12 @@ type metrics struct {
 	current    func() *Pipeline
 	registry   *prometheus.Registry
 	histograms map[string]*prometheus.HistogramVec
-	reloadOK   prometheus.Gauge
+	refused    atomic.Bool // the last reload
 }
 
 func newMetrics(current func() *Pipeline) *metrics {
 	seconds := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 1.25, 2.5, 5, 10, 30, 60, 300, 900}
-	m := &metrics{
-		current: current, registry: prometheus.NewRegistry(), histograms: map[string]*prometheus.HistogramVec{},
-		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: "config_is_current", Help: "Whether the last reload was taken."}),
-	}
+	m := &metrics{current: current, registry: prometheus.NewRegistry(), histograms: map[string]*prometheus.HistogramVec{}}
 	for _, opts := range []prometheus.HistogramOpts{
 		{Name: engine.SampleBatchRows, Help: "Rows in each delivered batch.", Buckets: prometheus.ExponentialBuckets(1, 10, 7)},
 		{Name: engine.SampleDeliverySeconds, Help: "The time that each successful write took.", Buckets: seconds},
@@ -39,8 +37,7 @@ func newMetrics(current func() *Pipeline) *metrics {
 		m.histograms[opts.Name] = prometheus.NewHistogramVec(opts, []string{"component"})
 		m.registry.MustRegister(m.histograms[opts.Name])
 	}
-	m.reloadOK.Set(1)
-	m.registry.MustRegister(m, m.reloadOK, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
@@ -54,20 +51,19 @@ func (m *metrics) Observe(component, sample string, value float64) {
 }
 
 // Reloaded notes whether a new config was taken.
-func (m *metrics) Reloaded(ok bool) {
-	if ok {
-		m.reloadOK.Set(1)
-	} else {
-		m.reloadOK.Set(0)
-	}
-}
+func (m *metrics) Reloaded(ok bool) { m.refused.Store(!ok) }
 
 // Describe says nothing, since components name their own meters.
 func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	p := m.current()
+	p, isCurrent := m.current(), 1.0
+	if m.refused.Load() {
+		isCurrent = 0
+	}
+	out <- prometheus.MustNewConstMetric(configDesc, prometheus.GaugeValue, isCurrent)
+	out <- prometheus.MustNewConstMetric(allWorkersDesc, prometheus.GaugeValue, float64(max(p.Workers, 1)))
 	out <- prometheus.MustNewConstMetric(workersDesc, prometheus.GaugeValue, float64(len(p.Engines)))
 	for index, e := range p.Engines {
 		worker := prometheus.Labels{}
@@ -78,7 +74,11 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-var workersDesc = prometheus.NewDesc(namespace+"_workers_owned", "The workers that this process runs.", nil, nil)
+var (
+	configDesc     = prometheus.NewDesc(namespace+"_config_is_current", "Whether the last reload was taken.", nil, nil)
+	allWorkersDesc = prometheus.NewDesc(namespace+"_workers", "The workers of all processes.", nil, nil)
+	workersDesc    = prometheus.NewDesc(namespace+"_workers_owned", "The workers that this process runs.", nil, nil)
+)
 
 func collectMeters(out chan<- prometheus.Metric, worker prometheus.Labels, byComponent map[string]map[string]int64) {
 	for component, meters := range byComponent {

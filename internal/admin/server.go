@@ -54,6 +54,8 @@ type Pipeline struct {
 	Workers    int
 	StandingBy bool
 
+	// run counts the changes of Engines, with each of which the meters start again.
+	run      int
 	replaced chan struct{}
 }
 
@@ -95,10 +97,13 @@ func New(settings Settings, log *slog.Logger) *Server {
 
 // Show makes p the pipeline that is reported on. Call it before Listen, and from one goroutine.
 func (s *Server) Show(p Pipeline) {
-	old := s.pipeline.Load()
-	if old != nil && maps.Equal(old.Engines, p.Engines) {
-		p.replaced = old.replaced
-	} else if p.replaced = make(chan struct{}); old != nil {
+	switch old := s.pipeline.Load(); {
+	case old == nil:
+		p.replaced = make(chan struct{})
+	case maps.Equal(old.Engines, p.Engines):
+		p.run, p.replaced = old.run, old.replaced
+	default:
+		p.run, p.replaced = old.run+1, make(chan struct{})
 		close(old.replaced)
 	}
 	s.pipeline.Store(&p)

@@ -14,13 +14,14 @@ import (
 
 // A Component is a spout, bolt or sink as the dashboard and the graph show it.
 type Component struct {
-	Name    string           `json:"name"`
-	Role    string           `json:"role"` // spout, bolt or sink
-	Type    string           `json:"type"`
-	Tasks   int              `json:"tasks"`
-	Inputs  []Input          `json:"inputs"`
-	Streams []string         `json:"streams"`
-	Meters  map[string]int64 `json:"meters"`
+	Name       string           `json:"name"`
+	Role       string           `json:"role"` // spout, bolt or sink
+	Type       string           `json:"type"`
+	Tasks      int              `json:"tasks"`
+	LocalTasks int              `json:"local_tasks"` // those in this process
+	Inputs     []Input          `json:"inputs"`
+	Streams    []string         `json:"streams"`
+	Meters     map[string]int64 `json:"meters"`
 }
 
 // An Input is an edge of the graph.
@@ -51,6 +52,8 @@ type status struct {
 	Name       string           `json:"name"`
 	Running    bool             `json:"running"`
 	StandingBy bool             `json:"standing_by"`
+	Run        int              `json:"run"` // changes when the meters start again
+	Refused    bool             `json:"config_refused"`
 	Workers    int              `json:"workers"` // zero without shared state
 	Owned      []int            `json:"owned"`
 	Uptime     float64          `json:"uptime_seconds"`
@@ -63,15 +66,33 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	meters, plan := p.meters(), p.plan()
 	now := status{
 		Name: p.Name, Running: plan != nil, StandingBy: p.StandingBy, Workers: p.Workers, Owned: slices.Sorted(maps.Keys(p.Engines)),
-		Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""],
+		Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""], Run: p.run, Refused: s.refused.Load(),
 	}
 	if plan != nil {
 		now.Components = Settled(p.Components, plan)
 	}
 	for i, c := range now.Components {
 		now.Components[i].Meters = meters[c.Name]
+		if plan != nil {
+			now.Components[i].LocalTasks = p.localTasks(plan.Node(c.Name))
+		}
 	}
 	writeJSON(w, now)
+}
+
+func (p *Pipeline) localTasks(node *topology.Node) (count int) {
+	if node == nil {
+		return 0
+	}
+	if !node.Spread {
+		return node.Tasks * len(p.Engines)
+	}
+	for task := range node.Tasks {
+		if p.Engines[task%max(p.Workers, 1)] != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // meters sums the workers' counts, and takes the largest of their times.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-//go:embed *.html
+//go:embed *.html *.css *.js *.svg
 var files embed.FS
 
 // Handler serves the page and its assets.

@@ -1,0 +1,123 @@
+import { byId, html, svg, write } from "./dom.js";
+import * as format from "./format.js";
+import { layOut } from "./layout.js";
+import { bottleneck } from "./rates.js";
+
+const graph = byId("graph");
+const cards = new Map();
+let shape, edges = [], current = [], selected;
+
+// showGraph draws the topology. A click on a component shows its meters, and raises the event "pick".
+export function showGraph(components, running) {
+  current = components;
+  const next = JSON.stringify(components.map(({ name, role, inputs }) => [name, role, inputs]));
+  if (next !== shape) build(components);
+  shape = next;
+
+  const culprit = bottleneck(components);
+  for (const component of components) fillCard(component, component === culprit);
+  for (const edge of edges) {
+    const rate = rateOf(edge);
+    edge.group.classList.toggle("flowing", rate > 0);
+    write(edge.rate, rate === undefined ? "" : format.rate(rate));
+  }
+  write(byId("verdict"), running ? verdict(culprit) : "");
+  byId("verdict").className = culprit?.failing ? "bad" : culprit ? "warn" : "";
+  showMeters();
+  drawEdges();
+}
+
+function verdict(culprit) {
+  if (culprit?.failing) return `Outage: ${culprit.name} cannot deliver`;
+  if (culprit) return `Bottleneck: ${culprit.name} is ${culprit.activity} ${format.percent(culprit.load)} of the time`;
+  const [busiest] = current.toSorted((a, b) => b.load - a.load);
+  return busiest?.load >= 0.005 ? `No bottleneck. The busiest is ${busiest.name}, at ${format.percent(busiest.load)}` : "No bottleneck";
+}
+
+function build(components) {
+  const layout = layOut(components);
+  cards.clear();
+  for (const place of layout.layers.flat()) {
+    place.node = place.component ? html("button", { type: "button", "data-name": place.component.name }) : html("span", { class: "waypoint" });
+    if (!place.component) continue;
+    cards.set(place.component.name, place.node);
+    place.node.onclick = () => {
+      selected = selected === place.component.name ? undefined : place.component.name;
+      showMeters();
+      if (selected) graph.dispatchEvent(new CustomEvent("pick", { detail: selected }));
+    };
+  }
+  edges = layout.edges;
+  for (const edge of edges) {
+    const { stream, grouping, fields } = edge.input;
+    const key = fields?.length ? `by ${fields.join(", ")}` : grouping === "local_or_shuffle" ? "" : grouping;
+    edge.rate = svg("text", { class: "rate", y: -8 });
+    edge.label = svg("g", {}, edge.rate, svg("text", { y: 16 }, format.clip(stream === "default" ? key : stream, 14)));
+    edge.paths = [svg("path", { class: "pipe" }), svg("path", { class: "flow" })];
+    edge.group = svg("g", {}, svg("title", {}, `${edge.input.from}.${stream} to ${edge.to} ${key}`), ...edge.paths, edge.label);
+  }
+  graph.replaceChildren(svg("svg", {}, ...edges.map(({ group }) => group)),
+    ...layout.layers.map((layer) => html("div", { class: "layer" }, ...layer.map(({ node }) => node))));
+}
+
+function fillCard(c, isCulprit) {
+  const rate = { spout: c.rowsOut, bolt: c.rowsIn, sink: c.delivered }[c.role];
+  const flag = c.failing ? "Outage" : isCulprit ? "Bottleneck" : "";
+  const bar = html("i");
+  bar.style.width = format.percent(c.load);
+  const card = cards.get(c.name);
+  card.className = `node ${c.role} ${flag.toLowerCase()}`;
+  card.title = c.name;
+  card.replaceChildren(
+    html("span", { class: "flag" }, flag),
+    html("b", {}, c.name),
+    html("span", { class: "kind" }, c.local_tasks > 1 ? `${c.type} × ${c.local_tasks}` : c.type),
+    html("span", { class: "row" }, html("span", { class: "speed" }, rate === undefined ? "–" : format.rate(rate)), detail(c)),
+    c.role === "spout" ? "" : html("span", { class: "bar" }, bar),
+    c.rejected > 0 ? html("span", { class: "bad" }, `${format.rate(c.rejected)} rejected`) : "");
+}
+
+function detail({ role, failing, load, activity, meters }) {
+  if (failing) return `${format.count(meters.undelivered_rows)} held`;
+  if (role !== "spout") return `${format.percent(load)} ${activity}`;
+  if (meters.standby) return "standby";
+  if (meters.lag_messages) return `lag ${format.count(meters.lag_messages)}`;
+  return meters.lag_bytes ? `lag ${format.bytes(meters.lag_bytes)}` : "";
+}
+
+// Rows are counted by component, which gives an edge's rate if it is alone at either end.
+function rateOf({ input, to }) {
+  const [source, target] = [input.from, to].map((name) => current.find((c) => c.name === name));
+  if (target.inputs.length === 1) return target.rowsIn;
+  return source.streams.length === 1 ? source.rowsOut : undefined;
+}
+
+function showMeters() {
+  for (const [name, card] of cards) card.setAttribute("aria-pressed", name === selected);
+  const meters = Object.entries(current.find(({ name }) => name === selected)?.meters ?? {});
+  byId("meters").replaceChildren(...meters.map(([name, value]) => {
+    const [label, text] = format.meter(name, value);
+    return html("div", {}, html("dt", {}, label), html("dd", {}, text));
+  }));
+}
+
+// The style sheet places the components, across or down; the edges follow them.
+function drawEdges() {
+  const origin = graph.getBoundingClientRect(), down = getComputedStyle(graph).flexDirection === "column";
+  const side = ({ node }, share) => {
+    const { left, top, width, height } = node.getBoundingClientRect();
+    return [left - origin.left + width * (down ? 0.5 : share), top - origin.top + height * (down ? share : 0.5)];
+  };
+  for (const { route, paths, label } of edges) {
+    const hops = route.slice(1).map((place, i) => [side(route[i], 1), side(place, 0)]);
+    const curves = hops.map(([[x1, y1], [x2, y2]]) => {
+      const [x, y] = [(x1 + x2) / 2, (y1 + y2) / 2];
+      return `${x1},${y1}C${down ? [x1, y, x2, y] : [x, y1, x, y2]},${x2},${y2}`;
+    });
+    for (const path of paths) path.setAttribute("d", `M${curves.join("L")}`);
+    const [[x1, y1], [x2, y2]] = hops.at(-1);
+    label.setAttribute("transform", `translate(${(x1 + x2) / 2},${(y1 + y2) / 2})`);
+  }
+}
+
+new ResizeObserver(drawEdges).observe(graph);
