@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/downspout-go/downspout/topology"
@@ -58,7 +59,7 @@ func (p *pacing) findAhead(spouts map[string]bool, s survey, reached map[tuple.S
 	slowest, unheard := int64(endOfTime), map[string]bool{}
 	for source, state := range s.partitions {
 		switch t := reached[source]; {
-		case !spouts[source.Spout] || state.lag != topology.Behind || state.drained || state.unnamed:
+		case !spouts[source.Spout] || state.lag != topology.Behind || state.drained:
 		case t > 0:
 			slowest = min(slowest, t)
 		default:
@@ -88,7 +89,7 @@ func (p *pacing) noteStalls(nodes []*node, s survey, reached map[tuple.Source]in
 	for _, n := range nodes {
 		now, behind := stalls[n.Name]
 		if was, known := p.stalls[n.Name]; behind && known && was.at == now.at {
-			if !was.logged && n.clock.matters && s.listened-was.since >= stallPatience && !n.isPaused(s) {
+			if !was.logged && s.listened-was.since >= stallPatience && n.isAwaited(s) {
 				was.logged = true
 				n.log.Warn("joins and windows are waiting for this spout, which is not caught up and has given no newer time", "for", stallPatience)
 			}
@@ -98,14 +99,14 @@ func (p *pacing) noteStalls(nodes []*node, s survey, reached map[tuple.Source]in
 	p.stalls = stalls
 }
 
-// isPaused reports whether all of a spout's partitions that are behind are waiting for others.
-func (n *node) isPaused(s survey) bool {
+// isAwaited reports whether a spout gives event times, and has a partition that is behind and not paused.
+func (n *node) isAwaited(s survey) bool {
 	for source, state := range s.partitions {
 		if source.Spout == n.Name && state.lag == topology.Behind && !n.engine.eventTime.isAhead(source) {
-			return false
+			return slices.ContainsFunc(n.engine.nodes, func(bolt *node) bool { return bolt.clock.acts && bolt.clock.spouts[n.Name] })
 		}
 	}
-	return true
+	return false
 }
 
 func (et *eventTime) isAhead(source tuple.Source) bool {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ type nodeClock struct {
 	// acts is set if the component acts on event time, matters if it or some bolt below it does, and
 	// isOrigin if it is also where its tuples get their time.
 	acts, matters, isOrigin bool
-	spouts                  map[string]bool // those that its tuples come from
+	spouts                  map[string]bool // those that its event times come from
 
 	progress int64 // how far the slowest active partition above has come; if all are idle, the furthest
 	idle     bool
@@ -63,16 +64,31 @@ func (et *eventTime) trace(nodes []*node) {
 			e.node(input.From).clock.matters = true
 			c.isOrigin = c.isOrigin && !hasEventTime(input.Schema)
 		}
-		c.spouts = map[string]bool{}
-		for _, other := range nodes {
-			c.spouts[other.Name] = other.Spout != nil && (other == n || n.isBelow(other.Name))
-		}
 		// It is read from the manifest, since a component that has nothing else saved starts with nothing.
 		if saved := e.last.Load().Components[n.Name]; saved != nil && saved.Watermark != 0 {
 			c.given, c.furthest = saved.Watermark, saved.Watermark
 		}
 		for _, t := range n.bolts {
 			t.watermark = c.given
+		}
+	}
+	for _, n := range nodes {
+		n.traceSpouts()
+	}
+}
+
+// traceSpouts is called after it has been for the component's inputs.
+func (n *node) traceSpouts() {
+	c := &n.clock
+	c.spouts = map[string]bool{}
+	for _, other := range n.engine.nodes {
+		if c.isOrigin && other.Spout != nil && (other == n || n.isBelow(other.Name)) {
+			c.spouts[other.Name] = true
+		}
+	}
+	for _, input := range n.Inputs {
+		if hasEventTime(input.Schema) {
+			maps.Copy(c.spouts, n.engine.node(input.From).clock.spouts)
 		}
 	}
 }

@@ -208,7 +208,7 @@ func TestWrongClocksDoNotCloseEverything(t *testing.T) {
 
 func TestPartitionFarAheadIsPaused(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
-		a, b, apart := newPuppet("near", "far"), newPuppet("p"), newPuppet("p")
+		a, b, apart := newPuppet("near", "far"), newPuppet(), newPuppet("p")
 		topo, _ := gauged(a, b)
 		topo.Spout("apart", apart)
 		topo.Bolt("other", new(gauge)).From("apart")
@@ -225,7 +225,7 @@ func TestPartitionFarAheadIsPaused(t *testing.T) {
 		apart.emit("p", topology.Behind, 9*time.Hour)
 		expect(false, true, "only partitions that meet in a bolt keep pace")
 		a.emit("near", topology.Behind, time.Hour)
-		expect(true, true, "the other spout has not been heard from")
+		expect(true, true, "the other spout has yet to find its partitions")
 		b.emit("p", topology.Behind, 59*time.Minute)
 		expect(false, false, "all are abreast")
 		a.emit("far", topology.Behind, 2*time.Hour)
