@@ -36,6 +36,9 @@ func (c *Client) Insert(ctx context.Context, insert Insert) error {
 		return err
 	}
 	return c.call(ctx, max(c.Patience, insert.Patience), func(ctx context.Context, s *session) error {
+		if err := s.prepare(ctx, insert.Pinned); err != nil { // The session is new if the last was interrupted as it ended.
+			return err
+		}
 		settings := clickhouse.Settings{}
 		maps.Copy(settings, s.options.Settings)
 		maps.Copy(settings, insert.Settings)
