@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 LINT := $(CACHE)/downspout/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build dev demo test lint bench chaos outage clean
+.PHONY: docs build dev demo test lint bench chaos outage clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/downspout ./cmd/downspout
@@ -34,6 +34,9 @@ $(LINT):
 bench chaos outage: build dev
 	@scripts/need.sh npm java mvn redis-server
 	$(DEV) $@ $(ARGS)
+
+docs:
+	go run ./cmd/downspout schema --markdown > docs/reference.md
 
 clean:
 	rm -rf bin

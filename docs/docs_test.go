@@ -1,0 +1,201 @@
+package docs
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/downspout-go/downspout/service"
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func pages() []string {
+	manual, _ := filepath.Glob("*.md")
+	top, _ := filepath.Glob("../*.md")
+	return append(manual, top...)
+}
+
+// blocks returns a page's fenced blocks in one language.
+func blocks(t *testing.T, page, language string) (found []string) {
+	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(read(t, page), -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func downspout(t *testing.T, args ...string) string {
+	t.Helper()
+	var out, errs bytes.Buffer
+	if service.New().Execute(t.Context(), args, &out, &errs) != 0 {
+		t.Errorf("downspout %s: %s", strings.Join(args, " "), &errs)
+	}
+	return out.String()
+}
+
+func TestTheReferenceIsCurrent(t *testing.T) {
+	if downspout(t, "schema", "--markdown") != read(t, "reference.md") {
+		t.Error("run make docs")
+	}
+}
+
+func TestLinksAndNamedTestsExist(t *testing.T) {
+	var tests strings.Builder
+	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, "_test.go") {
+			tests.WriteString(read(t, path))
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range pages() {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(read(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+		for _, name := range regexp.MustCompile("`((?:Test|Benchmark)[A-Z]\\w+)`").FindAllStringSubmatch(read(t, page), -1) {
+			if !strings.Contains(tests.String(), "func "+name[1]+"(") {
+				t.Errorf("%s: there is no %s", page, name[1])
+			}
+		}
+	}
+}
+
+type object = map[string]any
+
+// excerpts are a page's YAML blocks. Each may be some of a config, one component, or more keys for the one before.
+type excerpts struct {
+	section string
+	last    object
+}
+
+// complete returns a whole config around an excerpt. Inputs that it lacks are JSON, which has any field.
+func (e *excerpts) complete(excerpt object) object {
+	config := object{"spouts": object{}, "bolts": object{}, "sinks": object{}}
+	for key, value := range excerpt {
+		switch members, _ := value.(object); {
+		case excerpt["type"] != nil:
+			config["bolts"] = object{"shown": excerpt}
+		case config[key] != nil:
+			maps.Copy(config[key].(object), members)
+		case members["type"] != nil:
+			config["bolts"].(object)[key] = members
+		case strings.Contains(" name state workers local memory http log kafka member_timeout grace ", " "+key+" "):
+			config[key] = value
+		case e.last != nil:
+			merged := maps.Clone(e.last)
+			maps.Copy(merged, excerpt)
+			config[e.section] = object{"shown": merged}
+		}
+	}
+	names := map[string]bool{"dead_letters": true}
+	for _, section := range []string{"spouts", "bolts", "sinks"} {
+		for name, component := range config[section].(object) {
+			if names[name] = true; name != "shown" || excerpt["type"] != nil {
+				e.section, e.last = section, component.(object)
+			}
+		}
+	}
+	spouts, bolts := config["spouts"].(object), config["bolts"].(object)
+	spouts["messages"] = object{"type": "kafka", "brokers": "localhost:9092", "topics": "logs"}
+	bolts["parsed"] = object{"type": "parse", "input": "messages", "format": "json"}
+	for _, component := range append(values(bolts), values(config["sinks"].(object))...) {
+		for _, input := range inputs(component["input"]) {
+			switch {
+			case names[input] || spouts[input] != nil:
+			case component["type"] == "parse":
+				spouts[input] = spouts["messages"]
+			default:
+				bolts[input] = bolts["parsed"]
+			}
+		}
+	}
+	return config
+}
+
+func values(components object) (all []object) {
+	for _, component := range components {
+		all = append(all, component.(object))
+	}
+	return all
+}
+
+func inputs(input any) (names []string) {
+	switch input := input.(type) {
+	case string:
+		name, _, _ := strings.Cut(input, ".")
+		return []string{name}
+	case object:
+		return inputs(input["from"])
+	case []any:
+		for _, item := range input {
+			names = append(names, inputs(item)...)
+		}
+	}
+	return names
+}
+
+func TestEveryConfigPassesCheckAndTheSchema(t *testing.T) {
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(downspout(t, "schema")))
+	compiler := jsonschema.NewCompiler()
+	if err == nil {
+		err = compiler.AddResource("schema.json", document)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	schema := compiler.MustCompile("schema.json")
+	if schema.Validate(object{"spouts": object{"in": object{"type": "file", "paths": "a", "folow": true}}}) == nil {
+		t.Error("the schema takes a misspelt key")
+	}
+	check := func(t *testing.T, text string, complete func(object) object) {
+		for _, variable := range regexp.MustCompile(`\$\{([A-Z_]+)\}`).FindAllStringSubmatch(text, -1) {
+			t.Setenv(variable[1], "set-by-the-test.invalid:9000")
+		}
+		var config object
+		if err := yaml.Unmarshal([]byte(text), &config); err != nil {
+			t.Fatal(err)
+		}
+		if config["tests"] != nil {
+			return // A file for downspout test, which its own tests run.
+		}
+		config = complete(config)
+		if err := schema.Validate(config); err != nil {
+			t.Errorf("%s\n%v", text, err)
+		}
+		path := filepath.Join(t.TempDir(), "downspout.yaml")
+		whole, _ := yaml.Marshal(config)
+		if err := os.WriteFile(path, whole, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		downspout(t, "check", "--offline", "-c", path)
+	}
+	for _, page := range pages() {
+		var shown excerpts
+		for _, text := range blocks(t, page, "yaml") {
+			t.Run(page, func(t *testing.T) { check(t, text, shown.complete) })
+		}
+	}
+	shipped, _ := filepath.Glob("../configs/*.yaml")
+	for _, path := range shipped {
+		t.Run(path, func(t *testing.T) { check(t, read(t, path), func(config object) object { return config }) })
+	}
+}
