@@ -103,6 +103,6 @@ func TestVisitorSessionsConfig(t *testing.T) {
 	}
 	expectRows(t, db, service, `SELECT remote_addr, toMinute(window_start), toMinute(window_end), requests, pages, entry_page, exit_page, top_pages, bytes
 		FROM visitor_sessions ORDER BY window_start`,
-		"::ffff:192.0.2.1\t0\t59\t4\t3\t/home\t/cart\t['/cart','/app.js','/home']\t400\n"+
+		"192.0.2.1\t0\t59\t4\t3\t/home\t/cart\t['/cart','/app.js','/home']\t400\n"+
 			"2001:db8::1\t1\t1\t1\t1\t/\t/\t['/']\t100\n2001:db8::1\t40\t40\t1\t1\t/again\t/again\t['/again']\t100")
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/hex"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func readCombined(t *testing.T, line string) map[string]string {
 	must(t, err)
 	row := map[string]string{
 		"time":        at.UTC().Format("2006-01-02 15:04:05.000"),
-		"remote_addr": netip.AddrFrom16(netip.MustParseAddr(parts[1]).As16()).String(),
+		"remote_addr": parts[1],
 		"remote_user": unescape(parts[2]), "request": unescape(parts[4]),
 		"method": "", "uri": "", "path": "", "query": "", "protocol": "",
 		"status": parts[5], "bytes": strings.Replace(parts[6], "-", "0", 1),

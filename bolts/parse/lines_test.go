@@ -54,7 +54,7 @@ func TestAwkwardLines(t *testing.T) {
 		{head + `"GET / HT`, "expected request"},
 		{head + `"GET / HTTP/1.1" oops 1 "-" "-"`, "expected a number for status"},
 		{common + ` "-" "a "quoted" agent"`, "expected the end of the line"},
-		{"h.test" + strings.TrimPrefix(combined, "192.0.2.1"), "type: string"},
+		{"h.test" + strings.TrimPrefix(combined, "192.0.2.1"), `{"remote_addr":"h.test"}`},
 		{combined + "\r", `{"user_agent":"curl/8"}`},
 		{combined + " \t", `{"user_agent":"curl/8"}`},
 		{"\ufeff" + combined, `{"remote_addr":"192.0.2.1"}`},
@@ -67,6 +67,12 @@ func TestAwkwardLines(t *testing.T) {
 			t.Errorf("counted %d truncated lines, want 2", r.Meter("parse", "truncated_lines_total"))
 		}
 	}
+}
+
+func TestAHostNameIsRejectedOnlyWhereAnAddressIsNeeded(t *testing.T) {
+	rest := strings.TrimPrefix(combined, "192.0.2.1")
+	run(t, formats("combined"), uses("remote_addr:ip"), combined, "unix:"+rest, "h.test"+rest).
+		has(t, `{"remote_addr":"192.0.2.1"}`, `{"remote_addr":null}`).rejects(t, "needs a String column")
 }
 
 func TestBytesThatAreNotUTF8AreKept(t *testing.T) {

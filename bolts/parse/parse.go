@@ -18,7 +18,7 @@ import (
 // Bolt parses each line of a field into a row. A line that it cannot parse becomes a dead letter.
 type Bolt struct {
 	Format      []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, w3c, json, logfmt, csv), a pasted nginx log_format or Apache LogFormat, or a regular expression with named groups. Several are tried in turn."`
-	Fields      []Field  `option:"fields" doc:"For json, logfmt, csv, w3c and cloudfront, the fields to make; by default, those that are used downstream. For other formats, fields to add or to give another type."`
+	Fields      []Field  `option:"fields" doc:"For json, logfmt, csv, w3c and cloudfront, the fields to make, as names or {name, from, type}; by default, those that are used downstream. For other formats, fields to add or to give another type."`
 	Field       string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
 	Extra       string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
 	Zone        string   `option:"zone" default:"UTC" doc:"The zone of times that are written without one, such as Europe/Berlin."`
@@ -35,6 +35,12 @@ type Field struct {
 	Name string     `option:"name,required" doc:"The field's name."`
 	From string     `option:"from" doc:"The key, dotted path (request.headers.Host.0) or field of the format to take it from. By default it is the name."`
 	Type tuple.Type `option:"type" doc:"One of string, int, uint, float, bool, time, ip and json, or a list such as []string. By default it is the type that the field is used as."`
+}
+
+// UnmarshalText reads the short form, a name.
+func (f *Field) UnmarshalText(text []byte) error {
+	f.Name = string(text)
+	return nil
 }
 
 // Needs asks for the text to parse, and for the wanted fields that the input may have to give.

@@ -36,6 +36,9 @@ type target struct {
 	isOffer bool
 }
 
+// unixClient is nginx's word for a client that has no address.
+const unixClient = "unix:"
+
 // A form is how a column takes a value.
 type form uint8
 
@@ -43,6 +46,7 @@ const (
 	asText form = iota
 	asInteger
 	asAddress
+	asClient // an address or a host name, as text
 	asScalar
 	asRequest // text in which a dash is what the client sent, or all that is known of it
 	asList
@@ -53,6 +57,8 @@ func formOf(field tuple.Field) form {
 	switch {
 	case field.Type == tuple.String && field.Name == "request":
 		return asRequest
+	case field.Type == tuple.String && field.Name == "remote_addr":
+		return asClient
 	case field.Type == tuple.String:
 		return asText
 	case field.Type == tuple.Int, field.Type == tuple.Uint:
@@ -107,7 +113,7 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 		}
 		if kind >= format.Text {
 			switch {
-			case t.form == asText && !format.IsDash(text):
+			case t.form == asText && !format.IsDash(text), t.form == asClient && len(text) > len(unixClient):
 				t.column.AppendBytes(text)
 				continue
 			case t.form == asText:
@@ -129,7 +135,7 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 // fillOne handles every value; fill has short cuts for the usual ones.
 func (r *reader) fillOne(t *target, text []byte, kind format.Kind, in *tuple.Frame, row int) error {
 	switch {
-	case t.form == asAddress && string(text) == "unix:": // nginx's word for a client that has no address.
+	case (t.form == asAddress || t.form == asClient) && string(text) == unixClient:
 		t.column.AppendNull()
 	case kind != format.Absent:
 		return r.appendValue(t.column, t.form, t.listed, text, kind)
@@ -152,7 +158,7 @@ func (r *reader) refuse(i int, err error) error {
 	}
 	t := &r.targets[i]
 	if t.name == "remote_addr" && t.column.Type() == tuple.IP {
-		err = fmt.Errorf("%w; if the log holds host names, write fields: [{name: remote_addr, type: string}]", err)
+		err = fmt.Errorf("%w; it is used as an address, so a log with host names needs a String column for it", err)
 	}
 	return fmt.Errorf("field %q: %w", t.name, err)
 }

@@ -75,7 +75,7 @@ func compileApache(text string, zone *time.Location) (*Layout, error) {
 				p.name, spelling = spelledTime, part
 			}
 		case named && argument != "":
-			p.name = prefix + fieldName(argument)
+			p.name = prefix + FieldName(argument)
 		case argument != "":
 			p.name = apacheVariables["{"+argument+"}"+letter]
 		case letter == "h" && strings.Contains(text, "%a"):

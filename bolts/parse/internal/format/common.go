@@ -34,14 +34,15 @@ var commonFields = []commonField{
 	{"request_time", nil, nil},
 }
 
+// TypeOf returns the type that a value of this name has unless it is used as another.
+func TypeOf(name string) tuple.Type { return describe(name).Type }
+
 // describe returns what is known of a value from its name. One that is not known is text.
 func describe(name string) Value {
 	value := Value{Field: tuple.Field{Name: name, Type: tuple.String}}
 	switch name {
 	case "time", "msec", "time_iso8601", "time_local":
 		value.Type = tuple.Time
-	case "remote_addr":
-		value.Type = tuple.IP
 	case "status", "bytes", "body_bytes_sent", "bytes_sent", "request_length", "content_length", "connection",
 		"connection_requests", "pid", "remote_port", "server_port":
 		value.Type = tuple.Int

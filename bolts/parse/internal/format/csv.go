@@ -113,7 +113,7 @@ func (s *csvScanner) knownNames(r *Record) int {
 		names[column.name] = true
 	}
 	for _, cell := range s.cells {
-		if names[fieldName(string(r.text[cell.start:cell.end]))] {
+		if names[FieldName(string(r.text[cell.start:cell.end]))] {
 			known++
 		}
 	}

@@ -19,6 +19,9 @@ var (
 	errPartial    = errors.New("it is one part of a long line that the container runtime has split")
 )
 
+// Envelopes are the names of the envelopes. Of two that may fit one line, the stricter comes first.
+var Envelopes = []string{"syslog", "docker", "cri", "compose", "json"}
+
 // NewEnvelope returns the named envelope, for one goroutine. Key is where a json envelope holds its line.
 func NewEnvelope(name, key string) (Envelope, error) {
 	switch strings.ToLower(name) {
@@ -43,7 +46,7 @@ func NewEnvelope(name, key string) (Envelope, error) {
 		}
 		return jsonEnvelope("message", "log"), nil
 	}
-	return nil, fmt.Errorf("there is no envelope %q; %s", name, suggest.Hint(name, []string{"syslog", "docker", "cri", "compose", "json"}))
+	return nil, fmt.Errorf("there is no envelope %q; %s", name, suggest.Hint(name, Envelopes))
 }
 
 func jsonEnvelope(keys ...string) Envelope {

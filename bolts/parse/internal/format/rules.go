@@ -133,8 +133,8 @@ func unquoted(_ *Record, text []byte, whole span) span {
 	return whole.part(start, start+len(bytes.TrimSuffix(rest, []byte(`"`))))
 }
 
-// fieldName spells a header such as cs(User-Agent) as a field: cs_user_agent.
-func fieldName(header string) string {
+// FieldName spells a header such as cs(User-Agent) as a field: cs_user_agent.
+func FieldName(header string) string {
 	words := strings.FieldsFunc(strings.ToLower(header), func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
 	return strings.Join(words, "_")
 }

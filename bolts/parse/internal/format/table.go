@@ -44,7 +44,7 @@ func (t *table) setColumns(r *Record, header string, names []string) {
 	t.header, t.columns = header, t.columns[:0]
 	t.expected = fmt.Sprintf("%d values, as the header has", len(names))
 	for i, name := range names {
-		plain := fieldName(name)
+		plain := FieldName(name)
 		if plain == "" {
 			plain = fmt.Sprintf("column_%d", i+1)
 		}

@@ -1,0 +1,95 @@
+package parse_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/downspout-go/downspout/bolts/parse"
+)
+
+func detect(t *testing.T, formats []string, messages ...string) parse.Detection {
+	t.Helper()
+	found, ok, err := parse.Detect(messages, formats)
+	if !ok || err != nil {
+		t.Fatalf("nothing was detected in %q: %v", messages, err)
+	}
+	return found
+}
+
+func TestEveryPresetIsDetectedInEveryEnvelope(t *testing.T) {
+	wraps := map[string]func(string) string{
+		"":        func(line string) string { return "\ufeff" + line + "\r\n" },
+		"syslog":  func(line string) string { return "<190>Mar 10 08:00:00 web nginx: " + line },
+		"cri":     func(line string) string { return "2026-03-10T08:00:00Z stdout F " + line },
+		"compose": func(line string) string { return "web-1  | " + line },
+		"docker": func(line string) string {
+			return `{"log":` + strconv.Quote(line+"\n") + `,"time":"2026-03-10T08:00:00Z"}`
+		},
+		"json": func(line string) string { return `[{"host":"a","path":"/log","message":` + strconv.Quote(line) + `}]` },
+		"json cri": func(line string) string {
+			return `{"log":` + strconv.Quote("2026-03-10T08:00:00Z stdout F "+line) + `}`
+		},
+	}
+	for _, e := range examples {
+		for envelope, wrap := range wraps {
+			if e.format == "haproxy" && envelope != "" {
+				continue // It skips whatever comes before its first field.
+			}
+			messages := []string{wrap(e.line), wrap(e.line)}
+			if e.header != "" {
+				messages = slices.Insert(messages, 0, wrap(e.header))
+			}
+			bolt := detect(t, nil, messages...).Bolt
+			if got := strings.Join(slices.Concat(bolt.Format, bolt.Envelope), " "); got != strings.TrimSpace(e.format+" "+envelope) {
+				t.Errorf("%s in %q was taken for %s", e.format, envelope, got)
+			}
+		}
+	}
+}
+
+func TestDetectionSaysWhatIsOpen(t *testing.T) {
+	for _, c := range []struct {
+		lines, given []string
+		formats      string
+		doubt        string
+	}{
+		{[]string{combined, "junk", combined, common}, nil, "[combined common]", ""},
+		{[]string{combined + " 0.125"}, nil, "[combined]", `go on after the last field of combined, as with " 0.125"`},
+		{[]string{combined + ` "h.test"`}, nil, "[main]", "X-Forwarded-For"},
+		{[]string{combined + ` "192.0.2.9, 10.0.0.1"`}, nil, "[main]", ""},
+		{[]string{`time="2026-03-10 08:00:00" status=200`}, nil, "[logfmt]", "no zone"},
+		{[]string{`{"time":"10/03/2026","status":200}`}, nil, "[json]", `time is kept as text, since it has values such as "10/03/2026"`},
+		{[]string{"7 8"}, []string{"log_format a '$x $y';", "log_format b '$y $x';"}, "[log_format a '$x $y';]", "fits log_format b as well as it fits log_format a"},
+	} {
+		found := detect(t, c.given, c.lines...)
+		doubts := strings.Join(found.Doubts, "\n")
+		if fmt.Sprint(found.Bolt.Format) != c.formats || !strings.Contains(doubts, c.doubt) || c.doubt == "" && doubts != "" {
+			t.Errorf("%q gave %v, with the doubts %q", c.lines, found.Bolt.Format, doubts)
+		}
+	}
+}
+
+func TestKeysBecomeTypedFields(t *testing.T) {
+	found := detect(t, nil,
+		`{"Created At":"2026-03-10T08:00:00Z","status":200,"http_referer":"-","tries":1,"share":1,"latency":3,"user_id":7,"code":"007","ok":true,"tags":[],"upstream_status":"200"}`,
+		`{"Created At":"2026-03-10T08:00:01Z","status":"ok","tries":"2","share":0.5,"latency":"-","code":1}`)
+	var got []string
+	for _, field := range found.Bolt.Fields {
+		got = append(got, strings.TrimSuffix(strings.TrimSuffix(field.Name+"<"+field.From, "<")+":"+field.Type.String(), ":"+parse.Field{}.Type.String()))
+	}
+	const want = "status:string referer time<Created At tries:int share:float latency:float user_id code ok:bool tags:json upstream_status extra"
+	if strings.Join(got, " ") != want {
+		t.Errorf("got  %s\nwant %s", strings.Join(got, " "), want)
+	}
+}
+
+func TestWhatIsNoLogIsNotDetected(t *testing.T) {
+	for _, text := range []string{"", "\n \n", "\x00\x01\x02\xff", "Dear all, hello\nthis is a letter\nand no log\nat all\nso, there"} {
+		if found, ok, _ := parse.Detect([]string{text}, nil); ok {
+			t.Errorf("%q was taken for %v", text, found.Bolt.Format)
+		}
+	}
+}
