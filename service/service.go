@@ -74,7 +74,7 @@ func (s *Service) Execute(ctx context.Context, args []string, stdout, stderr io.
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(s.runCommand(), s.checkCommand(), parseCommand(), s.dlqCommand(), s.stateCommand(),
+	root.AddCommand(s.initCommand(), s.testCommand(), s.tuneCommand(), s.runCommand(), s.checkCommand(), parseCommand(), s.dlqCommand(), s.stateCommand(),
 		s.graphCommand(), tapCommand(), s.schemaCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -1,0 +1,110 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/churl"
+
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// CreateStatement returns what Create would run for an input, with a line for each column.
+func (s *Sink) CreateStatement(input *tuple.Schema) string {
+	definition := s.plan(input).Definition
+	head, columns := sqltext.Call(definition)
+	engine := strings.TrimPrefix(definition, head+"("+strings.Join(columns, ", ")+") ")
+	return strings.TrimSpace(head) + "\n(\n    " + strings.Join(columns, ",\n    ") + "\n)\n" + engine + ";\n"
+}
+
+// A Scratch is a table to try inserts on. It has the columns, indexes, constraints and keys of a sink's
+// table, and shares nothing with it: it is a plain MergeTree on one host, with no views.
+type Scratch struct {
+	// Sink is the sink, changed to insert into the scratch table.
+	Sink Sink
+	// Omits says what inserts into the real table cost besides.
+	Omits []string
+
+	client *server.Client
+	table  *table
+}
+
+// Scratch plans a scratch copy of the sink's table, or of the one that Create would make for input.
+func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	model, err := s.find(ctx, client)
+	if err != nil {
+		return nil, server.Explain(err)
+	}
+	if model == nil {
+		model = s.plan(input)
+	}
+	t := &table{Database: model.Database, Name: "downspout_tune_" + strings.ToLower(rand.Text()[:12])}
+	// Nothing of the model's engine is copied, since its arguments and settings may name a Keeper path or a bucket.
+	_, columns := sqltext.Call(model.Definition)
+	key := func(expression string) string {
+		if expression == "" || expression == "tuple()" {
+			return "tuple()"
+		}
+		return "(" + expression + ")"
+	}
+	t.Definition = fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = MergeTree PARTITION BY %s ORDER BY %s SETTINGS allow_nullable_key = 1, %s = %d",
+		t.quoted(), strings.Join(columns, ", "), key(model.PartitionKey), key(model.SortingKey), t.windowSetting(), cmp.Or(model.window, goodWindow))
+
+	scratch := &Scratch{Sink: *s, table: t}
+	scratch.Sink.Table, scratch.Sink.table = t.quoted(), nil
+	if client.Hosts() > 1 {
+		address, _ := churl.Parse(strings.TrimSpace(string(s.URL))) // The client has parsed it.
+		address.Host = client.Host()
+		scratch.Sink.URL = option.Secret(address.String())
+	}
+	if len(model.ViewNames) > 0 {
+		scratch.Omits = append(scratch.Omits, "its materialized views")
+	}
+	if model.Engine != "MergeTree" {
+		scratch.Omits = append(scratch.Omits, "what the "+model.Engine+" engine adds to a MergeTree")
+	}
+	scratch.client, err = scratch.Sink.client()
+	return scratch, err
+}
+
+func (s *Scratch) String() string { return s.table.String() }
+
+// Create makes the table, empty.
+func (s *Scratch) Create(ctx context.Context) error {
+	if err := s.client.Exec(ctx, s.table.Definition); err != nil {
+		return fmt.Errorf("cannot make the scratch table, for which the user needs CREATE TABLE, INSERT and DROP TABLE in its database: %w", err)
+	}
+	return nil
+}
+
+// Parts returns how many parts inserts have made, whether or not they have been merged since.
+func (s *Scratch) Parts(ctx context.Context) (int, error) {
+	var found []struct {
+		Parts int64 `ch:"parts"`
+	}
+	if err := s.client.Select(ctx, &found, "SELECT toInt64(max(max_block_number)) AS parts FROM system.parts WHERE "+s.table.where()); err != nil {
+		return 0, err
+	}
+	return int(found[0].Parts), nil
+}
+
+// Drop removes the table if it exists, and closes the connection.
+func (s *Scratch) Drop(ctx context.Context) error {
+	defer s.client.Close()
+	statement := "DROP TABLE IF EXISTS " + s.table.quoted() + " SYNC"
+	if err := s.client.Exec(ctx, statement); err != nil {
+		return fmt.Errorf("the scratch table may be left; remove it with %s: %w", statement, err)
+	}
+	return nil
+}
