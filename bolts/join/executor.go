@@ -2,6 +2,8 @@ package join
 
 import (
 	"context"
+	"encoding/json"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -44,6 +46,7 @@ type executor struct {
 type stream struct {
 	name    string
 	origins [][]origin
+	extra   int // which of them is tuple.ExtraField, or -1
 }
 
 func newExecutor(b *Bolt, task *topology.Task) *executor {
@@ -57,8 +60,11 @@ func newExecutor(b *Bolt, task *topology.Task) *executor {
 
 // newStream has the stream's fields kept. Those that no stream has never are.
 func (e *executor) newStream(task *topology.Task, name string) stream {
-	s := stream{name: name}
+	s := stream{name: name, extra: -1}
 	for _, field := range task.Outputs[name].Fields() {
+		if field.Name == tuple.ExtraField && field.Type == tuple.JSON {
+			s.extra = len(s.origins)
+		}
 		var origins []origin
 		if i := slices.IndexFunc(e.plan.columns, func(c column) bool { return c.Name == field.Name }); i >= 0 {
 			for _, from := range e.plan.columns[i].origins {
@@ -130,14 +136,36 @@ func (e *executor) emit(to stream, side int, out topology.Output) {
 		}
 		var cell []byte
 		for _, from := range origins {
-			if cells := e.chosen[from.side]; len(cells) > 0 && cells[from.field] != nil {
+			switch cells := e.chosen[from.side]; {
+			case len(cells) == 0 || cells[from.field] == nil:
+			case cell == nil:
 				cell = cells[from.field]
-				break
+			case i == to.extra:
+				cell = mergeObjects(cell, cells[from.field])
 			}
 		}
 		readCell(frame.Column(i), cell)
 	}
 	frame.EndRow(e.row)
+}
+
+// mergeObjects joins the keys of two messages that no field took, by the same rule as fields.
+func mergeObjects(first, second []byte) []byte {
+	var merged, others map[string]json.RawMessage
+	if json.Unmarshal(first, &merged) != nil || json.Unmarshal(second, &others) != nil || len(others) == 0 {
+		return first
+	}
+	for key, value := range merged {
+		if string(value) != "null" || others[key] == nil {
+			others[key] = value
+		}
+	}
+	object := []byte{'{'}
+	for _, key := range slices.Sorted(maps.Keys(others)) {
+		object = append(append(append(tuple.AppendQuoted(object, []byte(key)), ':'), others[key]...), ',')
+	}
+	object[len(object)-1] = '}'
+	return object
 }
 
 func (e *executor) emitAlone(to stream, value []byte, out topology.Output) {

@@ -113,6 +113,14 @@ func TestNamesAndTypesMayDiffer(t *testing.T) {
 	expect(t, sink, `{"id":"7","status":"200","note":"","hops":["10.0.0.1",null],"request":"7","ok":true,"code":200,"outcome":"paid","time":"1999-12-01T00:00:01Z"}`)
 }
 
+func TestExtraKeysOfEveryInputAreKept(t *testing.T) {
+	topo, sink := wire(&join.Bolt{By: byID, Kind: "inner", Within: time.Hour}, "",
+		topologytest.Rows(fields("id:int extra:json"), []any{1, `{"gender":"male","both":1,"note":null}`}, []any{2, `{}`}),
+		topologytest.Rows(fields("id:int extra:json"), []any{1, `{"age":20,"both":2,"note":"<b>"}`}, []any{2, `{}`}))
+	topologytest.Run(t, topo)
+	expect(t, sink, `{"id":1,"age":20,"both":1,"gender":"male","note":"<b>"}`, `{"id":2}`)
+}
+
 func TestLateTuples(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := topologytest.NewFeeder(fields("time:time id:int")...), topologytest.NewFeeder(fields("time:time id:int b:int")...)

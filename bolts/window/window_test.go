@@ -63,11 +63,12 @@ func TestLateTuples(t *testing.T) {
 			}
 			expect(t, sink, `{"time":"1999-12-01T00:00:00Z","window_start":"1999-12-01T00:00:00Z","window_end":"1999-12-01T00:01:00Z","sum":5}`)
 			letters := run.DeadLetters()
-			if read {
+			switch {
+			case read:
 				expect(t, late, `{"time":"1999-12-01T00:00:59Z","key":"b","value":16}`)
-			} else if len(letters) != 2 || !strings.Contains(letters[0].Reason, "raise lateness, or read the stream window.late") {
+			case len(letters) != 2 || !strings.Contains(letters[0].Reason, "raise lateness, or read the stream window.late"):
 				t.Fatalf("dead letters: %v", letters)
-			} else {
+			default:
 				letters = letters[1:]
 			}
 			if len(letters) != 1 || !strings.Contains(letters[0].Reason, "clock: arrival") || run.Meter("window", "late_total") != 1 {

@@ -92,7 +92,7 @@ func joinCase(match string) Case {
 	}
 }
 
-// twoTopics puts the JSON messages in a topic of their own, which the spout "other" reads.
+// twoTopics puts the JSON messages in a topic of their own, which the spout "other" reads. Each has two partitions.
 func twoTopics(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*feed, error) {
 	only := func(json bool) iter.Seq[[]byte] {
 		return func(yield func([]byte) bool) {
@@ -103,11 +103,11 @@ func twoTopics(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*fee
 			}
 		}
 	}
-	lines, err := kafka(4)(ctx, site, only(false))
+	lines, err := kafka(2)(ctx, site, only(false))
 	if err != nil {
 		return nil, err
 	}
-	events, err := kafka(4)(ctx, site, only(true))
+	events, err := kafka(2)(ctx, site, only(true))
 	if err != nil {
 		return nil, err
 	}
