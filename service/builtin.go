@@ -17,6 +17,7 @@ import (
 	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
+	kafkasink "github.com/downspout-go/downspout/sinks/kafka"
 	redissink "github.com/downspout-go/downspout/sinks/redis"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/spouts/kafka"
@@ -61,5 +62,6 @@ func builtinSinks() map[string]func() topology.Bolt {
 		"drpc_return": func() topology.Bolt { return new(drpc.Return) },
 		"redis":       func() topology.Bolt { return new(redissink.Sink) },
 		"jsonl":       func() topology.Bolt { return new(jsonl.Sink) },
+		"kafka":       func() topology.Bolt { return new(kafkasink.Sink) },
 	}
 }

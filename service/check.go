@@ -79,6 +79,11 @@ func (s *Service) checkAsWorker(ctx context.Context, p *pipeline, offline bool) 
 	if _, err := p.group(); err != nil {
 		return err
 	}
+	if k, _ := p.kafka(); k != nil && !offline {
+		if err := k.Check(ctx, p.Name); err != nil {
+			return p.locateInKafka(err)
+		}
+	}
 	exchanges, err := s.crosses(ctx, p)
 	if err == nil && !offline {
 		exchanges, err = s.needsExchange(ctx, p)

@@ -9,10 +9,17 @@ import (
 
 // group returns where the pipeline's processes meet.
 func (p *pipeline) group() (cluster.Group, error) {
+	if k, _ := p.kafka(); k != nil {
+		return k, nil
+	}
 	return nil, p.config.Locate("state", errors.New("is shared, which needs a Kafka or Redis spout, or the top-level key kafka, for the copies to meet in"))
 }
 
 // exchange returns the way between a pipeline's workers: see engine.Worker.
 func (p *pipeline) exchange() (topology.Spout, topology.Courier, error) {
+	if k, _ := p.kafka(); k != nil {
+		x, err := k.Exchange(p.Name, p.Workers)
+		return x, x, p.locateInKafka(err)
+	}
 	return nil, nil, p.config.Locate("workers", errors.New("a grouping crosses workers, which needs a Kafka spout or the top-level key kafka"))
 }

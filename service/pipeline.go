@@ -235,6 +235,8 @@ func (p *pipeline) locate(err error) error {
 	switch {
 	case errors.As(err, &fault) && p.paths[fault.Component] != "":
 		return p.config.Locate(p.paths[fault.Component], fault.Err)
+	case fault != nil && fault.Component == engine.InboundName:
+		return p.locateInKafka(fault.Err)
 	case errors.As(err, new(*option.Error)):
 		return p.config.Locate("", err)
 	default:

@@ -22,9 +22,10 @@ import (
 
 // sharing are the top-level keys for running several copies.
 type sharing struct {
-	Workers       int           `option:"workers" default:"1" doc:"The number of parts that the work is split into, among however many copies are running. Above 1, state must be shared."`
-	Local         string        `option:"local" default:"./local" doc:"With shared state: the directory on this machine's own disk for the Pub/Sub spool."`
-	MemberTimeout time.Duration `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before the others take over its workers."`
+	Workers       int            `option:"workers" default:"1" doc:"The number of parts that the work is split into, among however many copies are running. Above 1, state must be shared."`
+	Local         string         `option:"local" default:"./local" doc:"With shared state: the directory on this machine's own disk for the Pub/Sub spool."`
+	MemberTimeout time.Duration  `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before the others take over its workers."`
+	Kafka         *cluster.Kafka `option:"kafka" doc:"With shared state: the Kafka cluster where copies meet, and exchange tuples. By default, that of the first Kafka spout."`
 }
 
 // isShared reports whether copies of the process share the state. A dry run has none.
@@ -123,7 +124,7 @@ func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
 		defer close(left)
 		err := group.Join(joined, member, func(workers []int) { v.post(joined, func() { v.assign(workers) }) })
 		if err != nil && joined.Err() == nil {
-			v.post(joined, func() { v.fail(err) })
+			v.post(joined, func() { v.fail(p.locateInKafka(err)) })
 		}
 	}()
 	return func() { cancel(); <-left }, nil

@@ -21,6 +21,8 @@ type Member struct {
 	// Timeout is how long the others wait for a member that has gone silent.
 	Timeout time.Duration
 	Log     *slog.Logger
+
+	holds []int // the workers that it was last given, where the group knows
 }
 
 // A Group is where members meet.
@@ -31,16 +33,30 @@ type Group interface {
 	Join(ctx context.Context, member Member, assigned func(workers []int)) error
 }
 
-// share deals the workers out to the members in turn, oldest first, so that a newcomer to a pipeline of one
-// worker is its standby. It returns each member's by ID.
+// share divides the workers evenly, with what is left over going to the oldest members, so that a newcomer
+// to a pipeline of one worker is its standby. Members keep what they can of what they hold, since moving a
+// worker means loading its state. It returns each member's by ID.
 func share(members []Member, workers int) map[string][]int {
 	members = slices.SortedFunc(slices.Values(members), func(a, b Member) int {
 		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
 	})
-	shares := map[string][]int{}
-	for worker := 0; worker < workers && len(members) > 0; worker++ {
-		id := members[worker%len(members)].ID
-		shares[id] = append(shares[id], worker)
+	shares, given := map[string][]int{}, make([]bool, workers)
+	give := func(rank, worker int) {
+		id, quota := members[rank].ID, (workers-rank+len(members)-1)/len(members)
+		if worker >= 0 && worker < workers && !given[worker] && len(shares[id]) < quota {
+			shares[id], given[worker] = append(shares[id], worker), true
+			slices.Sort(shares[id])
+		}
+	}
+	for rank, member := range members {
+		for _, worker := range member.holds {
+			give(rank, worker)
+		}
+	}
+	for worker := range workers {
+		for turn := range members {
+			give((worker+turn)%len(members), worker)
+		}
 	}
 	return shares
 }

@@ -38,9 +38,10 @@ type Client struct {
 	tls   *tls.Config
 	sasl  sasl.Mechanism
 
-	mu    sync.Mutex
-	known []string         // the brokers of the latest metadata
-	peers map[string]*peer // by address; "" is any broker
+	mu         sync.Mutex
+	known      []string         // the brokers of the latest metadata
+	controller string           // as of the latest metadata
+	peers      map[string]*peer // by address; "" is any broker
 }
 
 // A peer is the connections to one address. They are all dropped when one fails, since the others have

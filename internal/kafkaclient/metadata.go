@@ -43,7 +43,7 @@ func (c *Client) Topics(ctx context.Context, names ...string) ([]Topic, error) {
 		brokers[broker.NodeID] = Address(broker.Host, broker.Port)
 	}
 	c.mu.Lock()
-	c.known = slices.Collect(maps.Values(brokers))
+	c.known, c.controller = slices.Collect(maps.Values(brokers)), brokers[reply.ControllerID]
 	c.mu.Unlock()
 
 	var topics []Topic
@@ -60,6 +60,13 @@ func (c *Client) Topics(ctx context.Context, names ...string) ([]Topic, error) {
 	}
 	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
 	return topics, nil
+}
+
+// Controller returns the broker that creates topics, as of the last call of Topics.
+func (c *Client) Controller() Broker {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.Broker(c.controller)
 }
 
 // suspectSASL explains a hang-up on the very first request, which is all that a broker does when it

@@ -12,6 +12,7 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/internal/kafkawriter"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -33,12 +34,6 @@ type Sink struct {
 	Compression string          `option:"compression" default:"lz4" choices:"none,gzip,snappy,lz4,zstd" doc:"How messages are compressed."`
 	Batch       batching.Limits `option:"batch" doc:"When rows are written."`
 }
-
-// These name a batch's columns, so that one saved under an earlier config is still written as it was meant.
-const (
-	keyColumn   = "_kafka_key"
-	valueColumn = "_kafka_value"
-)
 
 // Needs implements topology.Needer.
 func (s *Sink) Needs(context.Context, topology.Inquiry) (topology.Demand, error) {
@@ -74,7 +69,7 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 		if _, err := input.Lookup(s.Value); err != nil {
 			return nil, option.Under("value", err)
 		}
-		columns = append(columns, batching.Column{Name: valueColumn, From: s.Value, Check: rejectNulls})
+		columns = append(columns, batching.Column{Name: kafkawriter.ValueColumn, From: s.Value, Check: rejectNulls})
 	case len(s.Fields) == 0:
 		columns = batching.Columns(input)
 	}
@@ -88,7 +83,7 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 		if _, err := input.Lookup(s.Key); err != nil {
 			return nil, option.Under("key", err)
 		}
-		columns = append(columns, batching.Column{Name: keyColumn, From: s.Key})
+		columns = append(columns, batching.Column{Name: kafkawriter.KeyColumn, From: s.Key})
 	}
 	return columns, nil
 }
@@ -110,10 +105,11 @@ func (s *Sink) Check(ctx context.Context, _ *topology.Task) ([]string, error) {
 		return nil, err
 	}
 	defer c.Close()
-	if err := c.try(ctx); err != nil {
+	partitions, err := c.Try(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return []string{fmt.Sprintf("at least once, to the %d partitions of topic %s: a crash or a lost reply can repeat messages", len(c.leaders), s.Topic)}, nil
+	return []string{fmt.Sprintf("at least once, to the %d partitions of topic %s: a crash or a lost reply can repeat messages", partitions, s.Topic)}, nil
 }
 
 // Open implements topology.Bolt.
@@ -127,7 +123,7 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 		return nil, err
 	}
 	if !task.DryRun {
-		if err := c.try(ctx); err != nil {
+		if _, err := c.Try(ctx); err != nil {
 			if _ = c.Close(); !kafkaclient.IsMistake(err) {
 				err = topology.Temporary(err)
 			}
@@ -138,11 +134,11 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 	return batching.Open(task, s.Batch, batching.Target{Columns: columns, Writer: c, Window: 1})
 }
 
-func (s *Sink) courier() (*courier, error) {
+func (s *Sink) courier() (*kafkawriter.Writer, error) {
 	var compression compress.Compression
 	if err := compression.UnmarshalText([]byte(s.Compression)); err != nil {
 		return nil, option.Under("compression", err)
 	}
 	client, err := kafkaclient.New(s.Brokers, s.TLS, s.SASL)
-	return &courier{client: client, topic: s.Topic, encoder: encoder{compression: compression}}, err
+	return kafkawriter.New(client, s.Topic, compression), err
 }

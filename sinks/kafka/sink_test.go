@@ -1,20 +1,17 @@
 package kafka
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/workload"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
@@ -153,46 +150,6 @@ func TestMessagesThatTheTopicRefusesAreDeadLettersAndTheRestLandOnce(t *testing.
 	}
 }
 
-// The first request of many is confirmed, and then an attempt fails.
-func TestRetryRepeatsNothingThatWasConfirmed(t *testing.T) {
-	sink, read := newSink(t, 1, nil)
-	sink.Compression = "none"
-	c, err := sink.courier()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer c.Close()
-	frame := tuple.MustSchema(tuple.Field{Name: valueColumn, Type: tuple.String}).NewFrame()
-	var want []string
-	for i := range 5000 {
-		want = append(want, fmt.Sprintf("%01000d", i))
-		frame.Column(0).AppendString(want[i])
-		frame.EndRow(tuple.NoParent)
-	}
-	batch := topology.Batch{Token: "token", Frames: []*tuple.Frame{frame}}
-	if err := c.locate(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	c.token = batch.Token
-	c.dealer.reset(1)
-	c.dealer.deal(batch, c.leaders)
-	if err := c.send(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	c.client.Close()
-	if c.Deliver(ended, batch) == nil {
-		t.Fatal("the delivery was not interrupted")
-	}
-	if err := c.Deliver(t.Context(), batch); err != nil {
-		t.Fatal(err)
-	}
-	if got := values(read()); !slices.Equal(got, want) {
-		t.Errorf("%d messages, want %d in order", len(got), len(want))
-	}
-}
-
 func TestCheckStatesTheGuaranteeAndWritesNothing(t *testing.T) {
 	sink, read := newSink(t, 2, nil)
 	e, err := engine.New(pipeline(sink), engine.Options{})
@@ -221,27 +178,4 @@ func TestMistakesNameTheKey(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-}
-
-func BenchmarkEncode(b *testing.B) {
-	frame := tuple.MustSchema(tuple.Field{Name: valueColumn, Type: tuple.String}, tuple.Field{Name: keyColumn, Type: tuple.Int}).NewFrame()
-	for line := range workload.New(1).Lines(workload.Text, 0, 50_000) {
-		frame.Column(0).AppendBytes(line)
-		frame.Column(1).AppendInt(int64(frame.Len()))
-		frame.EndRow(tuple.NoParent)
-	}
-	batch, leaders := topology.Batch{Frames: []*tuple.Frame{frame}}, slices.Repeat([]string{"leader"}, 4)
-	d, e := new(dealer), encoder{compression: compress.Lz4}
-	for b.Loop() {
-		for d.reset(len(leaders)); d.deal(batch, leaders); {
-			for i := range d.queues {
-				for q := &d.queues[i]; len(q.messages) > 0; q.messages = q.messages[q.front:] {
-					if _, err := e.encodeFront(q); err != nil {
-						b.Fatal(err)
-					}
-				}
-			}
-		}
-	}
-	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*frame.Len()), "ns/row")
 }

@@ -8,11 +8,12 @@ import (
 
 // announce logs a change of role, and each kind of warning once for all the partitions that it concerns.
 func (r *reader) announce(t *term) {
-	log := r.task.Log.With("group", r.group.name)
+	log := r.task.Log.With("group", r.group.Name)
 	switch {
 	case t.standby() && !r.term.standby():
 		r.task.Meter("standby").Store(1)
 		log.Warn("another process in the group reads the topics, so this one is a standby, and takes over if that one stops; "+
+			"to share the work, give every copy one shared state (s3://bucket/prefix or file:///directory) and set workers; "+
 			"to read them independently, set another group", "topic", t.lease.Rival.Topic)
 	case !t.standby() && (!r.resumed || r.term.standby() || !maps.Equal(t.counts, r.term.counts)):
 		r.task.Meter("standby").Store(0)

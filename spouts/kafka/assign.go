@@ -9,9 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// protocolName names the way that this file shares out topics. Members that lack it cannot join.
-const protocolName = "downspout"
-
 // A bid is what a member tells the group's leader, inside the usual consumer subscription.
 type bid struct {
 	State     string         `json:"state"`

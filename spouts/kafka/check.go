@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/topology"
 )
@@ -50,7 +49,7 @@ func (s *Spout) Check(ctx context.Context, task *topology.Task) ([]string, error
 // tryPermissions makes requests that need Read and change nothing: a heartbeat of no member, and a
 // fetch at the end of each partition.
 func (s *source) tryPermissions(ctx context.Context, found *survey) error {
-	if err := s.group.heartbeat(ctx, &kmsg.HeartbeatRequest{MemberID: "downspout-check"}); err != nil && !outdated(err) {
+	if err := s.group.Try(ctx); err != nil {
 		return err
 	}
 	for leader, partitions := range byLeader(found.partitions) {
@@ -75,10 +74,12 @@ func (s *source) report(topic string, found *survey, resumptions map[*partition]
 		if r := resumptions[p]; p.topic == topic {
 			backlog += p.end - r.Offset
 			offsets[r.origin] = append(offsets[r.origin], fmt.Sprintf("%d:%d", p.index, r.Offset))
-			warnings[r.warning] = true
+			if s.owns(p.index) { // The other workers' checkpoints are not at hand.
+				warnings[r.warning] = true
+			}
 		}
 	}
-	lines := []string{fmt.Sprintf("topic %s, in group %s: a backlog of %s messages", topic, s.group.name, humanize.Comma(backlog))}
+	lines := []string{fmt.Sprintf("topic %s, in group %s: a backlog of %s messages", topic, s.group.Name, humanize.Comma(backlog))}
 	for _, origin := range slices.Sorted(maps.Keys(offsets)) {
 		lines = append(lines, fmt.Sprintf("  would start at partition:offset %v, %s", offsets[origin], origin))
 	}

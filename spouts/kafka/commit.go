@@ -6,6 +6,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/downspout-go/downspout/internal/kafkaclient"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -16,16 +17,15 @@ func (r *reader) Commit(ctx context.Context, positions map[string]topology.Posit
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if r.task.Shared {
+		return r.commitUnder(ctx, nil, positions)
+	}
 	for r.member != nil {
 		held, err := r.member.acquire(ctx, nil)
 		if err != nil || held == nil || held.Rival != nil {
 			return err
 		}
-		err = r.commitUnder(ctx, held, positions)
-		if errors.Is(err, kafka.UnknownTopicOrPartition) {
-			break // A deleted topic has no offsets to keep.
-		}
-		if !outdated(err) {
+		if err := r.commitUnder(ctx, held, positions); !kafkaclient.Outdated(err) {
 			return err
 		}
 	}
@@ -37,20 +37,32 @@ func (r *reader) Commit(ctx context.Context, positions map[string]topology.Posit
 func (r *reader) commitUnder(ctx context.Context, held *lease, positions map[string]topology.Position) error {
 	r.offsetsMu.Lock()
 	defer r.offsetsMu.Unlock()
-	offsets, err := r.group.offsets(ctx, held.Counts)
+	counts := r.counts
+	if held != nil {
+		counts = held.Counts
+	}
+	offsets, err := r.group.offsets(ctx, counts)
 	if err != nil {
-		return err
+		return unlessDeleted(err)
 	}
 	var moved []groupOffset
-	for topic, count := range held.Counts {
+	for topic, count := range counts {
 		for index := range int32(count) {
 			name := partitionName(topic, index)
 			position, saved := positions[name]
 			offset, inGroup := offsets[name]
-			if saved && (!inGroup || offset.stamp() == position.Note && offset.offset != position.Offset) {
+			if saved && r.owns(index) && (!inGroup || offset.stamp() == position.Note && offset.offset != position.Offset) {
 				moved = append(moved, stamped(topic, index, position))
 			}
 		}
 	}
-	return r.group.commit(ctx, held, moved)
+	return unlessDeleted(r.group.commit(ctx, held, moved))
+}
+
+// unlessDeleted passes over a deleted topic, which has no offsets to keep.
+func unlessDeleted(err error) error {
+	if errors.Is(err, kafka.UnknownTopicOrPartition) {
+		return nil
+	}
+	return err
 }

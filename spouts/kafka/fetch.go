@@ -88,7 +88,7 @@ func (f *fetcher) run(t *term) error {
 		switch {
 		case len(wanted) == 0:
 			free <- reply
-			sleep(t.ctx, aheadWait)
+			kafkaclient.Sleep(t.ctx, aheadWait)
 			continue
 		case first:
 			wait = 0
@@ -102,7 +102,7 @@ func (f *fetcher) run(t *term) error {
 		full := len(reply.buffer) >= minFetchBytes/2
 		t.fetched <- reply // It has room for every buffer.
 		if behind := f.requeue(); !behind || !full {
-			sleep(t.ctx, linger-time.Since(asked))
+			kafkaclient.Sleep(t.ctx, linger-time.Since(asked))
 		}
 	}
 	return nil

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"sync/atomic"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,10 +13,18 @@ import (
 )
 
 // A group is a consumer group's coordinator and offsets.
-type group struct {
-	client      *kafkaclient.Client
-	name        string
-	coordinator atomic.Pointer[string]
+type group struct{ kafkaclient.Group }
+
+// errFenced ends the run whenever it happens: rejoining would only fence the other process in turn.
+var errFenced = errors.New("another process has joined with a copy of this state; give each process a state of its own")
+
+func newGroup(client *kafkaclient.Client, name string) *group {
+	return &group{kafkaclient.Group{Client: client, Name: name, Mistakes: map[kafka.Error]error{
+		kafka.GroupAuthorizationFailed:  option.Errorf("group", "access to group %q is denied; grant this client Read on it, or choose another", name),
+		kafka.InconsistentGroupProtocol: option.Errorf("group", "other kinds of consumer are in group %q; stop them, or choose another", name),
+		kafka.InvalidSessionTimeout:     option.Errorf("session_timeout", "the brokers refuse it; by default they take 6s to 30m"),
+		kafka.FencedInstanceID:          option.Under("group", errFenced),
+	}}}
 }
 
 // A groupOffset is what a group holds for one partition.
@@ -30,65 +35,14 @@ type groupOffset struct {
 	metadata string
 }
 
-// ask runs requests against the coordinator, and follows it for a few seconds while it moves or loads.
-func (g *group) ask(ctx context.Context, requests func(coordinator kmsg.Requestor) error) error {
-	for attempt := 0; ; attempt++ {
-		addr, err := g.find(ctx)
-		if err == nil {
-			err = requests(g.client.Broker(addr))
-		}
-		if err == nil {
-			return nil
-		}
-		g.coordinator.Store(nil)
-		moving := errors.Is(err, kafka.GroupLoadInProgress) || errors.Is(err, kafka.GroupCoordinatorNotAvailable) || errors.Is(err, kafka.NotCoordinatorForGroup)
-		if !moving || attempt == 100 || !sleep(ctx, 100*time.Millisecond) {
-			return err
-		}
-	}
-}
-
-func (g *group) find(ctx context.Context) (string, error) {
-	if addr := g.coordinator.Load(); addr != nil {
-		return *addr, nil
-	}
-	reply, err := (&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: g.name}).RequestWith(ctx, g.client.Broker(""))
-	if err != nil {
-		return "", err
-	}
-	if err := g.failure(reply.ErrorCode); err != nil {
-		return "", err
-	}
-	addr := kafkaclient.Address(reply.Host, reply.Port)
-	g.coordinator.Store(&addr)
-	return addr, nil
-}
-
-// errFenced ends the run whenever it happens: rejoining would only fence the other process in turn.
-var errFenced = errors.New("another process has joined with a copy of this state; give each process a state of its own")
-
-func (g *group) failure(code int16) error {
-	switch kafka.Error(code) {
-	case kafka.GroupAuthorizationFailed:
-		return option.Errorf("group", "access to group %q is denied; grant this client Read on it, or choose another", g.name)
-	case kafka.InconsistentGroupProtocol:
-		return option.Errorf("group", "other kinds of consumer are in group %q; stop them, or choose another", g.name)
-	case kafka.InvalidSessionTimeout:
-		return option.Errorf("session_timeout", "the brokers refuse it; by default they take 6s to 30m")
-	case kafka.FencedInstanceID:
-		return option.Under("group", errFenced)
-	}
-	return kafkaclient.Failure(code, fmt.Sprintf("group %q", g.name))
-}
-
 // offsets returns what the group holds for the topics, by partition name.
 func (g *group) offsets(ctx context.Context, counts map[string]int) (map[string]groupOffset, error) {
 	offsets := map[string]groupOffset{}
 	if len(counts) == 0 {
 		return offsets, nil
 	}
-	return offsets, g.ask(ctx, func(coordinator kmsg.Requestor) error {
-		request := &kmsg.OffsetFetchRequest{Version: 7, Group: g.name}
+	return offsets, g.Ask(ctx, func(coordinator kmsg.Requestor) error {
+		request := &kmsg.OffsetFetchRequest{Version: 7, Group: g.Name}
 		for topic, count := range counts {
 			request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: indexes(count)})
 		}
@@ -96,7 +50,7 @@ func (g *group) offsets(ctx context.Context, counts map[string]int) (map[string]
 		if err != nil {
 			return err
 		}
-		err = g.failure(reply.ErrorCode)
+		err = g.Failure(reply.ErrorCode)
 		for _, topic := range reply.Topics {
 			for _, p := range topic.Partitions {
 				if err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Topic)); p.Offset >= 0 {
@@ -108,14 +62,15 @@ func (g *group) offsets(ctx context.Context, counts map[string]int) (map[string]
 	})
 }
 
-// commit stores offsets, unless the group has moved on from the lease.
+// commit stores offsets, unless the group has moved on from the lease. Without one it commits as a non-member.
 func (g *group) commit(ctx context.Context, held *lease, offsets []groupOffset) error {
 	if len(offsets) == 0 {
 		return nil
 	}
-	return g.ask(ctx, func(coordinator kmsg.Requestor) error {
-		request := &kmsg.OffsetCommitRequest{
-			Version: 8, Group: g.name, Generation: held.generation, MemberID: held.memberID, InstanceID: &held.instance, RetentionTimeMillis: -1,
+	return g.Ask(ctx, func(coordinator kmsg.Requestor) error {
+		request := &kmsg.OffsetCommitRequest{Version: 8, Group: g.Name, Generation: -1, RetentionTimeMillis: -1}
+		if held != nil {
+			request.Generation, request.MemberID, request.InstanceID = held.Generation, held.MemberID, &held.Instance
 		}
 		for _, o := range offsets {
 			if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != o.topic {
@@ -136,7 +91,10 @@ func (g *group) commit(ctx context.Context, held *lease, offsets []groupOffset) 
 		if errors.Is(err, errFenced) {
 			err = kafka.UnknownMemberId // This very process may have joined anew since; the next join tells.
 		}
-		if outdated(err) {
+		if kafkaclient.Outdated(err) && held == nil {
+			return g.occupied()
+		}
+		if kafkaclient.Outdated(err) {
 			held.end(errReplan)
 		}
 		return err
@@ -147,12 +105,7 @@ func (g *group) failureOn(code int16, topic string) error {
 	if kafka.Error(code) == kafka.TopicAuthorizationFailed {
 		return kafkaclient.TopicFailure(code, "topics", topic, "Read")
 	}
-	return g.failure(code)
-}
-
-// outdated reports whether err asks a member to join again.
-func outdated(err error) bool {
-	return errors.Is(err, kafka.RebalanceInProgress) || errors.Is(err, kafka.IllegalGeneration) || errors.Is(err, kafka.UnknownMemberId)
+	return g.Failure(code)
 }
 
 func indexes(count int) []int32 {
@@ -161,14 +114,4 @@ func indexes(count int) []int32 {
 		all[i] = int32(i)
 	}
 	return all
-}
-
-// sleep reports whether it lasted for the whole duration.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

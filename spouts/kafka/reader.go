@@ -15,7 +15,7 @@ import (
 // A reader emits what the current term's fetchers bring.
 type reader struct {
 	*source
-	member       *member // nil in a dry run
+	member       *member // nil in a dry run, and with shared state
 	surveyPeriod time.Duration
 	lag, done    *atomic.Int64
 
@@ -25,6 +25,7 @@ type reader struct {
 	workers      sync.WaitGroup
 	// offsetsMu is held from reading the group's offsets to writing them.
 	offsetsMu sync.Mutex
+	counts    map[string]int // of the latest plan; guarded by offsetsMu
 	// begun is closed when the first term has been planned, or never will be.
 	begun     chan struct{}
 	markBegun func()
@@ -32,6 +33,7 @@ type reader struct {
 	// These belong to Next, and between terms to the goroutine that plans the next one.
 	positions map[string]topology.Position
 	outage    *outage.Tracker
+	joined    bool // the member has had a lease
 	resumed   bool // some term has taken up the positions
 	proven    bool // the options have been seen to work
 
@@ -62,7 +64,7 @@ func newReader(src *source, options *Spout) *reader {
 	if src.task.Drain {
 		r.done = src.task.Meter(topology.ProgressDone)
 	}
-	if !src.task.DryRun {
+	if !src.task.DryRun && !src.task.Shared {
 		r.member = newMember(r.ctx, src, options.SessionTimeout)
 	}
 	// Nothing is asked of the cluster until the first call of Next finds that this empty term has ended.
@@ -122,7 +124,9 @@ func (r *reader) replan(cause error) {
 // begin takes up a planned term.
 func (r *reader) begin(t *term, out topology.SpoutOutput) {
 	r.announce(t)
-	r.handOver(t)
+	if r.handOver(t); r.task.Shared {
+		r.keepOwn(t, out)
+	}
 	remaining := int64(0)
 	for p, resumption := range t.resumptions {
 		p.stamp, p.goal = resumption.Note, noGoal

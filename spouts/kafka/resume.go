@@ -81,8 +81,14 @@ func (s *source) resume(found *survey, past history) map[*partition]resumption {
 		added := followed[p.topic] || (followedAny || !past.restored) && s.matches(p.topic)
 		r := s.choose(p, past, added)
 		r.clamp(p)
-		if r.Note == "" {
+		switch standing := past.offsets[p.name].stamp(); {
+		case r.Note != "":
+		case !s.task.Shared:
 			r.Note, r.fresh = newStamp(s.task.StateID, p.topicID), true
+		case standing != "" && !ofOtherTopic(standing, p.topicID):
+			r.Note = standing // It may be a successor's, which must not be overwritten.
+		default:
+			r.Note, r.fresh = sharedStamp(s.task.StateID, p.topicID, past.positions[p.name].Note), true
 		}
 		resumptions[p] = r
 	}

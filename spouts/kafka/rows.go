@@ -50,6 +50,9 @@ func (w *rowWriter) write(d *decoder, p *partition, out topology.SpoutOutput) in
 			out.Reject(d.value, d.offset, d.fault)
 			break
 		}
+		if rows == 0 && isTime(d.millis) {
+			frame.SetReceived(time.UnixMilli(d.millis))
+		}
 		size += len(d.value)
 		raw.AppendBytes(d.value)
 		offset.AppendInt(d.offset)
@@ -83,9 +86,11 @@ func appendNullable(column *tuple.Column, value []byte) {
 	}
 }
 
-// appendMillis makes a null of -1, which is Kafka's "no timestamp", and of what a Time cannot hold.
+// isTime rules out -1, which is Kafka's "no timestamp", and what a Time cannot hold.
+func isTime(millis int64) bool { return millis >= 0 && millis <= math.MaxInt64/int64(time.Millisecond) }
+
 func appendMillis(column *tuple.Column, millis int64) {
-	if millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) {
+	if !isTime(millis) {
 		column.AppendNull()
 	} else {
 		column.AppendInt(millis * int64(time.Millisecond))

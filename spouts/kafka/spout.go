@@ -2,8 +2,8 @@
 //
 //	t.Spout("backbone", &kafka.Spout{Brokers: []string{"localhost:9092"}, Topics: []string{"access-logs"}})
 //
-// Positions are kept in the engine's checkpoints. The consumer group decides which process reads, and
-// its offsets follow what has been delivered.
+// Positions are kept in the engine's checkpoints. The consumer group's offsets follow what has been
+// delivered. Unless the state is shared, the group also decides which process reads.
 package kafka
 
 import (
@@ -67,7 +67,7 @@ func (s *Spout) Declare(d *topology.Declaration) error {
 		return option.Errorf("headers", "%w; list each header once", err)
 	}
 	d.Stream(topology.Default, fields...)
-	d.Single = true // One task reads all partitions: decoding costs a fraction of parsing.
+	d.PerWorker = true // One task reads all of a worker's partitions: decoding costs a fraction of parsing.
 	_, err := s.source(new(topology.Task))
 	return err
 }
@@ -97,7 +97,7 @@ func (s *Spout) source(task *topology.Task) (*source, error) {
 		return nil, err
 	}
 	client.Patience = cmp.Or(s.patience, client.Patience)
-	src := &source{task: task, client: client, group: &group{client: client, name: cmp.Or(s.Group, task.Topology)}}
+	src := &source{task: task, client: client, group: newGroup(client, cmp.Or(s.Group, task.Topology))}
 	src.topics = strings.Fields(strings.ReplaceAll(strings.Join(s.Topics, ","), ",", " "))
 	if s.TopicPattern != "" {
 		if src.pattern, err = regexp.Compile(s.TopicPattern); err != nil {

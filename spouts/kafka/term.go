@@ -16,7 +16,7 @@ var errReplan = errors.New("the group or the topics changed")
 // upsets it ends it: what was fetched ahead is dropped, and the next term is planned from scratch.
 type term struct {
 	*survey
-	lease       *lease // nil in a dry run
+	lease       *lease // nil without a member
 	resumptions map[*partition]resumption
 
 	ctx     context.Context
@@ -45,7 +45,7 @@ func (r *reader) nextTerm(cause error) (*term, error) {
 		if errors.Is(cause, errFenced) || !r.proven && kafkaclient.IsMistake(cause) {
 			return nil, cause
 		}
-		if !errors.Is(cause, errReplan) && !outdated(cause) {
+		if !errors.Is(cause, errReplan) && !kafkaclient.Outdated(cause) {
 			if err := r.outage.Failed(r.ctx, cause); err != nil {
 				return nil, err
 			}
@@ -62,18 +62,22 @@ func (r *reader) nextTerm(cause error) (*term, error) {
 }
 
 func (r *reader) plan(ctx context.Context) (*term, error) {
-	found, err := r.describe(ctx)
+	found, err := r.describeOwn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !r.proven && kafkaclient.IsMistake(found.fault) {
 		return nil, found.fault
 	}
+	if err := r.awaitOthers(ctx); err != nil {
+		return nil, err
+	}
 	t := &term{survey: found}
 	if r.member != nil {
 		if t.lease, err = r.member.acquire(ctx, found.counts); err != nil {
 			return nil, err
 		}
+		r.joined = true
 	}
 	if t.standby() {
 		r.measure(ctx, found, latest)
@@ -82,9 +86,10 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 
 	r.offsetsMu.Lock()
 	defer r.offsetsMu.Unlock()
+	r.counts = found.counts
 	past := history{positions: r.positions, restored: !r.resumed}
-	if r.member != nil || past.restored { // A dry run has committed no stamps, so it asks only once.
-		if past.offsets, err = r.group.offsets(ctx, found.counts); err != nil {
+	if !r.task.DryRun || past.restored { // A dry run has committed no stamps, so it asks only once.
+		if past.offsets, err = r.ownOffsets(ctx, found.counts); err != nil {
 			return nil, err
 		}
 	}
@@ -93,7 +98,7 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 		return nil, found.fault
 	}
 	t.resumptions = r.resume(found, past)
-	if r.member == nil {
+	if r.task.DryRun {
 		return t, nil
 	}
 	var fresh []groupOffset
@@ -142,13 +147,13 @@ func (r *reader) watch(ctx context.Context, t *term) {
 	if t.fault != nil {
 		period = min(period, 100*time.Millisecond)
 	}
-	for ; sleep(ctx, period); period = min(2*period, r.surveyPeriod) {
-		found, err := r.describe(ctx)
+	for ; kafkaclient.Sleep(ctx, period); period = min(2*period, r.surveyPeriod) {
+		found, err := r.describeOwn(ctx)
 		if err != nil {
 			continue // The fetchers report an outage.
 		}
 		r.measure(ctx, found, latest)
-		if !found.sameLayout(t.survey) {
+		if !found.sameLayout(t.survey) || r.task.Shared && r.wasReset(ctx, t) {
 			t.end(errReplan)
 		}
 		ends := map[string]int64{}

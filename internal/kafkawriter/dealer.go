@@ -1,4 +1,4 @@
-package kafka
+package kafkawriter
 
 import (
 	"math"
@@ -24,11 +24,12 @@ type message struct {
 
 // A dealer turns a batch's rows into messages, and deals them to the partitions' queues.
 type dealer struct {
-	queues  []queue
-	indexes []int
-	dealt   int    // rows of the batch
-	text    []byte // what the queued messages borrow from
-	turn    int
+	queues    []queue
+	indexes   []int
+	dealt     int    // rows of the batch
+	text      []byte // what the queued messages borrow from
+	turn      int
+	addressed bool
 }
 
 func (d *dealer) reset(partitions int) {
@@ -50,7 +51,10 @@ func (d *dealer) deal(batch topology.Batch, leaders []string) bool {
 			first += frame.Len()
 			continue
 		}
-		key, value, object := frame.Named(keyColumn), frame.Named(valueColumn), withoutKey(frame)
+		key, value, object := frame.Named(KeyColumn), frame.Named(ValueColumn), withoutKey(frame)
+		if d.addressed {
+			value = frame.Column(1)
+		}
 		for ; d.dealt < first+frame.Len() && len(d.text) < dealBytes; d.dealt++ {
 			row, start, m := d.dealt-first, len(d.text), message{row: d.dealt}
 			if value != nil {
@@ -60,11 +64,14 @@ func (d *dealer) deal(batch topology.Batch, leaders []string) bool {
 			}
 			m.value = d.text[start:]
 			var partition int
-			if key != nil && !key.IsNull(row) {
+			switch {
+			case d.addressed:
+				partition = int(frame.Column(0).Ints()[row])
+			case key != nil && !key.IsNull(row):
 				d.text = key.AppendText(d.text, row)
 				m.key = d.text[start+len(m.value):]
 				partition = kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: m.key}, d.indexes...)
-			} else {
+			default:
 				for ; start >= runEnd || !isLeader(leaders[d.turn%len(leaders)]); d.turn++ {
 					runEnd = start + runBytes
 				}
@@ -79,7 +86,7 @@ func (d *dealer) deal(batch topology.Batch, leaders []string) bool {
 
 // withoutKey hides the key's column, which is the last.
 func withoutKey(frame *tuple.Frame) *tuple.Frame {
-	count := frame.Schema().Index(keyColumn)
+	count := frame.Schema().Index(KeyColumn)
 	if count < 0 {
 		return frame
 	}

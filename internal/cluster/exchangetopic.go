@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/topology"
+)
+
+const adminTimeoutMillis = 5000
+
+// topicConfigs keep a message until it is read, free the disk soon after, and take the largest row.
+var topicConfigs = [][2]string{{"cleanup.policy", "delete"}, {"retention.ms", "-1"}, {"segment.bytes", "134217728"}, {"max.message.bytes", "8388608"}}
+
+// An exchangeTopic has at least one partition for each worker.
+type exchangeTopic struct {
+	client       *kafkaclient.Client
+	broker, name string
+	partitions   int
+}
+
+// await provides the topic, and waits until the brokers know of it.
+func (t exchangeTopic) await(ctx context.Context) error {
+	for {
+		if command, err := t.provide(ctx, false); err != nil || command == "" {
+			return err
+		}
+		kafkaclient.Sleep(ctx, 250*time.Millisecond)
+	}
+}
+
+// provide creates or grows the topic, or only asks whether it may. It returns the command that does the same,
+// or "" if the topic is as it should be.
+func (t exchangeTopic) provide(ctx context.Context, onlyAsk bool) (command string, err error) {
+	topics, err := t.client.Topics(ctx, t.name)
+	if err != nil || len(topics) != 1 {
+		return "", cmp.Or(err, fmt.Errorf("the broker did not describe topic %q", t.name))
+	}
+	command = fmt.Sprintf("kafka-topics.sh --bootstrap-server %s --topic %s --partitions %d", t.broker, t.name, t.partitions)
+	var code int16
+	switch found := topics[0]; {
+	case kafka.Error(found.Code) == kafka.UnknownTopicOrPartition:
+		command += " --create"
+		for _, config := range topicConfigs {
+			command += " --config " + config[0] + "=" + config[1]
+		}
+		code, err = t.create(ctx, onlyAsk)
+	case found.Code != 0:
+		return "", t.failure(found.Code, "Read, Write and Delete")
+	case len(found.Leaders) < t.partitions:
+		command += " --alter"
+		code, err = t.grow(ctx, onlyAsk)
+	default:
+		return "", nil
+	}
+	switch refusal := kafka.Error(code); {
+	case err != nil, code == 0:
+		return command, err
+	case refusal == kafka.TopicAlreadyExists, refusal == kafka.InvalidPartitionNumber: // Another worker was quicker.
+		return command, nil
+	case refusal.Temporary():
+		return "", t.failure(code, "")
+	default:
+		return "", settingErrorf("workers", "tuples cross workers through a topic that Downspout may not set up (%w); run: %s", kafkaclient.Failure(code, t.name), command)
+	}
+}
+
+func (t exchangeTopic) failure(code int16, permissions string) error {
+	err := kafkaclient.TopicFailure(code, "name", t.name, permissions)
+	if kafkaclient.IsMistake(err) {
+		return SettingError{err}
+	}
+	return err
+}
+
+var errNoAnswer = errors.New("the broker did not answer for the topic")
+
+func (t exchangeTopic) create(ctx context.Context, onlyAsk bool) (code int16, err error) {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: t.name, NumPartitions: int32(t.partitions), ReplicationFactor: -1}
+	for _, config := range topicConfigs {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: config[0], Value: &config[1]})
+	}
+	reply, err := (&kmsg.CreateTopicsRequest{
+		Version: 5, Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: adminTimeoutMillis, ValidateOnly: onlyAsk,
+	}).RequestWith(ctx, t.client.Controller())
+	if err != nil || len(reply.Topics) != 1 {
+		return 0, cmp.Or(err, errNoAnswer)
+	}
+	return reply.Topics[0].ErrorCode, nil
+}
+
+func (t exchangeTopic) grow(ctx context.Context, onlyAsk bool) (code int16, err error) {
+	reply, err := (&kmsg.CreatePartitionsRequest{
+		Version: 2, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: int32(t.partitions)}},
+		TimeoutMillis: adminTimeoutMillis, ValidateOnly: onlyAsk,
+	}).RequestWith(ctx, t.client.Controller())
+	if err != nil || len(reply.Topics) != 1 {
+		return 0, cmp.Or(err, errNoAnswer)
+	}
+	return reply.Topics[0].ErrorCode, nil
+}
+
+// trim deletes the messages before a worker's positions.
+func (t exchangeTopic) trim(ctx context.Context, worker int, positions map[string]topology.Position) error {
+	topics, err := t.client.Topics(ctx, t.name)
+	if err != nil || len(topics) != 1 {
+		return cmp.Or(err, errNoAnswer)
+	}
+	for index := worker; index < len(topics[0].Leaders); index += t.partitions {
+		before := kmsg.DeleteRecordsRequestTopicPartition{Partition: int32(index), Offset: positions[fmt.Sprintf("%s/%d", t.name, index)].Offset}
+		reply, err := (&kmsg.DeleteRecordsRequest{
+			Version: 2, TimeoutMillis: adminTimeoutMillis,
+			Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: t.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{before}}},
+		}).RequestWith(ctx, t.client.Broker(topics[0].Leaders[index]))
+		if err != nil || len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+			return cmp.Or(err, errNoAnswer)
+		}
+		if err := t.failure(reply.Topics[0].Partitions[0].ErrorCode, "Delete"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
