@@ -36,6 +36,9 @@ type bucket struct {
 // openBucket takes credentials, the region and the endpoint from where AWS's own tools do.
 func openBucket(ctx context.Context, location string) (Blobs, error) {
 	name, prefix, _ := strings.Cut(location, "/")
+	if name == "" {
+		return nil, errors.New("needs a bucket, as in s3://bucket/prefix")
+	}
 	settings, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"))
 	if err != nil {
 		return nil, err
