@@ -100,7 +100,7 @@ func (b *Bolt) validate() error {
 	case b.CSV != nil:
 		return under("csv", b.CSV.validate())
 	case b.ClickHouse != nil:
-		_, err := b.ClickHouse.options()
+		_, err := b.ClickHouse.client()
 		return under("clickhouse", err)
 	case b.Redis.Read == String && len(b.Fields) > 1:
 		return option.Errorf("fields", "a string is one value; list one field, or set redis.read to json or hash")

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )

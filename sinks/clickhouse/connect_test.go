@@ -1,8 +1,13 @@
 package clickhouse_test
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"io"
 	"net"
 	"net/http/httptest"
@@ -12,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/devserver"
@@ -23,9 +29,10 @@ import (
 var withUsers = map[string]string{
 	"config.xml": `<clickhouse><users_config>users.xml</users_config>
 		<access_control_improvements><select_from_system_db_requires_grant>true</select_from_system_db_requires_grant></access_control_improvements></clickhouse>`,
-	"users.xml": `<clickhouse><profiles><default/><reading><readonly>1</readonly></reading></profiles><users>
+	"users.xml": `<clickhouse><profiles><default/><reading><readonly>1</readonly></reading>
+		<timed><max_execution_time>100</max_execution_time><constraints><max_execution_time><readonly/></max_execution_time></constraints></timed></profiles><users>
 		<default><password/></default>
-		<writer><password>p@ss/w#rd</password><grants><query>GRANT INSERT ON default.logs</query><query>GRANT INSERT ON default.viewed</query></grants></writer>
+		<writer><password>p@ss/w#rd</password><profile>timed</profile><grants><query>GRANT INSERT ON default.logs</query><query>GRANT INSERT ON default.viewed</query></grants></writer>
 		<reader><password>hunter2</password><grants><query>GRANT SELECT ON default.*</query></grants></reader>
 		<locked><password>hunter2</password><profile>reading</profile></locked>
 		</users></clickhouse>`,
@@ -43,7 +50,7 @@ func TestLoginsAndGrants(t *testing.T) {
 		as := func(login, path, table string) *clickhouse.Sink {
 			return &clickhouse.Sink{URL: option.Secret(db.scheme + "://" + login + "@" + db.addr + path), Table: table}
 		}
-		// INSERT is the only grant needed, even for defaults and for finding a refused row.
+		// INSERT is the only grant needed, even for defaults and for finding a refused row. The time limit stays as it is.
 		letters(t, load(t, as(writer, "/default", "logs"), "id int, v int", []any{0, nil}, []any{1, 1}, []any{2, 2}), 1)
 
 		apart := as("writer", "", "logs")
@@ -66,12 +73,6 @@ func TestLoginsAndGrants(t *testing.T) {
 			reason := refused(t, sink, "id int")
 			if contains(t, reason, strings.Split(want, "|")...); strings.Contains(reason, "hunter2") || strings.Contains(reason, "\n") {
 				t.Errorf("not one line without the password: %s", reason)
-			}
-			if db.scheme != "http" && strings.HasPrefix(want, "url: ") {
-				db.Kill() // The tests' server aborts soon after it refuses a login over TCP.
-				if err := db.Start(t.Context()); err != nil {
-					t.Fatal(err)
-				}
 			}
 		}
 	}
@@ -96,15 +97,20 @@ func TestWrongPortsAreExplained(t *testing.T) {
 	}
 }
 
-// secured puts a TLS proxy in front of db, and returns the file of its certificate.
-func secured(t *testing.T, db database) (database, string) {
+// secured puts a TLS proxy in front of db, and returns the file of its certificate. It demands
+// a certificate of its clients if it is given any to trust.
+func secured(t *testing.T, db database, clients *x509.CertPool) (database, string) {
 	donor := httptest.NewTLSServer(nil) // It has a certificate for the loopback address.
 	donor.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	listener, err := tls.Listen("tcp", devserver.FreeAddr(), &tls.Config{Certificates: donor.TLS.Certificates})
+	config := &tls.Config{Certificates: donor.TLS.Certificates, ClientCAs: clients}
+	if clients != nil {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	listener, err := tls.Listen("tcp", devserver.FreeAddr(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -127,7 +133,7 @@ func secured(t *testing.T, db database) (database, string) {
 func TestTLS(t *testing.T) {
 	overBoth(t, func(t *testing.T, db database) {
 		db.table("logs", "id UInt32", "")
-		db, ca := secured(t, db)
+		db, ca := secured(t, db, nil)
 		sink := db.sink("logs")
 		for _, sink.TLS = range []*option.TLS{{}, {CA: ca, ServerName: "other.test"}} {
 			contains(t, refused(t, sink, "id int"), "tls: the server's certificate is not trusted")
@@ -137,6 +143,43 @@ func TestTLS(t *testing.T) {
 		}
 		db.want(t, "SELECT count() FROM logs", "2")
 	})
+}
+
+// identity writes a self-signed certificate and its key.
+func identity(t *testing.T) (trusting *x509.CertPool, cert, key string) {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "downspout"}, NotAfter: time.Now().Add(time.Hour)}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	secret, errSecret := x509.MarshalPKCS8PrivateKey(private)
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
+	trusting, cert, key = x509.NewCertPool(), filepath.Join(t.TempDir(), "me.pem"), filepath.Join(t.TempDir(), "me.key")
+	trusting.AppendCertsFromPEM(text)
+	if err := errors.Join(err, errSecret, os.WriteFile(cert, text, 0o600),
+		os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return trusting, cert, key
+}
+
+func TestMutualTLSThroughAProxy(t *testing.T) {
+	t.Parallel()
+	server := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true, Files: withUsers})
+	db := database{server, "clickhouse", server.Addr}
+	db.table("logs", "id UInt32", "")
+	trusted, cert, key := identity(t)
+	for _, db := range []database{db, db.overHTTP()} {
+		db, ca := secured(t, db, trusted)
+		sink := db.sink("logs")
+		sink.TLS = &option.TLS{CA: ca}
+		contains(t, refused(t, sink, "id int"), "tls: the server refused the connection")
+		sink.TLS = &option.TLS{CA: ca, Cert: cert, Key: key}
+		load(t, sink, "id int", []any{1}) // The user has no password, and the server never sees the certificate.
+		sink.URL = option.Secret(db.scheme + "://writer@" + db.addr)
+		contains(t, refused(t, sink, "id int"), "user or password that is refused")
+		sink.Password = "p@ss/w#rd"
+		load(t, sink, "id int", []any{1})
+	}
+	db.want(t, "SELECT count() FROM logs", "4")
 }
 
 // replica returns the address of a front that makes db's tables look like replicas of a shard. The tests'

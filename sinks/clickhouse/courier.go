@@ -12,8 +12,8 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/batching"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/downspout-go/downspout/batching"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/tuple"
 )
 

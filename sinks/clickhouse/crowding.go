@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/topology"
 )
 

@@ -14,9 +14,9 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
 	"github.com/downspout-go/downspout/topology"
 )
 

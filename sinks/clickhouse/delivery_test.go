@@ -171,11 +171,10 @@ func TestCrashesWithASmallWindowAndAChangingConfigCountOnce(t *testing.T) {
 	const n = 12000
 	spout := topologytest.Rows(fields("id int, time time, v int"), numbered(n, daily(2), func(int) any { return 1 })...)
 	options := engine.Options{State: t.TempDir()}
-	tcp, _ := db.proxied(t) // The tests' server aborts if a TCP connection is reset.
 	for i := range 4 {
 		sink := db.overHTTP().sink("logs")
 		if sink.Batch.Size = 100; i%2 == 1 {
-			sink = tcp.sink("logs")
+			sink = db.sink("logs")
 			sink.Batch.Size, sink.Omit = 150, []string{"v"}
 		}
 		topo := topology.New("test")

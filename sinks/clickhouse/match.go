@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )

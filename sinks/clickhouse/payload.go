@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/tuple"
 )
 

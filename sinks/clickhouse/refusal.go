@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )

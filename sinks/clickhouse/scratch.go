@@ -9,9 +9,9 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/churl"
 
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
 	"github.com/downspout-go/downspout/tuple"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -158,12 +158,10 @@ func (s *Sink) connect(ctx context.Context, task *topology.Task, mayCreate bool)
 // find describes the table as the first host that answers has it, and leaves the client there. It returns
 // nil if the table is to be created.
 func (s *Sink) find(ctx context.Context, client *server.Client) (t *table, err error) {
-	for range client.Hosts() {
-		host := client.Host()
-		if t, err = s.describe(ctx, client); err == nil || client.Host() == host {
-			break
-		}
-	}
+	err = client.AnyHost(func() (err error) {
+		t, err = s.describe(ctx, client)
+		return err
+	})
 	switch missing, isMissing := errors.AsType[*missingTable](err); {
 	case !isMissing:
 		return t, err

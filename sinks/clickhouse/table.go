@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/server"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
 )
 
 // A table is what the server said of a table or a view. It does not change once it has been described.

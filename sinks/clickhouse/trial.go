@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 )
 
 // A trial is one thing that an insert computes, as a query that stores nothing.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/batching"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 )
 
 // The texts are separated by |.

@@ -12,8 +12,8 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 )
 
 // An Insert is one INSERT of one block.

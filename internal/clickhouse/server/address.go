@@ -18,6 +18,8 @@ import (
 type Options struct {
 	URL, Password option.Secret
 	TLS           *option.TLS
+	// Hosts, if there are any, replace those of the URL.
+	Hosts []string
 	// Compression is none, lz4 or zstd. Anything else leaves it to the URL, and then to where the host is.
 	Compression string
 }
@@ -53,6 +55,9 @@ func (o Options) parse() (driver *clickhouse.Options, compression string, err er
 		if driver.TLS, err = o.TLS.Config(); err != nil {
 			return nil, "", err
 		}
+	}
+	if len(o.Hosts) > 0 {
+		driver.Addr = slices.Clone(o.Hosts)
 	}
 	for i, host := range driver.Addr {
 		if _, _, err := net.SplitHostPort(host); err != nil {

@@ -40,8 +40,15 @@ func newSession(options clickhouse.Options, host, compression string) (*session,
 		s.compressor = compress.NewWriter(compress.LevelZero, method)
 	}
 	s.options.Addr, s.options.DialContext = []string{host}, s.dial
+	// The driver turns a deadline into the setting max_execution_time, which a restricted user may not change.
+	// So it never sees one: neither its own for connecting, nor the caller's.
+	s.options.DialStrategy = func(_ context.Context, id int, options *clickhouse.Options, dial clickhouse.Dial) (clickhouse.DialResult, error) {
+		return clickhouse.DefaultDialStrategy(s.alive, id, options, dial)
+	}
 	s.options.ReadTimeout = math.MaxInt32 * time.Second // watch is the judge of that.
-	s.options.TransportFunc = func(transport *http.Transport) (http.RoundTripper, error) { return httpTransport{transport}, nil }
+	s.options.TransportFunc = func(transport *http.Transport) (http.RoundTripper, error) {
+		return &httpTransport{Transport: transport}, nil
+	}
 	var err error
 	s.queries, err = clickhouse.Open(&s.options)
 	return s, err
@@ -72,7 +79,8 @@ func (s *session) dial(ctx context.Context, address string) (net.Conn, error) {
 // watch hangs up when ctx ends or nothing has moved for patience. Stop returns the cause if it did.
 func (s *session) watch(ctx context.Context, patience time.Duration) (watched context.Context, stop func() error) {
 	const looks = 10
-	watched, cancel := context.WithCancelCause(ctx)
+	watched, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	unlink := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
 	disarm := context.AfterFunc(watched, s.hangUp)
 	go func() {
 		ticker := time.NewTicker(patience / looks)
@@ -91,6 +99,7 @@ func (s *session) watch(ctx context.Context, patience time.Duration) (watched co
 	}()
 	return watched, func() error {
 		defer cancel(nil)
+		unlink()
 		if disarm() {
 			return nil
 		}
@@ -123,9 +132,12 @@ func (c *watchedConn) Close() error {
 type statementKey struct{}
 
 // httpTransport corrects two things in the driver's requests.
-type httpTransport struct{ *http.Transport }
+type httpTransport struct {
+	*http.Transport
+	loginTried, certificateRefused atomic.Bool
+}
 
-func (t httpTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t *httpTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	// The driver cuts a statement with a regular expression, which drops a SELECT and trips over quoted names.
 	if statement, ok := request.Context().Value(statementKey{}).(string); ok && request.URL.Query().Has("query") {
@@ -133,9 +145,22 @@ func (t httpTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 		query.Set("query", statement)
 		request.URL.RawQuery = query.Encode()
 	}
-	// It also takes a user with no password to have a certificate.
-	if t.TLSClientConfig != nil && len(t.TLSClientConfig.Certificates) == 0 {
-		request.Header.Del("X-ClickHouse-SSL-Certificate-Auth")
+	// It also takes a user with no password to log in by certificate. There may be none, or it may be for a
+	// proxy, which only the server's answer to the first request can tell.
+	const byCertificate = "X-ClickHouse-SSL-Certificate-Auth"
+	if t.TLSClientConfig != nil && len(t.TLSClientConfig.Certificates) == 0 || t.certificateRefused.Load() {
+		request.Header.Del(byCertificate)
 	}
-	return t.Transport.RoundTrip(request)
+	reply, err := t.Transport.RoundTrip(request)
+	if err != nil || t.loginTried.Swap(true) || request.Header.Get(byCertificate) != "on" || request.GetBody == nil ||
+		reply.StatusCode != http.StatusUnauthorized && reply.StatusCode != http.StatusForbidden {
+		return reply, err
+	}
+	_ = reply.Body.Close()
+	t.certificateRefused.Store(true)
+	again := request.Clone(request.Context())
+	if again.Body, err = request.GetBody(); err != nil {
+		return nil, err
+	}
+	return t.RoundTrip(again)
 }

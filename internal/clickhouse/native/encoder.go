@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/sqltext"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/tuple"
 )
 

@@ -12,8 +12,9 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/ext"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"github.com/downspout-go/downspout/sinks/clickhouse/internal/native"
+	"github.com/downspout-go/downspout/internal/clickhouse/native"
 )
 
 // External is the name under which a query finds the block that was sent with it.
@@ -33,12 +34,15 @@ type Client struct {
 
 // New checks the options, and does not connect.
 func New(options Options) (*Client, error) {
-	driver, compression, err := options.parse()
-	return &Client{Patience: 30 * time.Second, driver: driver, compression: compression}, err
+	parsed, compression, err := options.parse()
+	return &Client{Patience: 30 * time.Second, driver: parsed, compression: compression}, err
 }
 
 // Hosts returns how many hosts there are.
 func (c *Client) Hosts() int { return len(c.driver.Addr) }
+
+// Addresses returns the hosts, each with its port.
+func (c *Client) Addresses() []string { return c.driver.Addr }
 
 // Host returns the address of the host in use.
 func (c *Client) Host() string { return c.driver.Addr[c.host] }
@@ -65,6 +69,35 @@ func (c *Client) Exec(ctx context.Context, sql string) error {
 // Select scans a query's rows into a slice of structs.
 func (c *Client) Select(ctx context.Context, rows any, sql string) error {
 	return c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
+}
+
+// Query hands a query's rows to read, which need not take them all. An error of read's own is returned as it is.
+func (c *Client) Query(ctx context.Context, sql string, read func(driver.Rows) error) error {
+	var own error
+	err := c.call(ctx, c.Patience, func(ctx context.Context, s *session) error {
+		rows, err := s.queries.Query(ctx, sql)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		if own = read(rows); own != nil {
+			s.hangUp() // Close alone would read to the end.
+			return own
+		}
+		return rows.Err()
+	})
+	return cmp.Or(own, err)
+}
+
+// AnyHost calls do until it ends without a fault of the host, at most once for each. It leaves the client there.
+func (c *Client) AnyHost(do func() error) (err error) {
+	for range c.Hosts() {
+		host := c.Host()
+		if err = do(); err == nil || c.Host() == host {
+			break
+		}
+	}
+	return err
 }
 
 // SelectFrom is Select for a query that reads block as the table External.
