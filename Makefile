@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 LINT := $(CACHE)/downspout/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: docs build dev demo test lint bench chaos outage clean
+.PHONY: docs build dev demo test lint bench chaos outage dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/downspout ./cmd/downspout
@@ -20,7 +20,7 @@ demo: build dev
 	$(DEV) demo $(ARGS)
 
 test: dev
-	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv
+	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv chromium
 	$(DEV) with-kafka go test -race -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
 
 lint: $(LINT)
@@ -38,5 +38,13 @@ bench chaos outage: build dev
 docs:
 	go run ./cmd/downspout schema --markdown > docs/reference.md
 
+# As in: make dist VERSION=1.2.0 PLATFORMS=linux/amd64
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null | sed 's/-\([0-9]*\)-g/+\1.g/' | grep . || echo 0.0.0-dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+dist:
+	@scripts/need.sh dpkg
+	deployments/dist.sh "$(VERSION)" $(PLATFORMS)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

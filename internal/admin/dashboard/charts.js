@@ -79,14 +79,14 @@ class Chart {
 
     const tops = new Map(); // Series in one unit share a scale.
     for (const [label, , unit] of latest.series) tops.set(unit, Math.max(tops.get(unit) ?? 0, ...readings.map((r) => valueAt(r, label) ?? 0)));
-    for (const [unit, top] of tops) tops.set(unit, roundUp(top || 0.9));
+    for (const [unit, top] of tops) tops.set(unit, top && roundUp(top));
 
     const shapes = latest.series.map(([label, , unit], i) => {
       const runs = [];
       let previous = -Infinity;
       for (const reading of readings.filter((r) => valueAt(r, label) !== undefined)) {
         if (reading.time - previous > longestGap) runs.push([]);
-        runs.at(-1).push([x(reading), 100 - (valueAt(reading, label) / tops.get(unit)) * 100]);
+        runs.at(-1).push([x(reading), 100 - (valueAt(reading, label) / (tops.get(unit) || 1)) * 100]);
         previous = reading.time;
       }
       return svg("g", { class: `series-${i % colours}` },
@@ -97,8 +97,8 @@ class Chart {
     this.plot.replaceChildren(svg("path", { class: "grid", d: `M0,0H100M0,50H100M0,100H100${cursor}` }), ...shapes.reverse());
 
     const texts = latest.series.map(([label, , unit]) => (valueAt(shown, label) === undefined ? "–" : unit(valueAt(shown, label))));
-    write(this.figure, texts.find((text) => text !== "–") ?? "–");
-    write(this.top, [...tops].map(([unit, top]) => unit(top)).join(" · "));
+    write(this.figure, texts[Math.max(latest.series.findIndex(([label]) => valueAt(shown, label) > 0), 0)] ?? "–");
+    write(this.top, [...tops].filter(([, top]) => top).map(([unit, top]) => unit(top)).join(" · "));
     write(this.since, `${format.duration(Math.round(span / 6) * 6)} ago`);
     write(this.until, shown === latest ? "now" : new Date(shown.time * 1000).toLocaleTimeString());
     this.legend.replaceChildren(...latest.series.map(([label], i) => html("li", { class: `series-${i % colours}` }, label, html("b", {}, texts[i]))));

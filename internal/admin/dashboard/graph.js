@@ -19,7 +19,7 @@ export function showGraph(components, running) {
   for (const edge of edges) {
     const rate = rateOf(edge);
     edge.group.classList.toggle("flowing", rate > 0);
-    write(edge.rate, rate === undefined ? "" : format.rate(rate));
+    write(edge.rate, rate === undefined ? "–" : format.rate(rate));
   }
   write(byId("verdict"), running ? verdict(culprit) : "");
   byId("verdict").className = culprit?.failing ? "bad" : culprit ? "warn" : "";
@@ -51,8 +51,8 @@ function build(components) {
   for (const edge of edges) {
     const { stream, grouping, fields } = edge.input;
     const key = fields?.length ? `by ${fields.join(", ")}` : grouping === "local_or_shuffle" ? "" : grouping;
-    edge.rate = svg("text", { class: "rate", y: -8 });
-    edge.label = svg("g", {}, edge.rate, svg("text", { y: 16 }, format.clip(stream === "default" ? key : stream, 14)));
+    edge.rate = svg("text", { class: "rate", y: 4 });
+    edge.label = svg("g", {}, svg("rect", { x: -28, y: -10, width: 56, height: 20, rx: 10 }), edge.rate, svg("text", { y: 23 }, format.clip(stream === "default" ? key : stream, 14)));
     edge.paths = [svg("path", { class: "pipe" }), svg("path", { class: "flow" })];
     edge.group = svg("g", {}, svg("title", {}, `${edge.input.from}.${stream} to ${edge.to} ${key}`), ...edge.paths, edge.label);
   }
@@ -74,7 +74,7 @@ function fillCard(c, isCulprit) {
     html("span", { class: "kind" }, c.local_tasks > 1 ? `${c.type} × ${c.local_tasks}` : c.type),
     html("span", { class: "row" }, html("span", { class: "speed" }, rate === undefined ? "–" : format.rate(rate)), detail(c)),
     c.role === "spout" ? "" : html("span", { class: "bar" }, bar),
-    c.rejected > 0 ? html("span", { class: "bad" }, `${format.rate(c.rejected)} rejected`) : "");
+    c.meters.dead_letters_total ? html("span", { class: "bad" }, `${format.count(c.meters.dead_letters_total)} rejected`) : "");
 }
 
 function detail({ role, failing, load, activity, meters }) {

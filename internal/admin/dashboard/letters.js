@@ -29,7 +29,7 @@ export async function showLetters(status) {
 function item({ time, component, reason, spout, partition, offset, raw, fields }) {
   const when = new Date(time), isToday = when.toDateString() === new Date().toDateString();
   return html("li", {},
-    html("div", { class: "origin" }, html("b", {}, component), html("span", {}, spout ? `${spout} ${partition} at ${offset}` : ""),
+    html("div", { class: "origin" }, html("b", {}, component), html("span", {}, spout ? `from ${[...new Set([spout, partition])].join(" ")} at ${offset}` : ""),
       html("time", { datetime: time }, isToday ? when.toLocaleTimeString() : when.toLocaleString())),
     html("p", {}, clip(reason, 1000)),
     html("code", {}, clip(raw || JSON.stringify(fields), 1000)));

@@ -23,10 +23,12 @@ export class Rates {
       const rate = (meter) => (seconds > 0 ? ((meters[meter] ?? 0) - (before[meter] ?? 0)) / seconds : undefined);
       const share = (meter) => Math.min(rate(meter) / 1e9 / Math.max(component.local_tasks, 1), 1) || 0;
       const [delivered, batches] = [rate("rows_delivered_total"), rate("batches_delivered_total")];
-      const [working, delivering] = [share("busy_nanoseconds_total"), share("delivery_nanoseconds_total")];
+      // A write is timed only when it ends, so one that hangs is told by the batches that wait for it.
+      const hangs = seconds >= smoothing && before.undelivered_rows > 0 && batches === 0;
+      const [working, delivering] = [share("busy_nanoseconds_total"), hangs ? 1 : share("delivery_nanoseconds_total")];
       return {
         ...component, meters, inputs: component.inputs ?? [], streams: component.streams ?? [],
-        rowsIn: rate("rows_in_total"), rowsOut: rate("rows_out_total"), rejected: rate("dead_letters_total"),
+        rowsIn: rate("rows_in_total"), rowsOut: rate("rows_out_total"),
         delivered, batchRows: batches > 0 ? delivered / batches : undefined,
         load: Math.max(working, delivering), activity: delivering > working ? "writing" : "busy",
         failing: meters.failing_deliveries > 0,
