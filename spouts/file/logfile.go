@@ -57,7 +57,9 @@ func (f *logFile) close() {
 }
 
 // text returns all that the open file holds now.
-func (f *logFile) text() io.Reader { return decode(io.NewSectionReader(f.handle, 0, 1<<62)) }
+func (f *logFile) text() io.Reader {
+	return decode(io.NewSectionReader(f.handle, 0, 1<<62), f.info.Size())
+}
 
 func (f *logFile) startsWith(magics ...[]byte) bool {
 	var start [2]byte
@@ -104,7 +106,7 @@ func (f *logFile) seek(log *slog.Logger) error {
 		}
 	}
 	c := &cursor{raw: &window{file: f.handle, limit: f.info.Size()}, lines: newSplitter(log)}
-	c.text = decode(c.raw)
+	c.text = decode(c.raw, f.info.Size())
 	if _, err := io.CopyN(c.lines, c.text, f.mark.size); err != nil && err != io.EOF {
 		return err
 	}

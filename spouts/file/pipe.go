@@ -40,7 +40,7 @@ func (p *pipe) pump() {
 		}
 		defer source.Close()
 	}
-	if _, err := io.Copy(p, decode(source)); err != nil {
+	if _, err := io.Copy(p, decode(source, readSize)); err != nil {
 		p.err = fmt.Errorf("%s: %w", p.path, err)
 	}
 }

@@ -13,14 +13,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
+const readSize = 64 << 10
+
 var (
 	gzipMagic    = []byte{0x1f, 0x8b}
 	errRewritten = errors.New("the file was truncated or replaced while it was read")
 )
 
 // decode returns the text of a file's bytes: decompressed, in UTF-8, and without a byte order mark.
-func decode(raw io.Reader) io.Reader {
-	buffered := bufio.NewReaderSize(raw, 64<<10)
+// The expected size spares thousands of small files a large buffer each.
+func decode(raw io.Reader, expected int64) io.Reader {
+	buffered := bufio.NewReaderSize(raw, int(min(max(expected, headSize), readSize)))
 	raw = buffered
 	if magic, _ := buffered.Peek(len(gzipMagic)); bytes.Equal(magic, gzipMagic) { // A failed read fails again.
 		raw = &gunzipper{raw: buffered}
