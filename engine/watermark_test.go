@@ -216,6 +216,7 @@ func TestPartitionFarAheadIsPaused(t *testing.T) {
 		expect := func(near, far bool, why string) {
 			t.Helper()
 			time.Sleep(time.Second)
+			synctest.Wait()
 			if a.task.Ahead("near") != near || a.task.Ahead("far") != far || b.task.Ahead("p") || apart.task.Ahead("p") {
 				t.Fatalf("paused: near %t, far %t, b %t, apart %t: %s", a.task.Ahead("near"), a.task.Ahead("far"), b.task.Ahead("p"), apart.task.Ahead("p"), why)
 			}
