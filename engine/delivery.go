@@ -108,7 +108,10 @@ func checkRefusal(refusal *topology.Refusal, rows int) error {
 	if refusal.Parts != nil && len(refusal.Parts) != rows {
 		return fmt.Errorf("the sink gave parts for %d of a batch's %d rows", len(refusal.Parts), rows)
 	}
-	if len(refusal.Rejected) == 0 && (refusal.Parts == nil || slices.Min(refusal.Parts) == slices.Max(refusal.Parts)) {
+	if refusal.Delivered != nil && len(refusal.Delivered) != rows {
+		return fmt.Errorf("the sink gave the fate of %d of a batch's %d rows", len(refusal.Delivered), rows)
+	}
+	if len(refusal.Rejected) == 0 && !slices.Contains(refusal.Delivered, true) && (refusal.Parts == nil || slices.Min(refusal.Parts) == slices.Max(refusal.Parts)) {
 		return errors.New("the sink refused a batch without changing it")
 	}
 	return nil
@@ -117,7 +120,7 @@ func checkRefusal(refusal *topology.Refusal, rows int) error {
 // refuse replaces a batch by its parts and dead letters. One checkpoint saves the whole change.
 func (o *outbox) refuse(b *batch, refusal *topology.Refusal) {
 	parts := map[int]*batch{}
-	index := 0
+	index, delivered := 0, o.node.meters.get(meterDelivered)
 	for _, frame := range b.frames {
 		for row := range frame.Len() {
 			number := 0
@@ -126,9 +129,11 @@ func (o *outbox) refuse(b *batch, refusal *topology.Refusal) {
 			}
 			if reason := refusal.Rejected[index]; reason != nil {
 				o.node.engine.post(newLetter(o.node, fromOutbox, frame.Tuple(row), reason))
+			} else if refusal.Delivered != nil && refusal.Delivered[index] {
+				delivered.Add(1)
 			} else {
 				if parts[number] == nil && refusal.Parts == nil {
-					parts[number] = &batch{token: b.token, number: b.number, resent: b.resent}
+					parts[number] = &batch{token: b.token, number: b.number, resent: b.resent || refusal.Delivered != nil}
 				} else if parts[number] == nil {
 					parts[number] = &batch{token: o.newToken(), number: b.number}
 				}

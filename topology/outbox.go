@@ -53,6 +53,9 @@ type Refusal struct {
 	// Parts, if set, has a part number for every row, and each part becomes a batch with a new token. That
 	// is safe only if nothing of the batch can have landed. Without Parts the other rows keep the token.
 	Parts []int
+	// Delivered, if set, says of every row whether it is durable already, as when a batch goes to several
+	// servers. Those rows leave the batch.
+	Delivered []bool
 }
 
 func (r *Refusal) Error() string {
