@@ -158,13 +158,20 @@ func (s *Server) routes(g gate) http.Handler {
 	mux.HandleFunc("GET /api/status", s.serveStatus)
 	mux.Handle("GET /api/dead-letters", g.private(s.serveDeadLetters))
 	mux.Handle("GET /api/tap", g.private(s.serveTap))
-	mux.Handle("/drpc/", g.private(s.serveDRPC))
 	if s.settings.Pprof {
 		mux.Handle("/debug/pprof/", g.private(pprof.Index))
 		mux.Handle("/debug/pprof/profile", g.private(pprof.Profile))
 		mux.Handle("/debug/pprof/trace", g.private(pprof.Trace))
 	}
-	return g.public(mux)
+	functions := g.private(s.serveDRPC)
+	return g.public(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The mux would tidy the path, and so change an argument such as http://example.com.
+		if strings.HasPrefix(r.URL.Path, "/drpc/") {
+			functions.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	}))
 }
 
 func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
