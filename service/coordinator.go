@@ -12,6 +12,10 @@ func (p *pipeline) group() (cluster.Group, error) {
 	if k, _ := p.kafka(); k != nil {
 		return k, nil
 	}
+	if lease, path := p.redisGroup(); path != "" {
+		lease.Locate = func(err error) error { return p.config.Locate(path, err) }
+		return lease, nil
+	}
 	return nil, p.config.Locate("state", errors.New("is shared, which needs a Kafka or Redis spout, or the top-level key kafka, for the copies to meet in"))
 }
 

@@ -51,6 +51,9 @@ func (o Options) Client(url option.Secret) (*Client, error) {
 // Timeout returns how long Redis may stay silent.
 func (c *Client) Timeout() time.Duration { return c.options.Timeout }
 
+// Database returns the number of the database in use.
+func (c *Client) Database() int { return c.node.DB }
+
 func (c *Client) at(addr string) *redis.Options {
 	node := *c.node
 	node.Addr = addr

@@ -54,7 +54,7 @@ func (c *Client) Explain(err error, subject string) error {
 		return refuse(secret, "Redis wants a password; put it in url, as in redis://user:password@host, or in password")
 	case says("WRONGPASS") || says("without any password configured"):
 		return refuse(secret, "Redis refused the user or the password; correct them")
-	case says("NOPERM"):
+	case says("NOPERM") || says("The user executing the script"):
 		return refuse(subject, "Redis denies the user in url (%w); grant it with ACL SETUSER, or use another user", err)
 	case says("WRONGTYPE"):
 		return refuse(subject, "the key holds another type of value in Redis; name another key")
