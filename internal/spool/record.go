@@ -2,6 +2,7 @@ package spool
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
@@ -34,8 +35,12 @@ const (
 	Message Kind = iota
 	// Oversize is the start of a message that was too large to keep.
 	Oversize
-	// Mark is no message, only a time at which the source was still heard.
+	// Mark is no message, only a time at which the source was heard. Messages may be missing next to it.
+	// Its payload, if it has one, is the time since which they are, as 8 bytes.
 	Mark
+	// Marker is no message, but a place that the source gave to other spools too. Its payload is its
+	// number in decimal, and its channel says how it was heard.
+	Marker
 	// Damage is never written. It stands for bytes that are missing or fail their checksum.
 	Damage
 )
@@ -65,9 +70,16 @@ func (b *Batch) Add(kind Kind, time int64, channel, payload []byte) {
 	le.PutUint64(header[timeAt:], uint64(time))
 	le.PutUint32(header[kindAt:], uint32(kind)<<channelBits|uint32(len(channel)))
 	b.bytes = append(append(b.bytes, channel...), payload...)
-	if b.time = time; kind != Mark {
+	if b.time = time; kind < Mark {
 		b.messages++
 	}
+}
+
+// markBreak puts a Mark before the records.
+func (b *Batch) markBreak() {
+	var mark Batch
+	mark.Add(Mark, b.time, nil, nil)
+	b.bytes = slices.Insert(b.bytes, 0, mark.bytes...)
 }
 
 // Empty reports whether the batch has no record.

@@ -159,6 +159,13 @@ func (s *Spool) Size() int64 {
 	return s.size
 }
 
+// Limit returns the most bytes that it may hold.
+func (s *Spool) Limit() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limit
+}
+
 // SetLimit changes the limit.
 func (s *Spool) SetLimit(limit int64) {
 	s.mu.Lock()

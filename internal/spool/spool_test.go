@@ -251,7 +251,7 @@ func TestWriterDropsWhileThereIsNoRoom(t *testing.T) {
 		fsys, seen := disktest.New(), new(events)
 		s := open(t, fsys, map[string]int64{"limit": 100, "disk": 1 << 20, "reserve": 1 << 20}[fault], Checkpoint{})
 		if fault == "reserve" {
-			s.free = func() int64 { return 50 }
+			s.free = func() int64 { return 70 }
 		}
 		w := NewWriter(s, seen)
 		add := func(at time.Duration, payloads ...string) { w.Add(batchOf(at, payloads...)); w.Flush() }
@@ -272,6 +272,11 @@ func TestWriterDropsWhileThereIsNoRoom(t *testing.T) {
 		add(time.Minute, "e")
 		expect(t, seen.lines[2:], "resumed 3")
 		w.Close()
+		cursor := s.Cursor(position)
+		if record, err := cursor.Next(); err != nil || record.Kind != Mark {
+			t.Errorf("%s: the break is not marked: %+v, %v", fault, record, err)
+		}
+		cursor.Close()
 		got, damaged := read(t, open(t, fsys, 1<<20, Checkpoint{}), position)
 		if expect(t, got, "d", "e"); damaged > 0 {
 			t.Errorf("%s: %d damaged stretches", fault, damaged)

@@ -82,8 +82,6 @@ func (w *Writer) Add(batch *Batch) *Batch {
 func (w *Writer) Behind() bool { return w.queued.Load() > queueBytes/8 }
 
 func (w *Writer) recycle(batch *Batch) {
-	w.queued.Add(-int64(len(batch.bytes)))
-	w.room.Release(batch.weight())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if cap(batch.bytes) <= maxSpare && len(w.spare) < queueBytes/maxSpare {
@@ -109,9 +107,13 @@ func (b *Batch) weight() int64 { return int64(min(cap(b.bytes), queueBytes)) }
 func (w *Writer) write() {
 	defer close(w.done)
 	defer w.endSpell()
+	var err error
 	for batch := range w.queue {
-		now := time.Unix(0, batch.time)
-		if err := w.spool.Write(batch); err == nil {
+		now, size, weight := time.Unix(0, batch.time), len(batch.bytes), batch.weight()
+		if err != nil { // Whoever counts records must see that some are missing.
+			batch.markBreak()
+		}
+		if err = w.spool.Write(batch); err == nil {
 			if now.Sub(w.lastDrop) >= calm {
 				w.endSpell()
 			}
@@ -125,6 +127,8 @@ func (w *Writer) write() {
 			w.dropped, w.lastDrop = w.dropped+batch.messages, now
 		}
 		w.recycle(batch)
+		w.queued.Add(-int64(size))
+		w.room.Release(weight)
 	}
 }
 

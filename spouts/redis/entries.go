@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/downspout-go/downspout/internal/resp"
 	"github.com/downspout-go/downspout/topology"
@@ -41,6 +42,15 @@ func (id entryID) offset() int64 {
 		return noOffset
 	}
 	return int64(id.time*perTime + id.count)
+}
+
+// addedAt returns when Redis added the entry, or the zero time if its writer chose an id that is no such time.
+func (id entryID) addedAt() time.Time {
+	const year2001 = 1e12
+	if id.time < year2001 || id.time > uint64(time.Now().UnixMilli()) {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(id.time))
 }
 
 // entries turns stream entries into messages.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -58,13 +57,6 @@ type feed struct {
 	backlog   int64
 	// inTouch is since when every heartbeat has worked, in Unix nanoseconds, or zero.
 	inTouch atomic.Int64
-}
-
-const readerPrefix = "downspout:"
-
-// readerName names a task to Redis. It lasts as long as the task's positions do.
-func readerName(task *topology.Task) string {
-	return strings.ReplaceAll(readerPrefix+task.Topology+":"+task.Component+":"+task.StateID, "/", "-")
 }
 
 func checkReclaim(after time.Duration) error {
@@ -140,10 +132,11 @@ func (f *feed) beatEvery() time.Duration {
 }
 
 // silence returns how long another reader must have been silent to count as dead, or zero if none
-// does: after an outage all were, and the living need a few beats to show themselves.
+// does: after an outage all were, and the living need a few beats to show themselves. Of a pipeline's
+// workers, only the first takes over from others.
 func (f *feed) silence() time.Duration {
 	since := f.inTouch.Load()
-	if f.task.Drain || since != 0 && time.Since(time.Unix(0, since)) >= 3*f.beatEvery() {
+	if f.task.Worker == 0 && (f.task.Drain || since != 0 && time.Since(time.Unix(0, since)) >= 3*f.beatEvery()) {
 		return max(f.reclaimAfter, 0)
 	}
 	return 0

@@ -22,6 +22,11 @@ type intake struct {
 	writer      *spool.Writer
 	client      *redisconn.Client
 	subscribers []*subscriber
+	beacon      *beacon // nil without shared state
+
+	began   time.Time
+	opened  int64        // where the spool ended then
+	reached atomic.Int64 // that, or the furthest position that a follower has saved since
 
 	current atomic.Pointer[topology.Task]
 	refusal atomic.Pointer[error] // why a subscriber that has never been subscribed cannot be
@@ -43,12 +48,19 @@ func openIntake(settings *PubSub, task *topology.Task) (*intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &intake{spool: opened, changed: make(chan struct{}, 1)}
+	in := &intake{spool: opened, began: time.Now(), opened: opened.End(), changed: make(chan struct{}, 1)}
+	in.reached.Store(in.opened)
 	if in.client, err = settings.Client(settings.URL); err != nil {
 		return nil, err
 	}
 	in.writer = spool.NewWriter(opened, in)
+	if task.Shared {
+		in.beacon = newBeacon(in, settings, task)
+	}
 	for _, topics := range settings.split() {
+		if task.Shared {
+			topics.control = in.beacon.channel
+		}
 		one := &subscriber{intake: in, client: in.client, topics: topics, batch: new(spool.Batch)}
 		one.heard.Store(heard)
 		in.subscribers = append(in.subscribers, one)
@@ -70,6 +82,9 @@ func (in *intake) subscribe() {
 	for _, one := range in.subscribers {
 		running.Go(func() { one.run(in.stopping) })
 	}
+	if in.beacon != nil {
+		running.Go(func() { in.beacon.run(in.stopping) })
+	}
 	go func() {
 		running.Wait()
 		in.writer.Flush()
@@ -84,6 +99,28 @@ func (in *intake) wake() {
 	case in.changed <- struct{}{}:
 	default:
 	}
+}
+
+// refuse ends the run that reads the spool, now or later. Nil withdraws that: a standby lives to see the cure.
+func (in *intake) refuse(why error) {
+	in.refusal.Store(&why)
+	in.wake()
+}
+
+func (in *intake) refused() error {
+	if why := in.refusal.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+const subscriptionGap = "gap in the subscription; Redis has not kept what was published in it"
+
+func (in *intake) reportGap(message string, from, to int64, details ...any) {
+	task, length := in.task(), time.Duration(max(to-from, 0)).Round(time.Millisecond)
+	task.Meter("gaps_total").Add(1)
+	task.Meter("gap_milliseconds_total").Add(length.Milliseconds())
+	task.Log.Warn(message, append(details, "from", time.Unix(0, from).UTC(), "to", time.Unix(0, to).UTC(), "length", length)...)
 }
 
 // up reports whether every subscriber is subscribed.
@@ -126,6 +163,9 @@ func (in *intake) measure() { in.task().Meter("spool_bytes").Store(in.spool.Size
 
 // Dropped implements spool.Observer.
 func (in *intake) Dropped(messages int64, cause error, first bool) {
+	if in.beacon != nil {
+		in.beacon.broke(false)
+	}
 	task := in.task()
 	task.Meter("spool_dropped_total").Add(messages)
 	switch {

@@ -46,6 +46,32 @@ func owner(consumer string) string {
 	return consumer
 }
 
+// answersFor reports whether a consumer's entries are this task's to emit and acknowledge. The first worker
+// inherits those of workers that are no more, and of the single process whose state this once was.
+func (s *stream) answersFor(consumer string, positions map[string]topology.Position) bool {
+	if worker, is := workerOf(s.task, owner(consumer)); is {
+		return worker == s.task.Worker || worker >= s.task.Workers && s.task.Worker == 0
+	}
+	for lane := range s.lanes(positions) {
+		if owner(lane) == owner(consumer) {
+			return s.task.Worker == 0
+		}
+	}
+	return owner(consumer) == s.reader
+}
+
+// dropScript deletes the consumer ARGV[2] of the group ARGV[1], unless it has entries.
+const dropScript = `
+if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) > 0 then return 0 end
+return redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])`
+
+func (s *stream) drop(ctx context.Context, consumer string) error {
+	if s.task.Shared { // A frozen copy may wake and read into its lane at any time.
+		return s.client.Eval(ctx, dropScript, []string{s.key}, s.group, consumer).Err()
+	}
+	return s.client.XGroupDelConsumer(ctx, s.key, s.group, consumer).Err()
+}
+
 func (s *stream) tidy(ctx context.Context, l *link, silent time.Duration) error {
 	consumers, err := s.client.XInfoConsumers(ctx, s.key, s.group).Result()
 	if err != nil {
@@ -64,16 +90,17 @@ func (s *stream) tidy(ctx context.Context, l *link, silent time.Duration) error 
 		err = s.send(ctx)
 	}
 	for _, consumer := range consumers {
-		mine, name := owner(consumer.Name) == s.reader, consumer.Name
+		mine, name := s.answersFor(consumer.Name, s.positions), consumer.Name
+		_, fellow := workerOf(s.task, owner(name))
 		switch {
-		case err != nil || name == s.live || name == s.reader || !mine && alive[owner(name)]:
+		case err != nil || name == s.live || name == s.reader || !mine && (fellow || alive[owner(name)]):
 		case consumer.Pending > 0 && mine:
 			err = s.reread(ctx, l, name)
 		case consumer.Pending > 0:
 			err = s.reclaim(ctx, l, name, silent)
 		// Deleting a consumer drops its pending entries, so no read of its own may still be under way.
 		case strings.HasPrefix(name, readerPrefix) && consumer.Idle > l.timeout:
-			err = s.client.XGroupDelConsumer(ctx, s.key, s.group, name).Err()
+			err = s.drop(ctx, name)
 		}
 	}
 	return err
@@ -155,6 +182,9 @@ func (s *stream) commit(ctx context.Context, positions map[string]topology.Posit
 		s.close()
 	}
 	for lane, last := range s.lanes(positions) {
+		if !s.answersFor(lane, positions) {
+			continue
+		}
 		if s.acks == nil {
 			if s.acks, err = dial(ctx, s.client, s.key); err != nil {
 				return err

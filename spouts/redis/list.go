@@ -25,7 +25,7 @@ type List struct {
 
 // Declare implements topology.Spout.
 func (s *List) Declare(d *topology.Declaration) error {
-	d.Single = true
+	d.PerWorker = true
 	declareFields(d)
 	for i, key := range s.Lists {
 		if s.Cluster && !hasHashTag(key) && strings.Contains(key, "}") {
@@ -46,7 +46,9 @@ func (s *List) newQueue(f *feed) *queue {
 	if s.Cluster && !hasHashTag(stem) {
 		stem = "{" + stem + "}"
 	}
-	return &queue{feed: f, reader: readerName(f.task), stem: stem + ":"}
+	q := &queue{feed: f, reader: readerName(f.task), stem: stem + ":"}
+	q.positionKey = q.positionOf(q.reader)
+	return q
 }
 
 // hasHashTag reports whether a cluster places a key by a part of its name, which stands in braces.

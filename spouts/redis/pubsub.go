@@ -21,6 +21,7 @@ const minSpool = 16 * option.MiB
 
 // PubSub subscribes to channels. Redis keeps no message for an absent subscriber, so every message goes
 // straight into a spool on disk, and counts exactly once from there. Its _offset is its place in the spool.
+// With shared state every copy spools, and the one that is given the worker goes on where the last one stopped.
 type PubSub struct {
 	URL option.Secret `option:"url" default:"redis://localhost:6379" doc:"The server, as redis://[user:password@]host[:port]; rediss:// is TLS."`
 	redisconn.Options
@@ -53,13 +54,32 @@ func (p *PubSub) Declare(d *topology.Declaration) error {
 
 // Open implements topology.Spout. It subscribes at once, in the background.
 func (p *PubSub) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
+	in, err := p.intake(task)
+	if err != nil {
+		return nil, err
+	}
+	return in.newReader(task), nil
+}
+
+// Listen implements topology.Listener.
+func (p *PubSub) Listen(task *topology.Task) error {
+	in, err := p.intake(task)
+	if err == nil {
+		in.subscribe()
+	}
+	return err
+}
+
+func (p *PubSub) intake(task *topology.Task) (*intake, error) {
 	kept, err := task.Keep(p.fingerprint(task.Dir), func() (io.Closer, error) { return openIntake(p, task) })
 	if err != nil {
 		return nil, err
 	}
 	in := kept.(*intake)
 	in.spool.SetLimit(int64(p.SpoolSize))
-	return in.newReader(task), nil
+	in.current.Store(task)
+	in.measure()
+	return in, nil
 }
 
 // fingerprint differs between two configs that cannot share a subscription.
@@ -99,7 +119,7 @@ func (p *PubSub) Check(ctx context.Context, task *topology.Task) ([]string, erro
 // split returns what each connection subscribes to. A cluster's shard channels may move apart at any time.
 func (p *PubSub) split() []topics {
 	if !p.Sharded || !p.Cluster {
-		return []topics{{p.Channels, p.Patterns, p.Sharded}}
+		return []topics{{channels: p.Channels, patterns: p.Patterns, sharded: p.Sharded}}
 	}
 	var all []topics
 	for one := range slices.Chunk(p.Channels, 1) {
@@ -112,6 +132,7 @@ func (p *PubSub) split() []topics {
 type topics struct {
 	channels, patterns []string
 	sharded            bool
+	control            string // the beacon's channel, if there is one
 }
 
 func (t topics) names() []string { return slices.Concat(t.channels, t.patterns) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
@@ -22,6 +23,7 @@ type page struct {
 	size       int
 	rejected   []rejection
 	receivedAt int64
+	addedAt    time.Time // when Redis got the first, if it says
 
 	positions map[string]topology.Position
 	forget    []string
@@ -112,6 +114,9 @@ func (p *puller) Next(ctx context.Context, out topology.SpoutOutput) error {
 
 func (p *puller) emit(page *page, out topology.SpoutOutput) {
 	rows, key := newRows(out, page.key), []byte(page.key)
+	if len(page.offsets) > 0 && !page.addedAt.IsZero() {
+		rows.frame.SetReceived(page.addedAt)
+	}
 	for i, offset := range page.offsets {
 		rows.add(page.raw.Bytes(i), offset, key, page.receivedAt)
 	}

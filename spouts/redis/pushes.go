@@ -19,6 +19,8 @@ type pushes struct {
 	// subscriptions is how many there are when all are confirmed, and confirmed how many there are now.
 	subscriptions, confirmed int
 	pattern, channel         []byte
+	// control is the channel whose messages are markers. Its subscription is the last to start, and never ends.
+	control string
 
 	// Redis sends a message once for each subscription that it matches, one copy after the other. The
 	// first subscription to bring a channel becomes its owner, and only the owner's copies count.
@@ -33,6 +35,9 @@ func newPushes(source io.Reader, t topics, deliver func(kind spool.Kind, channel
 	if len(t.patterns) > 0 && p.subscriptions > 1 {
 		p.owners = map[string]string{}
 	}
+	if p.control = t.control; p.control != "" {
+		p.subscriptions++
+	}
 	return p
 }
 
@@ -46,7 +51,7 @@ func (p *pushes) awaitSubscribed() error {
 
 // awaitUnsubscribed delivers messages until no subscription is left.
 func (p *pushes) awaitUnsubscribed() error {
-	for p.confirmed > 0 && p.reader.Err() == nil {
+	for left := min(len(p.control), 1); p.confirmed > left && p.reader.Err() == nil; {
 		p.next()
 		if p.reader.Err() != nil {
 			_ = p.reader.Refusal() // A refused PING is a sign of life too.
@@ -90,7 +95,11 @@ func (p *pushes) message() {
 	p.channel = append(p.channel[:0], channel...)
 	payload, whole := p.reader.Bytes()
 	switch {
-	case p.reader.Err() != nil || p.owners != nil && p.isCopy():
+	case p.reader.Err() != nil:
+	case len(p.pattern) > 0 && bytes.HasPrefix(p.channel, []byte(controlPrefix)):
+	case p.control != "" && string(p.channel) == p.control:
+		p.deliver(spool.Marker, p.channel, payload)
+	case p.owners != nil && p.isCopy():
 	case whole:
 		p.deliver(spool.Message, p.channel, payload)
 	default:

@@ -74,16 +74,26 @@ if silent(reader) < tonumber(ARGV[2]) then return 0 end
 begin()
 local moved = 0
 while moved < 1000 and redis.call('LMOVE', held, list, 'RIGHT', 'LEFT') do moved = moved + 1 end
-if moved == 0 then redis.call('HDEL', readers, reader, reader .. '/seen') end
+-- A worker may come back, and its numbers must then go on.
+if moved == 0 and ARGV[2] ~= '0' then redis.call('HDEL', readers, reader, reader .. '/seen') end
 return moved`
 )
 
 // A queue reads one list. Its position is the number of the next message to emit.
 type queue struct {
 	*feed
-	reader string
-	stem   string // what the names of the other keys start with
-	goal   *int64 // where a drain ends
+	reader      string
+	positionKey string
+	stem        string // what the names of the other keys start with
+	goal        *int64 // where a drain ends
+}
+
+// positionOf names a reader's position. Each worker numbers its own messages.
+func (q *queue) positionOf(reader string) string {
+	if _, fellow := workerOf(q.task, reader); fellow {
+		return q.key + " " + reader
+	}
+	return q.key
 }
 
 func (q *queue) keys(reader string) []string {
@@ -112,7 +122,7 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 		l.queue("BLMOVE", q.key, q.key, "LEFT", "LEFT", strconv.FormatFloat(l.patience().Seconds(), 'f', 3, 64))
 		l.Skip(1)
 	}
-	q.queueScript(l, script, strconv.FormatInt(q.positions[q.key].Offset, 10), strconv.Itoa(q.count))
+	q.queueScript(l, script, strconv.FormatInt(q.positions[q.positionKey].Offset, 10), strconv.Itoa(q.count))
 	l.Array()
 	next, backlog, n, bytes := l.Int(), l.Int(), l.Array(), 0
 	for range n {
@@ -128,7 +138,7 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 			bytes += topology.MaxMessageSize
 		}
 		if next++; q.page.full() {
-			q.page.positions[q.key] = topology.Position{Offset: next}
+			q.page.positions[q.positionKey] = topology.Position{Offset: next, Note: q.reader}
 			if err := q.send(ctx); err != nil {
 				return false, err
 			}
@@ -137,8 +147,8 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 	if l.Err() != nil {
 		return false, l.Err()
 	}
-	if next != q.positions[q.key].Offset {
-		q.page.positions[q.key] = topology.Position{Offset: next}
+	if next != q.positions[q.positionKey].Offset {
+		q.page.positions[q.positionKey] = topology.Position{Offset: next, Note: q.reader}
 	}
 	if q.task.Drain && q.goal == nil {
 		q.goal = new(next + backlog)
@@ -147,16 +157,21 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 }
 
 func (q *queue) tidy(ctx context.Context, _ *link, silent time.Duration) error {
+	if q.task.Shared && q.task.Worker == 0 {
+		if err := q.inherit(ctx); err != nil {
+			return err
+		}
+	}
 	if silent == 0 {
 		return nil
 	}
-	dead, err := q.client.Eval(ctx, deadScript, q.keys(q.reader), q.reader, silent.Milliseconds()).StringSlice()
+	dead, err := q.silentReaders(ctx, silent)
 	for _, reader := range dead {
-		total := int64(0)
-		for moved := int64(1); moved > 0 && err == nil; total += moved {
-			moved, err = q.client.Eval(ctx, returnScript, q.keys(reader), reader, silent.Milliseconds()).Int64()
+		if _, fellow := workerOf(q.task, reader); fellow || q.wasSingle(reader) || err != nil {
+			continue
 		}
-		if total > 0 {
+		var total int64
+		if total, err = q.putBack(ctx, reader, silent); total > 0 {
 			q.task.Meter("reclaimed_messages_total").Add(total)
 			q.log.Warn("put back the messages of a silent reader; any that it had just delivered will repeat", "reader", reader, "messages", total)
 		}
@@ -164,12 +179,41 @@ func (q *queue) tidy(ctx context.Context, _ *link, silent time.Duration) error {
 	return err
 }
 
+// inherit puts back what the state has not counted of the messages held by workers that are no more, and by
+// the single process whose state this once was.
+func (q *queue) inherit(ctx context.Context) error {
+	readers, err := q.silentReaders(ctx, 0)
+	for _, reader := range readers {
+		if worker, fellow := workerOf(q.task, reader); err == nil && (fellow && worker >= q.task.Workers || q.wasSingle(reader)) {
+			if err = q.client.Eval(ctx, commitScript, q.keys(reader), reader, q.positions[q.positionOf(reader)].Offset).Err(); err == nil {
+				_, err = q.putBack(ctx, reader, 0)
+			}
+		}
+	}
+	return err
+}
+
+func (q *queue) wasSingle(reader string) bool {
+	return q.task.Shared && q.positions[q.key].Note == reader
+}
+
+func (q *queue) silentReaders(ctx context.Context, silent time.Duration) ([]string, error) {
+	return q.client.Eval(ctx, deadScript, q.keys(q.reader), q.reader, silent.Milliseconds()).StringSlice()
+}
+
+func (q *queue) putBack(ctx context.Context, reader string, silent time.Duration) (total int64, err error) {
+	for moved := int64(1); moved > 0 && err == nil; total += moved {
+		moved, err = q.client.Eval(ctx, returnScript, q.keys(reader), reader, silent.Milliseconds()).Int64()
+	}
+	return total, err
+}
+
 func (q *queue) beat(ctx context.Context) error {
 	return q.client.Eval(ctx, beatScript, q.keys(q.reader), q.reader).Err()
 }
 
 func (q *queue) commit(ctx context.Context, positions map[string]topology.Position) error {
-	return q.client.Eval(ctx, commitScript, q.keys(q.reader), q.reader, positions[q.key].Offset).Err()
+	return q.client.Eval(ctx, commitScript, q.keys(q.reader), q.reader, positions[q.positionKey].Offset).Err()
 }
 
 func (*queue) close() {}

@@ -44,6 +44,9 @@ func newRows(out topology.SpoutOutput, partition string) rows {
 }
 
 func (r *rows) add(raw []byte, offset int64, channel []byte, receivedAt int64) {
+	if r.bytes == 0 {
+		r.frame.SetReceived(time.Unix(0, receivedAt))
+	}
 	r.raw.AppendBytes(raw)
 	if offset == noOffset {
 		r.offset.AppendNull()

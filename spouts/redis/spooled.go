@@ -13,8 +13,7 @@ import (
 const spoolKey = "spool"
 
 func savedCheckpoint(task *topology.Task) spool.Checkpoint {
-	position := task.Positions[spoolKey]
-	return spool.Checkpoint{ID: position.Note, Position: position.Offset}
+	return parseBookmark(task.Positions[spoolKey]).Checkpoint
 }
 
 // spooled is PubSub's Reader. It emits what the intake has put in the spool.
@@ -23,16 +22,19 @@ type spooled struct {
 	intake *intake
 	cursor *spool.Cursor
 	end    int64
+	// follower is nil without shared state.
+	follower *follower
 }
 
 func (in *intake) newReader(task *topology.Task) *spooled {
-	in.current.Store(task)
-	in.measure()
+	r := &spooled{task: task, intake: in, end: math.MaxInt64}
 	position, warning := in.spool.Resume(savedCheckpoint(task))
-	if warning != "" {
+	if task.Shared {
+		r.follower, position = newFollower(in, task)
+	} else if warning != "" {
 		task.Log.Warn(warning, "spool", task.Dir)
 	}
-	r := &spooled{task: task, intake: in, cursor: in.spool.Cursor(position), end: math.MaxInt64}
+	r.cursor = in.spool.Cursor(position)
 	if task.Drain {
 		r.end = in.spool.End()
 	}
@@ -42,6 +44,11 @@ func (in *intake) newReader(task *topology.Task) *spooled {
 }
 
 func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
+	if r.follower != nil && r.intake.refused() == nil && r.intake.stopping.Err() == nil {
+		if err := r.follower.prepare(ctx); err != nil {
+			return topology.Temporary(err)
+		}
+	}
 	if err := r.await(ctx); err != nil {
 		return err
 	}
@@ -50,7 +57,11 @@ func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 	}
 	r.intake.yield()
 	err := r.emit(out)
-	out.SetPosition(spoolKey, topology.Position{Offset: r.cursor.Position(), Note: r.intake.spool.ID()})
+	if r.follower != nil {
+		r.follower.save(out, r.cursor.Position())
+	} else {
+		out.SetPosition(spoolKey, topology.Position{Offset: r.cursor.Position(), Note: r.intake.spool.ID()})
+	}
 	if r.report(); err != nil {
 		return topology.Temporary(fmt.Errorf("read the spool: %w", err))
 	}
@@ -60,10 +71,9 @@ func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 // await returns nil once there is something to read.
 func (r *spooled) await(ctx context.Context) error {
 	for {
-		refusal := r.intake.refusal.Load()
-		switch {
+		switch refusal := r.intake.refused(); {
 		case refusal != nil:
-			return *refusal
+			return refusal
 		case r.cursor.Position() >= r.end:
 			return topology.ErrDrained
 		case r.cursor.Position() < r.intake.spool.End():
@@ -82,19 +92,28 @@ func (r *spooled) await(ctx context.Context) error {
 
 func (r *spooled) report() {
 	backlog, lag := r.intake.spool.End()-r.cursor.Position(), topology.Behind
-	if backlog == 0 && r.intake.up() {
+	if backlog == 0 && r.intake.up() && (r.follower == nil || !r.follower.seeking) {
 		lag = topology.CaughtUp
 	}
 	r.task.SetLag(spoolKey, lag)
 	r.task.Meter("lag_bytes").Store(backlog)
 }
 
+// maxSkip is how many bytes one call of Next passes over.
+const maxSkip = 64 << 20
+
 func (r *spooled) emit(out topology.SpoutOutput) error {
 	rows := newRows(out, spoolKey)
-	for !rows.full() && r.cursor.Position() < r.end {
+	for from := r.cursor.Position(); !rows.full() && r.cursor.Position() < r.end; {
 		record, err := r.cursor.Next()
 		if record == nil {
 			return err
+		}
+		if r.follower != nil && r.follower.skips(record) {
+			if r.cursor.Position()-from > maxSkip {
+				break
+			}
+			continue
 		}
 		switch record.Kind {
 		case spool.Message:
@@ -115,15 +134,20 @@ func (r *spooled) emit(out topology.SpoutOutput) error {
 func (r *spooled) Stop() { r.intake.stop() }
 
 func (r *spooled) Commit(_ context.Context, positions map[string]topology.Position) error {
-	position := positions[spoolKey]
-	if position.Note != r.intake.spool.ID() {
-		return nil
-	}
 	defer r.intake.measure()
-	return r.intake.spool.Release(position.Offset)
+	switch delivered := parseBookmark(positions[spoolKey]); {
+	case r.follower != nil:
+		return r.intake.spool.Release(r.follower.commit(delivered))
+	case delivered.ID == r.intake.spool.ID():
+		return r.intake.spool.Release(delivered.Position)
+	}
+	return nil
 }
 
 func (r *spooled) Close() error {
+	if r.follower != nil {
+		r.intake.beacon.reading.Store(false)
+	}
 	r.cursor.Close()
 	return nil
 }

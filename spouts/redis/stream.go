@@ -172,11 +172,15 @@ func (s *stream) receive(ctx context.Context, l *link, lane string) (got receipt
 		if got.last, got.bytes = id, got.bytes+s.page.size-before; i == 0 {
 			got.first = id
 		}
+		if before == 0 {
+			s.page.addedAt = id.addedAt()
+		}
 		if !exists {
 			trimmed++
 		}
 		if s.page.full() || i == got.entries-1 {
-			s.page.positions[s.positionKey(lane)] = topology.Position{Note: id.String()}
+			// When the number of workers changes, the greatest Offset that any has for a lane is kept.
+			s.page.positions[s.positionKey(lane)] = topology.Position{Offset: id.offset(), Note: id.String()}
 		}
 		if s.page.full() {
 			if err := s.send(ctx); err != nil {

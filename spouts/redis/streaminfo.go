@@ -77,7 +77,9 @@ func (s *stream) countMissed(info *streamInfo) {
 		shortfall = max(info.removed()-read, 0)
 	}
 	info.missed = shortfall - reported
-	s.reportMissed(info.missed)
+	if s.task.Worker == 0 { // Every worker sees the same.
+		s.reportMissed(info.missed)
+	}
 	if shortfall != s.missed() {
 		s.setMissed(shortfall)
 	}

@@ -25,7 +25,7 @@ type Streams struct {
 
 // Declare implements topology.Spout.
 func (s *Streams) Declare(d *topology.Declaration) error {
-	d.Single = true
+	d.PerWorker = true
 	declareFields(d)
 	return cmp.Or(checkNames("streams", s.Streams), checkReclaim(s.ReclaimAfter), s.Validate(s.URL))
 }

@@ -2,8 +2,11 @@ package redis
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +31,9 @@ func (t topics) command(prefix string) []byte {
 	} else {
 		add("", t.channels)
 		add("P", t.patterns)
+	}
+	if t.control != "" && prefix == "" {
+		add("", []string{t.control})
 	}
 	return command
 }
@@ -60,6 +66,9 @@ type subscriber struct {
 	socket *gatherer
 	batch  *spool.Batch
 	readAt int64
+
+	route  route // the connection's
+	marker int64 // the last one heard, guarded by the beacon
 }
 
 // run subscribes again and again, until ctx ends and Redis has confirmed the end of the subscription.
@@ -75,7 +84,10 @@ func (s *subscriber) run(ctx context.Context) {
 		lasted := s.subscribed.Swap(false) && time.Since(began) > time.Second
 		s.heard.CompareAndSwap(0, began.UnixNano())
 		if err = s.client.Explain(err, s.topics.option()); !established && redisconn.Refused(err) {
-			s.intake.refusal.Store(&err)
+			if s.topics.control != "" && strings.Contains(err.Error(), "NOPERM") {
+				err = fmt.Errorf("%w; copies with shared state also subscribe to %s", err, s.topics.control)
+			}
+			s.intake.refuse(err)
 		}
 		s.intake.wake()
 		if lasted && ctx.Err() == nil { // Every moment of waiting would lose messages.
@@ -87,19 +99,23 @@ func (s *subscriber) run(ctx context.Context) {
 }
 
 func (s *subscriber) announce(addr string) {
-	task, now := s.intake.task(), time.Now()
-	if heard := s.heard.Swap(now.UnixNano()); heard != 0 {
-		from := time.Unix(0, heard)
-		length := max(now.Sub(from), 0).Round(time.Millisecond)
-		task.Meter("gaps_total").Add(1)
-		task.Meter("gap_milliseconds_total").Add(length.Milliseconds())
-		task.Log.Warn("gap in the subscription; Redis has not kept what was published in it",
-			"channels", s.topics.String(), "from", from.UTC(), "to", now.UTC(), "length", length)
+	now, beacon := time.Now().UnixNano(), s.intake.beacon
+	var gap []byte
+	switch heard := s.heard.Swap(now); {
+	case heard == 0:
+	case beacon == nil:
+		s.intake.reportGap(subscriptionGap, heard, now, "channels", s.topics.String())
+	default: // It loses nothing unless this copy comes to read that part of its spool.
+		gap = binary.LittleEndian.AppendUint64(nil, uint64(heard))
 	}
-	s.batch.Add(spool.Mark, now.UnixNano(), nil, nil)
+	s.batch.Add(spool.Mark, now, nil, gap)
+	if beacon != nil {
+		s.route = beacon.route(addr)
+		beacon.broke(true)
+	}
 	s.subscribed.Store(true)
 	s.intake.wake()
-	task.Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
+	s.intake.task().Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
 }
 
 // session lasts as long as one connection.
@@ -122,9 +138,7 @@ func (s *subscriber) session(ctx context.Context, onSubscribed func(addr string)
 		_ = socket.Close()
 	}()
 
-	pushes := newPushes(s, s.topics, func(kind spool.Kind, channel, payload []byte) {
-		s.batch.Add(kind, s.readAt, channel, payload)
-	})
+	pushes := s.newPushes()
 	if err = pushes.awaitSubscribed(); err == nil {
 		onSubscribed(addr)
 		err = pushes.awaitUnsubscribed()
@@ -136,6 +150,28 @@ func (s *subscriber) session(ctx context.Context, onSubscribed func(addr string)
 		return errMoved
 	}
 	return err
+}
+
+func (s *subscriber) newPushes() (p *pushes) {
+	beacon := s.intake.beacon
+	if beacon == nil {
+		return newPushes(s, s.topics, func(kind spool.Kind, channel, payload []byte) { s.batch.Add(kind, s.readAt, channel, payload) })
+	}
+	return newPushes(s, s.topics, func(kind spool.Kind, channel, payload []byte) {
+		// With only some of the subscriptions, this copy counts differently from the others.
+		switch whole := p.confirmed == p.subscriptions; {
+		case kind == spool.Marker:
+			if whole {
+				beacon.hear(s, string(payload))
+			}
+			return
+		case !whole:
+			s.batch.Add(spool.Mark, s.readAt, nil, nil)
+		case !beacon.unmarked.Load():
+			beacon.unmarked.Store(true)
+		}
+		s.batch.Add(kind, s.readAt, channel, payload)
+	})
 }
 
 // watch makes a live link speak, follows a failover, and unsubscribes when ctx ends. The connection is

@@ -1,0 +1,65 @@
+package redis
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/downspout-go/downspout/internal/spool"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// A place is a position in the flow of messages that every copy can find in its own spool: so many messages
+// after a marker. The zero marker means that only the spool it was read from can find it, as between a break
+// in the flow and the next marker.
+type place struct {
+	marker, count int64
+	route
+}
+
+// A route is how a marker was heard. Subscribers of one server get markers and messages in the same order,
+// and if their topics are the same too, they count alike. Both are hashes.
+type route struct{ server, topics string }
+
+func (r route) String() string { return r.server + " " + r.topics }
+
+func parseRoute(text string) (r route) {
+	r.server, r.topics, _ = strings.Cut(text, " ")
+	return r
+}
+
+// pass moves the place past a record.
+func (p *place) pass(record *spool.Record) {
+	switch record.Kind {
+	case spool.Message, spool.Oversize:
+		p.count++
+	case spool.Marker:
+		marker, _ := strconv.ParseInt(string(record.Payload), 10, 64) // Zero is safe.
+		*p = place{marker: marker, route: parseRoute(string(record.Channel))}
+	case spool.Mark, spool.Damage:
+		*p = place{}
+	}
+}
+
+// is reports whether two places are known to be the same.
+func (p place) is(other place) bool {
+	return p.marker != 0 && p.marker == other.marker && p.count == other.count &&
+		p.server == other.server && (p.topics == other.topics || p.count == 0)
+}
+
+// A bookmark is what a checkpoint says of a spool. Without shared state it has no place or time.
+type bookmark struct {
+	spool.Checkpoint
+	place
+	time int64 // of the last record, in Unix nanoseconds
+}
+
+func parseBookmark(position topology.Position) (b bookmark) {
+	b.Position = position.Offset
+	_, _ = fmt.Sscan(position.Note, &b.ID, &b.time, &b.marker, &b.count, &b.server, &b.topics) // The rest stay zero.
+	return b
+}
+
+func (b bookmark) position() topology.Position {
+	return topology.Position{Offset: b.Position, Note: fmt.Sprint(b.ID, " ", b.time, b.marker, b.count, " ", b.route)}
+}
