@@ -143,8 +143,12 @@ func (b *batcher) explainBytes(rows int) {
 	}
 }
 
+// backlog is how many undelivered batches for each task make ticks pass. Sealing would deliver nothing sooner,
+// and a destination that is slow or down catches up better on a few large batches than on many small ones.
+const backlog = 8
+
 func (b *batcher) Tick(context.Context, time.Time, topology.Output) error {
-	if rows, _ := b.outbox.Open(); rows > 0 {
+	if rows, _ := b.outbox.Open(); rows > 0 && b.outbox.Waiting() < backlog*b.task.Count {
 		b.outbox.Seal()
 		b.task.Meter("batches_sealed_by_tick_total").Add(1)
 	}

@@ -1,6 +1,7 @@
 package batching_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -124,4 +125,24 @@ func TestRandomLimitsKeepEveryRowInOrder(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTicksPassWhileTheWriterIsFarBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		feeder, sink, recovered := topologytest.NewFeeder(tuple.Field{Name: "id", Type: tuple.Int}), new(topologytest.Collector), make(chan struct{})
+		topo := topology.New("test")
+		topo.Spout("in", feeder)
+		topo.Bolt("out", &batching.Bolt{Writer: batching.WriterFunc(func(ctx context.Context, batch topology.Batch) error {
+			<-recovered
+			return sink.Deliver(ctx, batch)
+		})}).From("in")
+		topologytest.Start(t, topo, engine.Options{})
+		time.Sleep(time.Second / 2)
+		for id := range 100 {
+			feeder.Feed(id)
+			time.Sleep(time.Second)
+		}
+		close(recovered)
+		expectAfter(t, time.Second, sink, 1, 1, 1, 1, 1, 1, 1, 1, 92)
+	})
 }

@@ -136,6 +136,18 @@ func (ob *openBatch) Open() (rows, bytes int) {
 	return ob.batch.rows, ob.batch.bytes
 }
 
+func (ob *openBatch) Waiting() (batches int) {
+	e := ob.outbox.node.engine
+	e.ledger.Lock()
+	defer e.ledger.Unlock()
+	for _, b := range ob.outbox.queue {
+		if b.status < delivered {
+			batches++
+		}
+	}
+	return batches
+}
+
 func (ob *openBatch) Seal() {
 	if ob.batch != nil {
 		e := ob.outbox.node.engine
@@ -219,8 +231,8 @@ func (o *outbox) restore(saved []checkpoint.Batch) error {
 	for _, old := range saved {
 		b := o.newBatch()
 		b.token, b.resent = old.Token, !old.Open
-		for _, ref := range old.Records {
-			frame, err := o.node.engine.readFrame(ref, schema)
+		for record := range o.node.engine.store.ReadAll(old.Records) {
+			frame, err := decodeFrame(record, schema)
 			if err != nil {
 				if err := o.node.reportDamage(err, "some rows of an undelivered batch"); err != nil {
 					return err
@@ -228,7 +240,7 @@ func (o *outbox) restore(saved []checkpoint.Batch) error {
 				continue
 			}
 			schema = frame.Schema()
-			b.frames, b.records = append(b.frames, frame), append(b.records, ref)
+			b.frames, b.records = append(b.frames, frame), append(b.records, record.Ref)
 			o.account(b, frame.Len(), frame.Footprint())
 		}
 		if b.savedFrames = len(b.frames); b.rows > 0 {
@@ -241,12 +253,11 @@ func (o *outbox) restore(saved []checkpoint.Batch) error {
 	return nil
 }
 
-func (e *Engine) readFrame(ref *checkpoint.Ref, like *tuple.Schema) (*tuple.Frame, error) {
-	record, err := e.store.Read(ref)
-	if err != nil {
-		return nil, err
+func decodeFrame(record checkpoint.Record, like *tuple.Schema) (*tuple.Frame, error) {
+	if record.Err != nil {
+		return nil, record.Err
 	}
-	return tuple.Decode(record, like)
+	return tuple.Decode(record.Data, like)
 }
 
 // deliveredThrough returns the highest number up to which every batch has been delivered.

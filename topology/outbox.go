@@ -15,6 +15,8 @@ type Outbox interface {
 	Append(frame *tuple.Frame, from, to int)
 	// Open returns the size of the open batch.
 	Open() (rows, bytes int)
+	// Waiting returns how many of the component's sealed batches are not yet delivered.
+	Waiting() int
 	// Seal closes the open batch, if it has rows.
 	Seal()
 }
