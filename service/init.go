@@ -52,6 +52,11 @@ func (s *Service) initCommand() *cobra.Command {
 			"  downspout init --topic access-logs --brokers kafka:9092 --clickhouse clickhouse://warehouse:9000/default",
 		RunE: func(cmd *cobra.Command, files []string) error {
 			n.Files, n.out, n.stderr = files, cmd.OutOrStdout(), cmd.ErrOrStderr()
+			for server, source := range map[string]string{"redis": "channel", "brokers": "topic"} {
+				if cmd.Flags().Changed(server) && !cmd.Flags().Changed(source) {
+					return fmt.Errorf("--%s needs --%s, to say what to read there", server, source)
+				}
+			}
 			return n.run(cmd.Context())
 		},
 	}
@@ -141,7 +146,10 @@ func (n *initiation) readNginx() (likely []string, err error) {
 		return nil, fmt.Errorf("--nginx-conf: %w", err)
 	}
 	if len(n.Files)+len(n.Channels)+len(n.Topics) == 0 {
-		n.Files = conf.Logs
+		if n.Files = conf.Logs; len(n.Files) == 0 {
+			return nil, fmt.Errorf("%s names no access log that is here; name a log file, a --channel or a --topic", n.nginxConf)
+		}
+		fmt.Fprintf(n.out, "Logs: %s\n", strings.Join(n.Files, ", "))
 	}
 	named := len(n.formats) > 0
 	for _, format := range conf.Formats {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/service"
 )
 
@@ -54,7 +57,7 @@ func TestInitThenRunFillsATable(t *testing.T) {
 			"Format: csv", "toHour(time), user_agent, tries + 1", "8\tcurl\t4"},
 	} {
 		t.Run(c.table, func(t *testing.T) {
-			inFolder(t, "access.log", c.log, "etc/nginx.conf", timedConf, "etc/sites/a.conf", "server { access_log access.log timed; }")
+			inFolder(t, "access.log", c.log, "etc/nginx.conf", timedConf, "etc/sites/a.conf", "server { access_log access.log timed; access_log copy.log; }", "copy.log", goodLine)
 			stdout, _ := downspout(t, 0, "init --set http=none --table "+c.table+" "+c.args)
 			expectContains(t, stdout, c.says)
 			downspout(t, 0, "run")
@@ -132,4 +135,27 @@ func TestInitWritesNothingWhenItCannotTell(t *testing.T) {
 			t.Errorf("init %s wrote %v, and said %s", args, written, stderr)
 		}
 	}
+}
+
+func TestInitAndTuneReadATopicAndMoveNoOffset(t *testing.T) {
+	broker, db := servertest.Kafka(t), servertest.ClickHouse(t, devserver.ClickHouseOptions{})
+	topic, err := rig.NewTopic(t.Context(), broker, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer topic.Close()
+	name := topic.Name
+	t.Setenv("CLICKHOUSE_URL", db.URL())
+	inFolder(t)
+	// With more than either command wants, neither has to wait.
+	const lines = 120_000
+	if err := topic.Publish(t.Context(), slices.Values(slices.Repeat([][]byte{[]byte(goodLine)}, lines))); err != nil {
+		t.Fatal(err)
+	}
+	stdout, _ := downspout(t, 0, "init --wait 5m --set http=none --set name="+name+" --topic "+name+" --brokers "+broker)
+	expectContains(t, stdout, "Format: combined", "sample: 10000")
+	stdout, _ = downspout(t, 0, "tune --wait 5m --sizes 1000 --intervals 50ms --each 1ms")
+	expectContains(t, stdout, "Replaying 100000 rows")
+	downspout(t, 0, "run --drain")
+	db.Await("SELECT count() FROM access_logs", strconv.Itoa(lines))
 }

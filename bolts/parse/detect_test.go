@@ -87,7 +87,7 @@ func TestKeysBecomeTypedFields(t *testing.T) {
 }
 
 func TestWhatIsNoLogIsNotDetected(t *testing.T) {
-	for _, text := range []string{"", "\n \n", "\x00\x01\x02\xff", "Dear all, hello\nthis is a letter\nand no log\nat all\nso, there"} {
+	for _, text := range []string{"", "\n \n", "\x00\x01\x02\xff", "Dear all, hello\nthis is a letter\nand no log\nat all\nso, there", "Dear all, hello\nprose, with, commas\non, most, lines\nis no, table"} {
 		if found, ok, _ := parse.Detect([]string{text}, nil); ok {
 			t.Errorf("%q was taken for %v", text, found.Bolt.Format)
 		}

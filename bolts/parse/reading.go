@@ -93,6 +93,8 @@ func (r *reading) scan(layout *format.Layout, lines [][]byte) {
 		grade := r.grade(record, values, p)
 		if grade == exact && fit != format.Exact {
 			grade = loose + loose/2*record.Reached/len(line)
+		} else if fit != format.Exact {
+			grade = 0
 		}
 		if r.grades[i], r.rests[i] = grade, nil; grade > 0 && fit == format.Longer {
 			r.rests[i] = line[record.Reached:]

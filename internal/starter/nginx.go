@@ -13,7 +13,7 @@ import (
 type Nginx struct {
 	// Formats are the log_format directives, and the built-in combined. Those that are used come first.
 	Formats []NginxFormat
-	// Logs are the files that access_log names.
+	// Logs are the files that access_log names: the first in each block, since others there repeat its requests.
 	Logs []string
 }
 
@@ -26,7 +26,7 @@ type NginxFormat struct {
 
 // ReadNginx reads an nginx.conf and the files that it includes, or the output of nginx -T.
 func ReadNginx(path string) (Nginx, error) {
-	r := nginxReader{dir: filepath.Dir(path)}
+	r := nginxReader{dir: filepath.Dir(path), logged: []bool{false}}
 	if err := r.read(path); err != nil {
 		return Nginx{}, err
 	}
@@ -46,6 +46,7 @@ type nginxReader struct {
 	Nginx
 	dir        string
 	used, seen []string
+	logged     []bool // whether each open block has given a log
 }
 
 // A token is a comment, a quoted string, a word that may have ${variables} in it, or punctuation.
@@ -68,9 +69,11 @@ func (r *nginxReader) read(path string) error {
 			if err := r.directive(words); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
 			}
-			fallthrough
-		case '{', '}':
 			words = nil
+		case '{':
+			words, r.logged = nil, append(r.logged, false)
+		case '}':
+			words, r.logged = nil, r.logged[:max(1, len(r.logged)-1)]
 		default:
 			words = append(words, token)
 		}
@@ -94,8 +97,10 @@ func (r *nginxReader) directive(words []string) error {
 		if first != "off" {
 			r.used = append(r.used, strings.Trim(append(words, "combined")[2], `"'`))
 		}
-		if info, err := os.Stat(first); err == nil && info.Mode().IsRegular() && !slices.Contains(r.Logs, first) {
-			r.Logs = append(r.Logs, first)
+		if info, err := os.Stat(first); err == nil && info.Mode().IsRegular() && !r.logged[len(r.logged)-1] {
+			if r.logged[len(r.logged)-1] = true; !slices.Contains(r.Logs, first) {
+				r.Logs = append(r.Logs, first)
+			}
 		}
 	case "include":
 		if !filepath.IsAbs(first) {

@@ -31,9 +31,14 @@ func ChooseSize(results []Result, rate int) (Result, string) {
 	}
 	why = fmt.Sprintf("Size %s %s. It clears a backlog at %s rows/s, ", count(float64(chosen.Size)), why, rounded(chosen.RowsPerSecond))
 	if chosen.RowsPerSecond < float64(rate) {
-		return chosen, why + "which does not keep up with your rate; try a higher parallelism for the sink, or a cheaper table."
+		why += "which does not keep up with your rate; try a higher parallelism for the sink, or a cheaper table."
+	} else {
+		why += fmt.Sprintf("%.1f times your rate.", chosen.RowsPerSecond/float64(rate))
 	}
-	return chosen, why + fmt.Sprintf("%.1f times your rate.", chosen.RowsPerSecond/float64(rate))
+	if chosen.Capped {
+		why += fmt.Sprintf("\nIts batches are sealed by bytes at about %s rows; raise memory, or batch.bytes if it is set, for full ones.", rounded(chosen.RowsPerBatch))
+	}
+	return chosen, why
 }
 
 // ChooseInterval picks from trials at the usual rate, in ascending order. A maxDelay of zero is no limit. It says why.

@@ -1,0 +1,9 @@
+package service_test
+
+import (
+	"testing"
+
+	"github.com/downspout-go/downspout/internal/devserver/servertest"
+)
+
+func TestMain(m *testing.M) { servertest.Main(m) }
