@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,7 +51,10 @@ func (n *node) openBolts() error {
 		t.connect()
 		err := e.patiently("opening "+n.Name, func() (err error) {
 			t.states = nil
-			t.executor, err = n.Bolt.Open(e.stopping, n.newTask(index, t))
+			// A stop interrupts Open. It must not end a context that the bolt has kept, or the tuples still queued would fail.
+			ctx, interrupt := context.WithCancel(e.life)
+			defer context.AfterFunc(e.stopping, interrupt)()
+			t.executor, err = n.Bolt.Open(ctx, n.newTask(index, t))
 			return err
 		})
 		if err != nil {

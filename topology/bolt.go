@@ -13,7 +13,8 @@ import (
 type Bolt interface {
 	// Declare checks the options against the inputs and declares the streams, without using the network.
 	Declare(d *Declaration) error
-	// Open starts one task. After a [Temporary] error it is called again.
+	// Open starts one task. After a [Temporary] error it is called again. Once it has returned, ctx lasts
+	// until the last tuple has been processed.
 	Open(ctx context.Context, task *Task) (Executor, error)
 }
 
