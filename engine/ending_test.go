@@ -2,6 +2,8 @@ package engine_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,5 +33,30 @@ func TestAStopDoesNotFailTheTuplesOfABoltThatKeptItsContext(t *testing.T) {
 			t.Fatal(err)
 		}
 		expectIDs(t, sink, upTo(5))
+	})
+}
+
+// onTick ignores its input, and acts on ticks.
+type onTick func(out *topology.Emitter) error
+
+func (onTick) Execute(tuple.Tuple, *topology.Emitter) error       { return nil }
+func (tick onTick) Tick(_ time.Time, out *topology.Emitter) error { return tick(out) }
+
+func tickedEvery(period time.Duration, tick onTick) *topology.Basic {
+	return &topology.Basic{
+		Streams: topology.Streams{Emits: []tuple.Field{idField}},
+		New: func(_ context.Context, task *topology.Task) (topology.TupleExecutor, error) {
+			task.TickEvery(period)
+			return tick, nil
+		},
+	}
+}
+
+func TestABoltsOwnCancellationIsNoCleanEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failing := tickedEvery(time.Second, func(*topology.Emitter) error { return fmt.Errorf("refreshing: %w", context.Canceled) })
+		if err := topologytest.Start(t, chain(numbers(1, 1), failing), engine.Options{}).Wait(); !errors.Is(err, context.Canceled) {
+			t.Errorf("the run ended with %v", err)
+		}
 	})
 }

@@ -127,7 +127,7 @@ func (e *Engine) Run(ctx context.Context) error {
 
 // failure returns cause, unless it is one of the ordinary ways for a run to end.
 func failure(cause error) error {
-	for _, ordinary := range []error{errDone, errKilled, errSuspended, errGraceOver, context.Canceled} {
+	for _, ordinary := range []error{errDone, errKilled, errSuspended, errGraceOver} {
 		if errors.Is(cause, ordinary) {
 			return nil
 		}
