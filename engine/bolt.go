@@ -96,14 +96,14 @@ func (t *boltTask) run() {
 	for err == nil {
 		select {
 		case now := <-t.ticker.C:
-			err = t.tick(now)
+			err = t.tickOnTime(now)
 		case <-t.woken:
 			err = t.tick(time.Now())
 		case message := <-queue:
 			// A tick that is due goes first, however many frames are waiting.
 			select {
 			case now := <-t.ticker.C:
-				err = t.tick(now)
+				err = t.tickOnTime(now)
 			default:
 			}
 			if err == nil {
@@ -114,6 +114,13 @@ func (t *boltTask) run() {
 		}
 	}
 	e.abort(&topology.Error{Component: t.node.Name, Err: err})
+}
+
+func (t *boltTask) tickOnTime(now time.Time) error {
+	if t.node.engine.ticksOff.Load() {
+		return nil
+	}
+	return t.tick(now)
 }
 
 func (t *boltTask) tick(now time.Time) error {

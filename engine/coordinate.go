@@ -64,8 +64,9 @@ type ending struct {
 // advanceEnding seals the last batches once the spouts have nothing more, and reports when all is delivered.
 // A Fail or a dead letter can revive a spout, and then the ending starts again.
 func (e *Engine) advanceEnding(ending *ending) (over bool, err error) {
-	exhausted, finite, _ := e.spoutsAtRest()
+	exhausted, finite, settled := e.spoutsAtRest()
 	if !ending.stopped && (!exhausted || e.letters.replaying.Load()) {
+		e.ticksOff.Store(false)
 		return false, nil
 	}
 	if emitted := e.emitted(); !ending.flushed || emitted != ending.emitted {
@@ -78,6 +79,7 @@ func (e *Engine) advanceEnding(ending *ending) (over bool, err error) {
 	if e.suspended() && ending.stopped {
 		return true, nil
 	}
+	e.ticksOff.Store(ending.stopped || settled && !e.staysUp())
 	if e.budget.sealed.Load() > 0 || !ending.stopped && e.staysUp() {
 		return false, nil
 	}
@@ -85,7 +87,7 @@ func (e *Engine) advanceEnding(ending *ending) (over bool, err error) {
 	if err := e.checkpoint(wave{seal: true, last: true}); err != nil {
 		return false, err
 	}
-	exhausted, _, settled := e.spoutsAtRest()
+	exhausted, _, settled = e.spoutsAtRest()
 	if e.budget.sealed.Load() > 0 || !ending.stopped && (!exhausted || !settled || e.emitted() != ending.emitted) {
 		return false, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
@@ -57,6 +58,19 @@ func TestABoltsOwnCancellationIsNoCleanEnd(t *testing.T) {
 		failing := tickedEvery(time.Second, func(*topology.Emitter) error { return fmt.Errorf("refreshing: %w", context.Canceled) })
 		if err := topologytest.Start(t, chain(numbers(1, 1), failing), engine.Options{}).Wait(); !errors.Is(err, context.Canceled) {
 			t.Errorf("the run ended with %v", err)
+		}
+	})
+}
+
+func TestARunEndsThoughTicksEmitFasterThanBatchesAreDelivered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		chatty := tickedEvery(100*time.Millisecond, func(out *topology.Emitter) error { out.Emit(1); return nil })
+		slow := batching.WriterFunc(func(context.Context, topology.Batch) error { time.Sleep(250 * time.Millisecond); return nil })
+		spout := paced{Feeder: finiteNumbers(1, 1), period: time.Second}
+		run := topologytest.Start(t, chain(spout, chatty, &batching.Bolt{Writer: slow}), engine.Options{})
+		deadline := time.AfterFunc(10*time.Second, run.Kill)
+		if finish(t, run); !deadline.Stop() {
+			t.Error("the run did not end")
 		}
 	})
 }

@@ -48,6 +48,7 @@ type Engine struct {
 	active   atomic.Bool // something has happened since the last checkpoint
 	wanted   signal      // a checkpoint is wanted now
 	progress signal      // the run may have reached its end
+	ticksOff atomic.Bool // only deliveries keep the run from ending, and ticks would add more
 
 	// ledger guards the outboxes, the dead letters and the cuts, which change together.
 	ledger  sync.Mutex
