@@ -55,6 +55,9 @@ func (e *Engine) pause(w wave, still func()) error {
 		}
 		n.advanceClock(active, w.finish)
 	}
+	if err := e.life.Err(); err != nil {
+		return err // A sender may have given up halfway, so this is no consistent cut.
+	}
 	e.eventTime.align(e.nodes, active)
 	e.exchange.shareClocks(active)
 	still()

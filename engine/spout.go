@@ -169,6 +169,7 @@ func (t *spoutTask) commit() (produced bool, err error) {
 	t.acks.begin(t.node.Timeout)
 	for _, p := range t.parcels {
 		if err := t.send(p.stream, p.parcel); err != nil {
+			e.abort(&topology.Error{Component: t.node.Name, Err: err}) // Before a cut can take in half of the step.
 			return false, err
 		}
 		p.trees.add(-1) // The spout's own share.
