@@ -35,9 +35,15 @@ func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) 
 	if err != nil {
 		return err
 	}
-	start, err := a.start(batch.Token, end)
-	if err != nil {
-		return err
+	start, tried := a.noted(batch.Token)
+	if !tried || start > end {
+		if end, err = endLine(file, end); err != nil {
+			return err
+		}
+		start = end
+		if err := a.note(batch.Token, start); err != nil {
+			return err
+		}
 	}
 	for _, frame := range batch.Frames {
 		a.text = appendLines(a.text[:0], frame)
@@ -61,18 +67,35 @@ func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) 
 	return file.Sync()
 }
 
-// start returns where the batch starts in the file: end, unless it has been tried before.
-func (a *appender) start(token string, end int64) (int64, error) {
-	notePath := filepath.Join(a.dir, "last-batch")
-	var noted string
-	var offset int64
-	if note, err := os.ReadFile(notePath); err == nil {
-		if _, err := fmt.Sscan(string(note), &noted, &offset); err == nil && noted == token && offset <= end {
-			return offset, nil
-		}
+// endLine completes a last line that someone else left open, and returns the file's size after that.
+func endLine(file *os.File, size int64) (int64, error) {
+	if size == 0 {
+		return 0, nil
 	}
+	last := make([]byte, 1)
+	if _, err := file.ReadAt(last, size-1); err != nil || last[0] == '\n' {
+		return size, err
+	}
+	_, err := file.WriteString("\n")
+	return size + 1, err
+}
+
+func (a *appender) notePath() string { return filepath.Join(a.dir, "last-batch") }
+
+// noted returns where a batch starts in the file, if it has been tried before.
+func (a *appender) noted(token string) (start int64, tried bool) {
+	note, err := os.ReadFile(a.notePath())
+	if err != nil {
+		return 0, false
+	}
+	var last string
+	_, err = fmt.Sscan(string(note), &last, &start)
+	return start, err == nil && last == token
+}
+
+func (a *appender) note(token string, start int64) error {
 	if err := disk.OS.MkdirAll(a.dir); err != nil {
-		return 0, err
+		return err
 	}
-	return end, disk.WriteFile(disk.OS, notePath, fmt.Appendln(nil, token, end))
+	return disk.WriteFile(disk.OS, a.notePath(), fmt.Appendln(nil, token, start))
 }

@@ -41,3 +41,19 @@ func TestABatchCutOffAtAnyByteIsFinishedAndNotRepeated(t *testing.T) {
 		}
 	}
 }
+
+func TestABatchStartsOnALineOfItsOwn(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out.jsonl")
+	if err := os.WriteFile(path, []byte(`{"id":0}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batchOf("a", 1)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, _ := os.ReadFile(path); string(got) != "{\"id\":0}\n{\"id\":1}\n" {
+		t.Errorf("the file is %q", got)
+	}
+}
