@@ -152,3 +152,23 @@ func TestASinkOfDeadLettersThatRejectsThemDoesNotLoop(t *testing.T) {
 		t.Errorf("got %d dead letters, want 3 and one for each of those", len(letters))
 	}
 }
+
+func TestALetterThatLacksAFieldIsKeptOnceWithTheReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options, sink := engine.Options{State: t.TempDir()}, new(topologytest.Collector)
+		finish(t, topologytest.Start(t, chain(finiteNumbers(1, 1), topology.Each(func(t tuple.Tuple, out *topology.Emitter) error {
+			out.Emit(t.Int("id"))
+			return nil
+		}, idField), rejecting(nil)), options))
+		replay := func() []engine.DeadLetter {
+			requestReplay(t, options.State)
+			return finish(t, topologytest.Start(t, chain(finiteNumbers(1, 1), keyer(2), sink), options)).DeadLetters()
+		}
+		if kept := replay(); sink.Len() != 0 || len(kept) != 1 || !strings.HasPrefix(kept[0].Reason, `too large; it lacks the field "key"`) {
+			t.Fatalf("the first replay delivered %v, and kept %d letters", sink.JSON(), len(kept))
+		}
+		if kept := replay(); len(kept) != 0 || !slices.Equal(sink.JSON(), []string{`{"id":0,"key":null}`}) {
+			t.Errorf("the second replay delivered %v, and kept %d letters", sink.JSON(), len(kept))
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
@@ -132,7 +133,7 @@ func (n *node) refeed(letters []DeadLetter) (left []DeadLetter, err error) {
 	defer origin.Release()
 	for _, letter := range letters {
 		t, known := letter.Tuple()
-		if !known || appendByName(frame, t, origin.Len()) != nil {
+		if !known || letter.noteLack(t, frame.Schema()) || appendByName(frame, t, origin.Len()) != nil {
 			left = append(left, letter)
 			continue
 		}
@@ -143,6 +144,22 @@ func (n *node) refeed(letters []DeadLetter) (left []DeadLetter, err error) {
 	origin.SetSource(tuple.Source{Spout: letters[0].Spout, Partition: letters[0].Partition})
 	frame.Descend(origin)
 	return left, n.inject(input, 0, parcel{frame: frame})
+}
+
+// noteLack adds to the reason that the letter's tuple lacks a wanted field, and reports whether that is news.
+// Making the field would take the bolts above, which have counted the message already.
+func (l *DeadLetter) noteLack(t tuple.Tuple, wanted *tuple.Schema) bool {
+	for _, field := range wanted.Fields() {
+		if t.Frame().Named(field.Name) == nil {
+			note := fmt.Sprintf("; it lacks the field %q, which was not in use then; replay it again to take what it lacks as null", field.Name)
+			if strings.HasSuffix(l.Reason, note) {
+				return false
+			}
+			l.Reason += note
+			return true
+		}
+	}
+	return false
 }
 
 // readmit makes new batches of rows that the destination refused.
