@@ -280,7 +280,7 @@ func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 		return
 	}
 	t.awaitCheckpoint(tracked)
-	t.rejected = append(t.rejected, newLetter(t.node, inputName(t.node.Inputs[t.in.input]), rejected, reason))
+	t.addLetter(t.in.input, rejected, reason)
 }
 
 // awaitCheckpoint keeps trees from being acked until their effects are saved.

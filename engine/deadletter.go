@@ -15,7 +15,8 @@ type DeadLetter struct {
 	Reason    string
 
 	// The message that the tuple was made from, and its place. They are unknown for a tuple made on a tick
-	// or from state, and for a row that only the destination refused.
+	// or from state, and for a row that only the destination refused. Of a run of letters from one message,
+	// all but the first have only its start.
 	Spout     string
 	Partition string
 	Offset    int64
@@ -30,22 +31,56 @@ const fromOutbox = "(outbox)"
 
 func newLetter(n *node, input string, t tuple.Tuple, reason error) DeadLetter {
 	source := t.Frame().Source()
-	letter := DeadLetter{
+	return DeadLetter{
 		Component: n.Name, Reason: reason.Error(), Spout: source.Spout, Partition: source.Partition,
 		input: input, tuple: string(bytes.Join(t.Frame().Encode(nil, t.Row(), t.Row()+1), nil)),
 	}
-	if origin, known := t.Origin(); known {
-		// A bolt that splits a message rejects the one line, which is the more useful text.
-		for _, holder := range []tuple.Tuple{origin, t} {
-			if raw := holder.Frame().Named(tuple.RawField); raw != nil && !raw.IsNull(holder.Row()) {
-				letter.Raw = string(raw.AppendText(nil, holder.Row()))
-			}
-		}
+}
+
+// rawRepeated is how much of a message goes into each of its letters after the first. One message may have
+// made thousands of tuples.
+const rawRepeated = 1 << 10
+
+// A messageID tells a spout's tuple from those before it, though their frame is recycled.
+type messageID struct {
+	origin   tuple.Tuple
+	received time.Time
+	offset   int64
+}
+
+// addLetter makes a dead letter of a tuple that came by the given input, with the message that it was made from.
+func (t *boltTask) addLetter(input int, rejected tuple.Tuple, reason error) {
+	letter := newLetter(t.node, inputName(t.node.Inputs[input]), rejected, reason)
+	if origin, known := rejected.Origin(); known {
 		if offset := origin.Frame().Named(tuple.OffsetField); offset != nil && offset.Type() == tuple.Int {
 			letter.Offset = offset.Ints()[origin.Row()]
 		}
+		received, _ := origin.Frame().Received()
+		message := messageID{origin, received, letter.Offset}
+		// A bolt that splits a message rejects the one line, which is the more useful text.
+		raw := rawText(rejected)
+		if raw == nil {
+			raw = rawText(origin)
+			if message == t.quoted {
+				raw = raw[:min(len(raw), rawRepeated)]
+			}
+			t.quoted = message
+		}
+		letter.Raw = string(raw)
 	}
-	return letter
+	t.rejected = append(t.rejected, letter)
+}
+
+// rawText borrows a tuple's message, or returns nil.
+func rawText(t tuple.Tuple) []byte {
+	switch raw := t.Frame().Named(tuple.RawField); {
+	case raw == nil || raw.IsNull(t.Row()):
+		return nil
+	case raw.Type() == tuple.String:
+		return raw.Bytes(t.Row())
+	default:
+		return raw.AppendText(nil, t.Row())
+	}
 }
 
 // Tuple returns the tuple as the component got it.

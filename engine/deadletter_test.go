@@ -153,6 +153,28 @@ func TestASinkOfDeadLettersThatRejectsThemDoesNotLoop(t *testing.T) {
 	}
 }
 
+func TestALargeMessageIsNotCopiedIntoEachOfItsRowsLetters(t *testing.T) {
+	message := strings.Repeat(strings.Repeat("x", 99)+"\n", 500)
+	split := topology.Each(func(t tuple.Tuple, out *topology.Emitter) error {
+		for id := range strings.Count(t.String(tuple.RawField), "\n") {
+			out.Emit(id)
+		}
+		return nil
+	}, idField)
+	letters := topologytest.Run(t, chain(topologytest.Messages(message, message), split, rejecting(nil))).DeadLetters()
+	whole := 0
+	for _, letter := range letters {
+		if letter.Raw == message {
+			whole++
+		} else if len(letter.Raw) != 1024 {
+			t.Fatalf("a letter has %d bytes of its message", len(letter.Raw))
+		}
+	}
+	if len(letters) != 1000 || whole != 2 {
+		t.Errorf("%d of %d letters have their whole message, want one for each of the 2 messages", whole, len(letters))
+	}
+}
+
 func TestALetterThatLacksAFieldIsKeptOnceWithTheReason(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options, sink := engine.Options{State: t.TempDir()}, new(topologytest.Collector)

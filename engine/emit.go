@@ -16,6 +16,7 @@ type emitter struct {
 	streams  []*outStream
 	received []int
 	rejected []DeadLetter
+	quoted   messageID // the message in the last letter
 	times    partitionTimes
 }
 
@@ -118,7 +119,9 @@ func (em *emitter) discard() {
 			stream.filling = parcel{}
 		}
 	}
-	em.rejected = nil
+	if len(em.rejected) > 0 {
+		em.rejected, em.quoted = nil, messageID{}
+	}
 }
 
 func (em *emitter) postLetters() {
