@@ -141,7 +141,7 @@ func BenchmarkDeliver(b *testing.B) {
 			scheme, compression, _ := strings.Cut(way, "/")
 			addr := map[string]string{"tcp": db.Addr, "http": db.HTTPAddr}[scheme]
 			sink := &Sink{URL: option.Secret(scheme + "://" + addr), Table: "logs", Compression: compression, Timeout: time.Minute}
-			c, _, err := sink.connect(b.Context(), &topology.Task{Input: frames[0].Schema(), Dir: b.TempDir(), Log: slog.Default()}, false)
+			c, _, err := sink.connect(b.Context(), &topology.Task{Input: frames[0].Schema(), Dir: b.TempDir(), Log: slog.Default()}, nil, false)
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -268,7 +268,7 @@ func TestDistributedTablesAreForAtLeastOnceOnly(t *testing.T) {
 	db := database{server, "clickhouse", server.Addr}
 	db.Exec("CREATE TABLE spread (id UInt32) ENGINE = Distributed(all, default, logs, rand())")
 	sink := db.sink("spread")
-	contains(t, refused(t, sink, "id int"), "is Distributed", "local table")
+	contains(t, refused(t, sink, "id int"), "is Distributed", "local table", "shard_by")
 	sink.Delivery = clickhouse.AtLeastOnce
 	load(t, sink, "id int", numbered(10)...)
 	shard.want(t, "SELECT count() FROM logs", "10")

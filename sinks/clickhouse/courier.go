@@ -21,8 +21,6 @@ import (
 const (
 	// rereadEvery bounds how long a change that fails no insert, such as a new view, goes unnoticed.
 	rereadEvery = 10 * time.Second
-	// screenFor is how long batches are tried on the views first, after one has refused a row.
-	screenFor = time.Hour
 	// maxPatience is the longest that a server may work on one insert in silence.
 	maxPatience = time.Hour
 )
@@ -35,20 +33,23 @@ type courier struct {
 	settings driver.Settings
 	packer   packer
 	crowding crowding
+	shard    string // its id, if the sink has shards
 
+	first  *table                // as it was at start
 	table  atomic.Pointer[table] // The task's checks read it too.
 	read   time.Time             // when table was; zero after a fault
 	window int                   // how many inserts may be unconfirmed; zero is any number
-	shards map[string]string     // each store's path in Keeper
+	paths  map[string]string     // each store's path in Keeper
 
-	patience    time.Duration // for the current batch
-	screenUntil time.Time
-	warned      map[string]bool
+	patience time.Duration   // for the current batch
+	stranded string          // the token of a batch that the table took and a view refused
+	dropped  map[string]bool // columns that went with no other in their place
+	warned   map[string]bool
 }
 
 func newCourier(sink *Sink, task *topology.Task, client *server.Client) *courier {
 	c := &courier{
-		sink: sink, task: task, client: client, settings: driver.Settings{}, shards: map[string]string{}, warned: map[string]bool{},
+		sink: sink, task: task, client: client, settings: driver.Settings{}, paths: map[string]string{}, warned: map[string]bool{}, dropped: map[string]bool{},
 		packer: packer{sink: sink, encoders: map[column]*native.Encoder{}}, crowding: crowding{task: task, client: client},
 	}
 	for _, setting := range sink.Settings {
@@ -73,7 +74,7 @@ func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column,
 		return nil, err
 	}
 	c.table.Store(t)
-	c.read = time.Now()
+	c.first, c.read = t, time.Now()
 	columns, err := c.sink.match(t, c.task.Input)
 	if err != nil {
 		return nil, err
@@ -126,6 +127,9 @@ func (c *courier) checker(batched batching.Column) func(*tuple.Column, native.Re
 func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
 	if batch.Len() == 0 {
 		return nil
+	}
+	if _, placed := placementOf(batch.Frames); placed {
+		return errUnsharded
 	}
 	defer c.packer.release()
 	if time.Since(c.read) > rereadEvery {
@@ -188,12 +192,13 @@ func (c *courier) confirm(ctx context.Context) error {
 	return err
 }
 
-func (c *courier) send(ctx context.Context, batch topology.Batch) error {
+func (c *courier) send(ctx context.Context, batch topology.Batch) (err error) {
 	t := c.table.Load()
-	if time.Now().Before(c.screenUntil) {
-		if err := c.isolate(ctx, t, batch, batch.Resent); err != nil {
-			return err
-		}
+	if batch.Frames, err = c.followRenames(t, batch.Frames); err != nil {
+		return err
+	}
+	if err := c.screen(ctx, t, batch); err != nil {
+		return err
 	}
 	load, err := c.packer.pack(t, batch.Frames, nil)
 	if err != nil {
@@ -236,8 +241,10 @@ func (c *courier) diagnose(ctx context.Context, batch topology.Batch, cause erro
 	switch t := c.table.Load(); {
 	case server.TooManyPartitions(cause) && !server.FromView(cause):
 		return c.splitByPartition(ctx, t, batch)
+	case server.MayBeData(cause) && server.FromView(cause):
+		return c.strand(batch, cause)
 	case server.MayBeData(cause):
-		if err := c.isolate(ctx, t, batch, batch.Resent || server.FromView(cause)); err != nil {
+		if err := c.isolate(ctx, t, batch); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ const riskyResends = "resends_outside_window_total"
 type crowding struct {
 	task   *topology.Task
 	client *server.Client
+	shard  string
 
 	mark    mark
 	inserts int // since the mark
@@ -122,7 +123,7 @@ func (c *crowding) risk(t *table, now mark) string {
 }
 
 func (c *crowding) path() string {
-	return filepath.Join(c.task.Dir, "blocks-"+strconv.Itoa(c.task.Index)+".json")
+	return filepath.Join(c.task.Dir, "blocks-"+strconv.Itoa(c.task.Index)+"-"+c.shard+".json")
 }
 
 // save and load ignore faults: without a mark, a resend is reported rather than missed.

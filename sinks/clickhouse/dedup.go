@@ -145,7 +145,7 @@ func (t *table) safeWindow(atLeast, hosts int) (int, error) {
 		switch allowed := (store.window - 1) / 2 / places; {
 		case store.Engine == "Distributed":
 			return 0, option.Errorf("table", "%s is Distributed, and may send a repeated row to another shard, which would not know it; "+
-				"insert into the local table of one shard, %s", subject, orAtLeastOnce)
+				"name the local table, and list the cluster in shards with a column in shard_by, %s", subject, orAtLeastOnce)
 		case !strings.HasSuffix(store.Engine, "MergeTree"):
 			return 0, option.Errorf("table", "%s has the engine %s, which cannot deduplicate inserts; use a MergeTree engine, %s", subject, store.Engine, orAtLeastOnce)
 		case hosts > 1 && !store.replicated():
@@ -203,10 +203,10 @@ func (c *courier) checkShard(ctx context.Context, t *table) error {
 		if err != nil {
 			return err
 		}
-		if first := cmp.Or(c.shards[store.quoted()], path); first != path {
-			return option.Errorf("url", "lists hosts of different shards, which keep %s under %s and %s; list the replicas of one shard", store, first, path)
+		if first := cmp.Or(c.paths[store.quoted()], path); first != path {
+			return option.Errorf("url", "lists hosts of different shards, which keep %s under %s and %s; list the replicas of one shard, and several shards in shards", store, first, path)
 		}
-		c.shards[store.quoted()] = path
+		c.paths[store.quoted()] = path
 	}
 	return nil
 }

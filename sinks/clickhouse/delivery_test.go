@@ -266,11 +266,35 @@ func TestASavedBatchMeetsAChangedTable(t *testing.T) {
 	sink = db.sink("logs")
 	sink.Columns = []clickhouse.Column{{Name: "ts", From: "time"}}
 	run = topologytest.Start(t, pipe(feeder, sink), options)
-	awaitLog(t, run, "would be 1970")
-	db.Exec("ALTER TABLE logs ADD COLUMN time DateTime('UTC')", "ALTER TABLE logs MODIFY COLUMN ts DEFAULT time")
 	finish(t, run)
 	db.want(t, "SELECT id, ts, size FROM logs ORDER BY id", "0\t"+now+"\t0\n2\t"+now+"\t200")
 	contains(t, letters(t, run, 1), "300 is out of range for UInt8")
+}
+
+func TestALandedBatchIsRecognisedWhenItIsSentInAnotherForm(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt32, v UInt8, w UInt8", "")
+	db.counted("")
+	const list = "id int, v int, w int"
+	proxied, proxy := db.proxied(t)
+	options, feeder, sink := engine.Options{State: t.TempDir()}, topologytest.NewFeeder(fields(list)...), proxied.sink("logs")
+	sink.Batch = batching.Limits{Size: 2, Interval: -1}
+	run := topologytest.Start(t, pipe(feeder, sink), options)
+	feeder.Feed(0, 1, 1)
+	awaitMeter(t, run, "undelivered_rows", 1)
+	proxy.Close()
+	feeder.Feed(1, nil, 1)
+	awaitMeter(t, run, "delivery_retries_total", 1)
+	run.Kill()
+	deliverUnnoticed(t, options, db.sink("logs"), list)
+	db.want(t, totals, thrice(2))
+
+	// The null now takes the way through INSERT SELECT, and the protocol and the columns differ too.
+	db.Exec("ALTER TABLE logs MODIFY COLUMN v DEFAULT 5", "ALTER TABLE logs DROP COLUMN w")
+	feeder.End()
+	finish(t, topologytest.Start(t, pipe(feeder, db.overHTTP().sink("logs")), options))
+	db.want(t, totals, thrice(2))
 }
 
 func TestAReplayedRowIsCheckedAgainstTodaysTable(t *testing.T) {
@@ -284,14 +308,7 @@ func TestAReplayedRowIsCheckedAgainstTodaysTable(t *testing.T) {
 	letters(t, run, 2)
 
 	db.Exec("ALTER TABLE logs DROP CONSTRAINT small", "ALTER TABLE logs MODIFY COLUMN size UInt8")
-	saved, err := engine.OpenSaved(t.Context(), options.State)
-	if err == nil {
-		err = saved.RequestReplay()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	run = topologytest.Start(t, pipe(topologytest.NewFeeder(fields("id int, size int")...), db.sink("logs")), options)
+	run = replay(t, options, db.sink("logs"), "id int, size int")
 	db.Await("SELECT * FROM logs", "1\t200")
 	if err := run.Stop(); err != nil {
 		t.Fatal(err)

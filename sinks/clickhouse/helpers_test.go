@@ -2,6 +2,7 @@ package clickhouse_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -94,6 +95,29 @@ func pipe(spout topology.Spout, sink *clickhouse.Sink) *topology.Topology {
 func load(t *testing.T, sink *clickhouse.Sink, fieldList string, rows ...[]any) *topologytest.Running {
 	t.Helper()
 	return topologytest.Run(t, pipe(topologytest.Rows(fields(fieldList), rows...), sink))
+}
+
+// deliverUnnoticed delivers the saved batches from a copy of the state, so that the next run sends them again.
+func deliverUnnoticed(t *testing.T, options engine.Options, sink *clickhouse.Sink, fieldList string) {
+	t.Helper()
+	copied := engine.Options{State: t.TempDir()}
+	if err := os.CopyFS(copied.State, os.DirFS(options.State)); err != nil {
+		t.Fatal(err)
+	}
+	finish(t, topologytest.Start(t, pipe(topologytest.Rows(fields(fieldList)), sink), copied))
+}
+
+// replay starts a run with no input of its own, which replays the dead letters.
+func replay(t *testing.T, options engine.Options, sink *clickhouse.Sink, fieldList string) *topologytest.Running {
+	t.Helper()
+	saved, err := engine.OpenSaved(t.Context(), options.State)
+	if err == nil {
+		err = saved.RequestReplay()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return topologytest.Start(t, pipe(topologytest.NewFeeder(fields(fieldList)...), sink), options)
 }
 
 // numbered returns rows that start with their number, and go on with what more gives.

@@ -48,6 +48,9 @@ func (s *Sink) demand() topology.Demand {
 		}
 		if c.insertable() && c.Name != s.Rest && !slices.Contains(s.Omit, c.Name) {
 			demand = demand.Union(topology.Demand{Fields: []tuple.Field{field}})
+			for _, former := range s.formerNames(s.table, c) {
+				demand = demand.With(former)
+			}
 		}
 	}
 	return demand
@@ -61,10 +64,12 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 	var columns []batching.Column
 	for _, c := range t.columns {
 		field := tuple.Field{Name: restField, Type: tuple.JSON}
-		switch i := input.Index(s.source(c.Name)); {
+		switch i, renamed := input.Index(s.source(c.Name)), s.checkRenamed(t, c, input); {
 		case !c.insertable(), slices.Contains(s.Omit, c.Name):
 			continue
 		case c.Name == s.Rest:
+		case renamed != nil:
+			return nil, renamed
 		case i >= 0:
 			field = input.Fields()[i]
 		case c.hasDefault():

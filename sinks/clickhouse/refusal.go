@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/downspout-go/downspout/internal/clickhouse/native"
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
@@ -36,7 +35,7 @@ func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology
 
 // isolate returns a refusal of the rows that the server cannot take, or nil if it finds none. It inserts
 // nothing and the other rows keep their token, so it is safe even if some of the batch has landed.
-func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, mayHaveLanded bool) (err error) {
+func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch) (err error) {
 	rejected := map[int]error{}
 	for _, trial := range t.trials(batch.Frames[0].Schema().Offered()) {
 		// The table's own rejects may be all that is wrong, and views are the most work to try.
@@ -44,9 +43,6 @@ func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, m
 			break
 		}
 		err = c.sift(ctx, t, batch, trial, func(row int, reason error) {
-			if trial.inView {
-				c.screenUntil = time.Now().Add(screenFor)
-			}
 			if rejected[row] == nil {
 				rejected[row] = reason
 			}
@@ -55,7 +51,7 @@ func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch, m
 	if len(rejected) == 0 {
 		return err
 	}
-	return refuse(t, rejected, mayHaveLanded)
+	return refuse(t, rejected, batch.Resent)
 }
 
 func refuse(t *table, rejected map[int]error, mayHaveLanded bool) error {
@@ -157,6 +153,6 @@ func (c *courier) try(ctx context.Context, t *table, frames []*tuple.Frame, tria
 	}
 	block, given := load.numbered()
 	block.Columns = append(block.Columns, native.Column{Name: rowNumber, Encoder: numbers("UInt32", counting)})
-	err = c.client.SelectFrom(ctx, &lists, trial.query(t.rows(given, server.External, rowNumber)), block, c.settings)
+	err = c.client.SelectFrom(ctx, &lists, trial.query(t.rows(given, server.External, rowNumber)), block, c.settings, c.patience)
 	return lists, err
 }

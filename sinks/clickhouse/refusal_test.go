@@ -1,6 +1,7 @@
 package clickhouse_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/topologytest"
 )
 
@@ -74,22 +77,81 @@ func TestRowsThatOnlyTheServerRefusesAreIsolated(t *testing.T) {
 	})
 }
 
-func TestARowThatAViewRefusesIsIsolatedUnderTheSameToken(t *testing.T) {
+func TestARowThatAViewRefusesIsStoredNowhereUntilItIsReplayed(t *testing.T) {
 	overBoth(t, func(t *testing.T, db database) {
+		delivery := map[string]string{"clickhouse": clickhouse.ExactlyOnce, "http": clickhouse.AtLeastOnce}[db.scheme]
 		db.table("logs", "id UInt32", "")
 		db.counted("WHERE NOT throwIf(id % 100 = 13)")
 		db.table("copies", "id UInt32, CONSTRAINT c CHECK id != 150", "")
 		db.Exec("CREATE MATERIALIZED VIEW copier TO copies AS WITH 0 AS nothing SELECT l.id + nothing AS id FROM logs AS l")
-		sink := db.sink("logs")
-		sink.Batch = batching.Limits{Size: 100, Interval: -1}
-		reasons := letters(t, load(t, sink, "id int", numbered(300)...), 4)
-		contains(t, reasons, "view default.counter", "view default.copier", "constraint c")
-		// The table took the first batch whole before its view failed. Later ones are tried first.
-		if warnings := strings.Count(reasons, "may have the row already"); warnings != 1 {
-			t.Errorf("%d dead letters warn of a replay: %s", warnings, reasons)
+		sink, options := db.sink("logs"), engine.Options{State: t.TempDir()}
+		sink.Batch, sink.Delivery = batching.Limits{Size: 100, Interval: -1}, delivery
+		run := topologytest.Start(t, pipe(topologytest.Rows(fields("id int"), numbered(300)...), sink), options)
+		finish(t, run)
+		contains(t, letters(t, run, 4), "view default.counter", "view default.copier", "constraint c")
+		db.want(t, totals, thrice(296))
+		db.want(t, "SELECT count() FROM copies", "296")
+
+		db.Exec("ALTER TABLE counter MODIFY QUERY SELECT count() AS n FROM logs", "ALTER TABLE copies DROP CONSTRAINT c")
+		run = replay(t, options, sink, "id int")
+		db.Await(totals, thrice(300))
+		db.Await("SELECT count() FROM copies", "300")
+		if err := run.Stop(); err != nil {
+			t.Fatal(err)
 		}
-		db.want(t, "SELECT count(), uniqExact(id), (SELECT sum(n) FROM counts), (SELECT count() FROM copies WHERE id != 13) FROM logs", "297\t297\t296\t296")
 	})
+}
+
+func TestAViewThatIsMadeJustBeforeItRefusesARowPausesDelivery(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt32", "")
+	db.table("counts", "n UInt64", "")
+	db.Exec("CREATE MATERIALIZED VIEW counter TO counts AS SELECT count() AS n FROM logs")
+	feeder, run := flowing(t, db, db.sink("logs"), engine.Options{}, "id int")
+	db.Exec("ALTER TABLE counter MODIFY QUERY SELECT count() AS n FROM logs WHERE NOT throwIf(id = 1)")
+	feeder.Feed(1)
+	// On a slow machine the sink reads the view again in time, and then the row is an ordinary dead letter.
+	servertest.Eventually(t, func() error {
+		if !strings.Contains(run.Logs(), "has stored already") && len(run.DeadLetters()) == 0 {
+			return errors.New("the row was not refused")
+		}
+		return nil
+	})
+	db.Exec("ALTER TABLE counter MODIFY QUERY SELECT count() AS n FROM logs")
+	feeder.End()
+	finish(t, run)
+	db.want(t, totals, thrice(2-len(run.DeadLetters())))
+}
+
+func TestOnlyViewsThatCouldRefuseARowAreTriedFirst(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt32, time DateTime DEFAULT 0, text String DEFAULT '', price Decimal(9, 2) DEFAULT 0", "")
+	cases := []struct {
+		target, query string
+		tried         bool
+	}{
+		{"m DateTime('UTC'), n SimpleAggregateFunction(sum, UInt64), u AggregateFunction(uniq, String)",
+			"toStartOfMinute(time) AS m, countIf(id >= 500) AS n, uniqState(text) AS u FROM logs GROUP BY m", false},
+		{"d Date, text LowCardinality(String), id UInt64", "toDate(time) AS d, text, id FROM logs WHERE text != ''", false},
+		{"d Date", "toDate(text) AS d FROM logs", true},
+		{"text UInt8", "text FROM logs", true},
+		{"n UInt32", "7 % id AS n FROM logs", true},
+		{"n Decimal(9, 2)", "price / id AS n FROM logs", true},
+		{"id UInt32, CONSTRAINT c CHECK id > 0", "id FROM logs", true},
+		{"text String, n UInt8 MATERIALIZED toUInt8(text)", "text FROM logs", true},
+	}
+	for i, c := range cases {
+		db.table(fmt.Sprint("t", i), c.target, "")
+		db.Exec(fmt.Sprintf("CREATE MATERIALIZED VIEW v%d TO t%[1]d AS SELECT %s", i, c.query))
+	}
+	report := check(t, db.sink("logs"))
+	for i, c := range cases {
+		if strings.Contains(report, fmt.Sprintf("v%d could refuse", i)) != c.tried {
+			t.Errorf("%s: tried should be %t: %s", c.query, c.tried, report)
+		}
+	}
 }
 
 func TestAFaultThatIsNoRowsWaitsForTheOperator(t *testing.T) {

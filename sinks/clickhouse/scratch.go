@@ -63,6 +63,7 @@ func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, erro
 
 	scratch := &Scratch{Sink: *s, table: t}
 	scratch.Sink.Table, scratch.Sink.table = t.quoted(), nil
+	scratch.Sink.Shards, scratch.Sink.ShardBy = nil, ""
 	if client.Hosts() > 1 {
 		address, _ := churl.Parse(strings.TrimSpace(string(s.URL))) // The client has parsed it.
 		address.Host = client.Host()

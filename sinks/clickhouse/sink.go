@@ -34,6 +34,8 @@ type Sink struct {
 	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
 	Omit        []string        `option:"omit" doc:"Columns to leave to their default. With create, the new table does not get them."`
 	Rest        string          `option:"rest" doc:"A Map, JSON or String column that takes every field which no other column does."`
+	Shards      []Shard         `option:"shards" doc:"The shards of a cluster, in its order, to write straight to their local tables. The url names one of them, and gives the login and database of all."`
+	ShardBy     string          `option:"shard_by" doc:"The column that chooses a row's shard. Rows go where a Distributed table would put them by the same integer column, or by cityHash64 of a String or IPv6 one."`
 	Delivery    string          `option:"delivery" default:"exactly_once" choices:"exactly_once,at_least_once" doc:"With at_least_once, a table that cannot deduplicate inserts is accepted, and a batch that is sent again may be stored twice."`
 	TLS         *option.TLS     `option:"tls" doc:"Connect with TLS. An https:// url, or secure=true in it, does so too."`
 	Compression string          `option:"compression" default:"auto" choices:"auto,none,lz4,zstd" doc:"How inserts are compressed on their way. auto is none for this machine and lz4 for others."`
@@ -98,14 +100,13 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 
 // Open implements topology.Bolt.
 func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor, error) {
-	c, columns, err := s.connect(ctx, task, !task.DryRun)
+	target, couriers, err := s.target(ctx, task, !task.DryRun)
 	if err != nil {
 		return nil, err
 	}
-	for i := range columns {
-		columns[i].Check = c.checker(columns[i])
+	for i, column := range target.Columns {
+		target.Columns[i].Check = couriers[0].checker(column)
 	}
-	target := batching.Target{Columns: columns, Writer: c, Window: c.window}
 	if s.Rest != "" {
 		return openWithRest(task, s.Batch, target)
 	}
@@ -114,35 +115,80 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 
 // Check implements topology.Checker.
 func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error) {
-	c, columns, err := s.connect(ctx, task, false)
+	target, couriers, err := s.target(ctx, task, false)
 	if err != nil {
 		return nil, err
 	}
-	defer c.Close()
-	t := c.table.Load()
-	fit := fmt.Sprintf("table %s (%s) fits: the input fills %d of its %d columns", t, t.Engine, len(columns), len(t.columns))
+	var shards []string
+	for i, c := range couriers {
+		if c.client.Close(); c.shard != "" {
+			shards = append(shards, fmt.Sprintf("shards.%d has the id %s, and answers at %s", i, c.shard, c.client.Host()))
+		}
+	}
+	t, filled := couriers[0].first, len(target.Columns)-min(len(shards), 1) // The copy of the key fills none.
+	fit := fmt.Sprintf("table %s (%s) fits: the input fills %d of its %d columns", t, t.Engine, filled, len(t.columns))
 	if t.planned {
 		fit = fmt.Sprintf("table %s is missing, and would be made by %s", t, t.Definition)
 	}
 	if s.Delivery == AtLeastOnce {
-		return []string{fit, "delivery is at least once: a batch that is sent again may be stored twice"}, nil
+		return append(shards, fit, "delivery is at least once: a batch that is sent again may be stored twice"), nil
 	}
-	lines := []string{fit, fmt.Sprintf("delivery is exactly once, with at most %d inserts unconfirmed", c.window)}
+	lines := append(shards, fit, fmt.Sprintf("delivery is exactly once, with at most %d inserts unconfirmed", target.Window))
 	for _, store := range t.stores() {
 		lines = append(lines, fmt.Sprintf("%s remembers its last %d inserted blocks", store, store.window))
+	}
+	for _, view := range t.views {
+		if !view.harmless {
+			lines = append(lines, fmt.Sprintf("view %s could refuse a row, so each batch is tried on it first", view))
+		}
 	}
 	return lines, nil
 }
 
+// client reaches the url's server or, with shards, all the replicas of the url's shard.
 func (s *Sink) client() (*server.Client, error) {
-	client, err := server.New(server.Options{URL: s.URL, Password: s.Password, TLS: s.TLS, Compression: s.Compression})
+	home, err := s.home()
+	switch {
+	case err != nil:
+		return nil, err
+	case len(s.Shards) == 0:
+		return s.clientOf(nil)
+	}
+	return s.clientOf(s.Shards[home].Hosts)
+}
+
+func (s *Sink) clientOf(hosts []string) (*server.Client, error) {
+	client, err := server.New(server.Options{Hosts: hosts, URL: s.URL, Password: s.Password, TLS: s.TLS, Compression: s.Compression})
 	client.Patience = max(s.Timeout, time.Millisecond)
 	return client, err
 }
 
+// target connects to the server or to every shard, and returns a courier for each.
+func (s *Sink) target(ctx context.Context, task *topology.Task, mayCreate bool) (batching.Target, []*courier, error) {
+	if _, err := s.home(); err != nil {
+		return batching.Target{}, nil, err
+	}
+	if len(s.Shards) == 0 {
+		c, columns, err := s.connect(ctx, task, nil, mayCreate)
+		if err != nil {
+			return batching.Target{}, nil, err
+		}
+		return batching.Target{Columns: columns, Writer: c, Window: c.window}, []*courier{c}, nil
+	}
+	r, columns, err := s.connectShards(ctx, task, mayCreate)
+	if err != nil {
+		return batching.Target{}, nil, err
+	}
+	var couriers []*courier
+	for _, l := range r.lanes {
+		couriers = append(couriers, l.courier)
+	}
+	return batching.Target{Columns: columns, Writer: r, Window: r.home.window}, couriers, nil
+}
+
 // connect returns a courier for a table that is known to take the input, and what fills its columns.
-func (s *Sink) connect(ctx context.Context, task *topology.Task, mayCreate bool) (*courier, []batching.Column, error) {
-	client, err := s.client()
+func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string, mayCreate bool) (*courier, []batching.Column, error) {
+	client, err := s.clientOf(hosts)
 	if err != nil {
 		return nil, nil, err
 	}

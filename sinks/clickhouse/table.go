@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -30,11 +31,12 @@ type table struct {
 	TargetName     string   `ch:"target_table"`
 
 	columns []column
-	planned bool // it is yet to be created
+	planned bool              // it is yet to be created
+	fates   map[string]string // the names that former columns have now, or "" for those that were dropped
 
-	// These are read for exactly-once delivery only.
 	views         []*table
 	target        *table // of a view
+	harmless      bool   // a view that takes any row
 	window        int    // how many blocks it remembers
 	windowSeconds int    // and for how long, if it is replicated
 }
@@ -126,13 +128,20 @@ func (m *missingTable) advice(ctx context.Context, client *server.Client) string
 	return "create it, or set create: true"
 }
 
-// describe reads the sink's table and, for exactly-once delivery, all that an insert into it reaches.
+// describe reads the sink's table and all that an insert into it reaches.
 func (s *Sink) describe(ctx context.Context, client *server.Client) (*table, error) {
 	t, err := readTable(ctx, client, named(s.Table))
-	if err != nil || s.Delivery == AtLeastOnce {
+	if err == nil {
+		err = t.readFates(ctx, client)
+	}
+	if err != nil {
 		return t, err
 	}
-	return t, t.readReach(ctx, client, 0)
+	err = t.readReach(ctx, client, 0)
+	if _, hidden := errors.AsType[*option.Error](err); hidden && s.Delivery == AtLeastOnce {
+		return t, nil
+	}
+	return t, err
 }
 
 func readTable(ctx context.Context, client *server.Client, name *table) (*table, error) {
@@ -190,6 +199,7 @@ func (t *table) readReach(ctx context.Context, client *server.Client, depth int)
 		if err := view.target.readReach(ctx, client, depth+1); err != nil {
 			return err
 		}
+		view.harmless = t.isHarmless(view)
 		t.views = append(t.views, view)
 	}
 	return t.readWindow(ctx, client)

@@ -79,13 +79,18 @@ func (t *table) trials(inserted []string) []trial {
 		trials = append(trials, trial{uses: t.uses(term.sql), query: query, what: term.what})
 	}
 	for _, view := range t.views {
-		uses := t.uses(view.Select)
-		if strings.Contains(view.Select, "*") || strings.Contains(view.Select, "COLUMNS(") {
-			uses = t.names()
-		}
-		for _, query := range t.through(view) {
-			trials = append(trials, trial{uses: uses, query: query, what: "materialized view " + view.String(), inView: true})
-		}
+		trials = append(trials, t.viewTrials(view)...)
+	}
+	return trials
+}
+
+func (t *table) viewTrials(view *table) (trials []trial) {
+	uses := t.uses(view.Select)
+	if strings.Contains(strings.ReplaceAll(view.Select, "count(*)", ""), "*") || strings.Contains(view.Select, "COLUMNS(") {
+		uses = t.names()
+	}
+	for _, query := range t.through(view) {
+		trials = append(trials, trial{uses: uses, query: query, what: "materialized view " + view.String(), inView: true})
 	}
 	return trials
 }

@@ -100,8 +100,8 @@ func (c *Client) AnyHost(do func() error) (err error) {
 	return err
 }
 
-// SelectFrom is Select for a query that reads block as the table External.
-func (c *Client) SelectFrom(ctx context.Context, rows any, sql string, block native.Block, settings clickhouse.Settings) error {
+// SelectFrom is Select for a query that reads block as the table External. Patience replaces the client's, if it is longer.
+func (c *Client) SelectFrom(ctx context.Context, rows any, sql string, block native.Block, settings clickhouse.Settings, patience time.Duration) error {
 	table, err := ext.NewTable(External)
 	if err != nil {
 		return err
@@ -109,7 +109,8 @@ func (c *Client) SelectFrom(ctx context.Context, rows any, sql string, block nat
 	for _, values := range block.Columns {
 		table.Block().Columns = append(table.Block().Columns, encoded{values: values, rows: block.Rows, writer: &c.writer})
 	}
-	return c.Select(clickhouse.Context(ctx, clickhouse.WithExternalTable(table), clickhouse.WithSettings(settings)), rows, sql)
+	ctx = clickhouse.Context(ctx, clickhouse.WithExternalTable(table), clickhouse.WithSettings(settings))
+	return c.call(ctx, max(c.Patience, patience), func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
 }
 
 // encoded is as much of a driver's column as sending one needs.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -110,7 +111,7 @@ func (s *session) insertTCP(ctx context.Context, insert Insert, writer *native.W
 	}
 	query.OnInput = func(ctx context.Context) error {
 		if ctx.Err() != nil || insert.Block.Rows == 0 {
-			return io.EOF
+			return cmp.Or(ctx.Err(), io.EOF) // The end of input alone would be an insert that succeeds without its rows.
 		}
 		// A server that has refused the insert may have stopped reading.
 		defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
