@@ -84,6 +84,10 @@ func (t *spoutTask) run() {
 	if stopsItself {
 		ctx = e.reading
 	}
+	lettersFull := &e.letters.full
+	if _, streamsLetters := t.reader.(*letterReader); streamsLetters {
+		lettersFull = nil // It has an end, which a replay that makes no room would wait for in vain.
+	}
 	tracker := outage.Track(n.log, "reading")
 	var pause time.Duration
 	for ctx.Err() == nil {
@@ -95,7 +99,7 @@ func (t *spoutTask) run() {
 			}
 			continue
 		}
-		if !n.Urgent() && e.budget.await(ctx, &e.letters.full) != nil {
+		if !n.Urgent() && e.budget.await(ctx, lettersFull) != nil {
 			break
 		}
 		began, revivals := time.Now(), t.revivals.Load()
