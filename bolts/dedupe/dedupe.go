@@ -101,7 +101,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		switch {
 		case keyed.Nulls(in, e.key, row) == len(e.key):
 			e.passed = append(e.passed, int32(row))
-		case time == keyed.NoTime || time+e.within < e.Horizon:
+		case time == keyed.NoTime || time+e.within < e.Closed(keys[row]):
 			if e.Refuse(in, row, out) {
 				e.late = append(e.late, int32(row))
 			}

@@ -27,8 +27,8 @@ func (w *asOf) place(keys []keyed.Key, _ []int64, side int) {
 }
 
 // isLate lets any value in: an old one is still the newest of its key, unless there is a newer.
-func (w *asOf) isLate(side int, time int64) bool {
-	return side == 0 && (time == keyed.NoTime || time < w.Horizon)
+func (w *asOf) isLate(key keyed.Key, side int, time int64) bool {
+	return side == 0 && (time == keyed.NoTime || time < w.Closed(key))
 }
 
 func (w *asOf) add(key keyed.Key, side int, time int64, value []byte, out topology.Output) {

@@ -18,7 +18,7 @@ type matcher interface {
 	// place sets the part of each key, to where its row will be kept.
 	place(keys []keyed.Key, times []int64, side int)
 	// isLate reports whether a row with this time, which may be keyed.NoTime, must be refused.
-	isLate(side int, time int64) bool
+	isLate(key keyed.Key, side int, time int64) bool
 	// add takes a tuple whose key has no nulls.
 	add(key keyed.Key, side int, time int64, value []byte, out topology.Output)
 	expire(r keyed.Ref, out topology.Output)
@@ -89,7 +89,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		e.table.Prefetch(keys, row)
 		e.row = row
 		switch value := e.encode(in, side, row); {
-		case e.matcher.isLate(side, time):
+		case e.matcher.isLate(keys[row], side, time):
 			if e.Refuse(in, row, out) {
 				e.emitAlone(e.late, value, out)
 			}

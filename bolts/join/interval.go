@@ -37,7 +37,9 @@ func newInterval(e *executor, grain int64) *interval {
 
 func (w *interval) place(keys []keyed.Key, times []int64, side int) { w.reach.Place(keys, times, side) }
 
-func (w *interval) isLate(_ int, time int64) bool { return time == keyed.NoTime || time < w.Horizon }
+func (w *interval) isLate(key keyed.Key, _ int, time int64) bool {
+	return time == keyed.NoTime || time < w.Closed(key)
+}
 
 func (w *interval) add(key keyed.Key, side int, time int64, value []byte, out topology.Output) {
 	w.fresh, w.options[side] = value, append(w.options[side][:0], fresh)

@@ -28,7 +28,7 @@ func (w *tumbling) place(keys []keyed.Key, times []int64) {
 // find returns zero if the key's window has closed.
 func (w *tumbling) find(key keyed.Key) keyed.Ref {
 	end := (key.Part + 1) * w.size
-	if end <= w.Horizon {
+	if end <= w.Closed(key) {
 		return 0
 	}
 	if r := w.table.First(key); r != 0 {
@@ -112,7 +112,7 @@ type sessions struct {
 func (*sessions) place([]keyed.Key, []int64) {}
 
 func (w *sessions) add(key keyed.Key, row int, time int64, _ topology.Output) bool {
-	if time < w.Horizon {
+	if time < w.Closed(key) {
 		return false
 	}
 	table := w.table

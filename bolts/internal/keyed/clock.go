@@ -47,6 +47,9 @@ type Clock struct {
 	// Horizon is the time up to which records are due. By event time it is the watermark less the lateness,
 	// and is saved, so that what has closed stays closed when the lateness is raised.
 	Horizon int64
+	// closed has each key group's horizon as it was saved. Groups that come from several workers differ,
+	// and Horizon starts at the earliest.
+	closed [topology.KeyGroups]int64
 
 	timing   Timing
 	task     *topology.Task
@@ -60,19 +63,27 @@ type Clock struct {
 // NewClock returns the clock of a task's table.
 func NewClock(task *topology.Task, table *Table, timing Timing) *Clock {
 	c := &Clock{
-		Horizon: NoTime, timing: timing, task: task, table: table,
+		Horizon: Never, timing: timing, task: task, table: table,
 		lateRead: len(task.Subscribers[Late]) > 0, late: task.Meter("late_total"),
 	}
 	for _, group := range table.owned {
+		c.closed[group] = NoTime
 		if saved := table.Note(group, horizonNote); saved != nil {
-			c.Horizon = max(c.Horizon, int64(binary.LittleEndian.Uint64(saved)))
+			c.closed[group] = int64(binary.LittleEndian.Uint64(saved))
 		}
+		c.Horizon = min(c.Horizon, c.closed[group])
+	}
+	if len(table.owned) == 0 {
+		c.Horizon = NoTime
 	}
 	if timing.Clock == ByArrival {
 		task.TickEvery(100 * time.Millisecond)
 	}
 	return c
 }
+
+// Closed returns the time before which a key's tuples are late.
+func (c *Clock) Closed(key Key) int64 { return max(c.Horizon, c.closed[key.group]) }
 
 // Times returns the time of each row, valid until the next call. No two rows arrive at the same time.
 func (c *Clock) Times(in *tuple.Frame) []int64 {
@@ -146,6 +157,9 @@ func (c *Clock) step(out topology.Output) {
 // Finish implements topology.Finisher. Input that is loaded afterwards starts afresh.
 func (c *Clock) Finish(_ context.Context, out topology.Output) error {
 	c.table.expire(Never, math.MaxInt, func(r Ref) { c.timing.Expire(r, out) })
+	for group := range c.closed {
+		c.closed[group] = NoTime
+	}
 	c.setHorizon(NoTime)
 	return nil
 }
@@ -154,7 +168,9 @@ func (c *Clock) setHorizon(horizon int64) {
 	c.Horizon = horizon
 	note := binary.LittleEndian.AppendUint64(nil, uint64(horizon))
 	for _, group := range c.table.owned {
-		c.table.SetNote(group, horizonNote, note)
+		if horizon >= c.closed[group] {
+			c.table.SetNote(group, horizonNote, note)
+		}
 	}
 }
 
