@@ -46,9 +46,6 @@ type exchange struct {
 	trees   trees
 
 	clocks exchangeClocks
-	// settling is set until the messages from before a clean stop have been read. If the number of workers
-	// has changed, their tuples are passed on to others, behind no clock.
-	settling bool
 }
 
 // A header is the first line of a message, in JSON. A saved frame follows, unless it reports a clock.
@@ -104,7 +101,9 @@ func (x *exchange) Open(context.Context, *topology.Task) (topology.Executor, err
 	n := x.node
 	x.open.outbox = &outbox{node: n, couriers: []topology.Courier{x.courier}, window: math.MaxInt}
 	n.outbox, n.positions.current = x.open.outbox, n.saved.Positions
-	x.settling = n.engine.last.Load().Stopped
+	if n.engine.last.Load().Stopped {
+		n.positions.set(settlingKey, topology.Position{Offset: 1})
+	}
 	x.number = n.engine.last.Load().ID // Higher than any that an earlier run used.
 	return x, nil
 }

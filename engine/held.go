@@ -109,7 +109,7 @@ func (h *held) Fail(reason error) {
 func (h *held) Reject(reason error) {
 	if t := h.task; !h.done {
 		t.awaitCheckpoint(h.trees)
-		t.rejected = append(t.rejected, newLetter(t.node, inputName(t.node.Inputs[h.from.input]), h.Tuple(), cmp.Or(reason, topology.ErrFail)))
+		t.addLetter(h.from.input, h.Tuple(), cmp.Or(reason, topology.ErrFail))
 	}
 	h.Ack()
 }
@@ -174,7 +174,8 @@ func (t *boltTask) saveHolds(blob *checkpoint.Blob) (records []checkpoint.Held, 
 // returnHeld gives the bolt the tuples that it held at the last checkpoint.
 func (n *node) returnHeld() error {
 	for _, saved := range n.saved.Held {
-		frame, err := n.engine.readFrame(saved.Record, nil)
+		data, err := n.engine.store.Read(saved.Record)
+		frame, err := decodeFrame(checkpoint.Record{Data: data, Err: err}, nil)
 		if err != nil {
 			if err := n.reportDamage(err, fmt.Sprintf("up to %d held tuples", saved.Rows)); err != nil {
 				return err

@@ -53,6 +53,7 @@ func (e *Engine) recoverState() error {
 		if err := e.openState(); err != nil {
 			return err
 		}
+		e.store.Retry = func(read func() error) error { return e.patiently("reading the checkpoint", read) }
 		recovered, err := e.store.Recover(e.last.Load())
 		if err == nil {
 			e.last.Store(recovered)
@@ -149,7 +150,7 @@ func (e *Engine) patiently(activity string, step func() error) error {
 
 func (e *Engine) launch() error {
 	e.eventTime.trace(e.nodes)
-	if err := e.measureLetters(); err != nil {
+	if err := e.patiently("reading the checkpoint", e.measureLetters); err != nil {
 		return err
 	}
 	for _, n := range e.nodes {

@@ -49,9 +49,9 @@ func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error
 		}
 	}
 	t.states = append(t.states, share)
-	for _, ref := range saved.Records {
+	for record := range n.engine.store.StateRecords(saved, share.groups) {
 		var unreadable error
-		err := n.engine.store.ReadGroups(saved, ref, func(group int, data []byte) error {
+		err := n.engine.store.VisitGroups(saved, record, func(group int, data []byte) error {
 			if topology.Owner(group, n.Tasks) == t.index {
 				unreadable = state.Load(group, data)
 			}

@@ -54,9 +54,9 @@ func (h *heir) take(into, saved *Component, source *Store, from int) error {
 	}
 	for name, state := range saved.States {
 		share := State{Layout: state.Layout, Placement: state.Placement, Since: make([]uint64, topology.KeyGroups), Records: into.States[name].Records}
-		for _, ref := range state.Records {
+		for record := range source.ReadAll(state.Records) {
 			var kept []byte
-			err := source.ReadGroups(state, ref, func(group int, data []byte) error {
+			err := source.VisitGroups(state, record, func(group int, data []byte) error {
 				if state.Placement == ByKey && topology.Owner(group, h.workers) == h.worker || state.Placement != ByKey && isHeir {
 					kept = AppendGroup(kept, group, func(dst []byte, _ int) []byte { return append(dst, data...) })
 				}

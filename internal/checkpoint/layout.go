@@ -28,10 +28,13 @@ func (l layout) stores(blobs Blobs) []*Store {
 	}
 	stores := make([]*Store, l.workers)
 	for i := range stores {
-		stores[i] = &Store{blobs: under{blobs, fmt.Sprintf("layout-%s/worker-%d", l.name(), i)}, shared: true}
+		stores[i] = &Store{blobs: under{blobs, fmt.Sprintf("layout-%s/worker-%d", l.name(), i)}, shared: true, generation: l.generation}
 	}
 	return stores
 }
+
+// Generation counts the times that the state has been divided among a number of workers.
+func (s *Store) Generation() int { return s.generation }
 
 // layouts returns the current layout and the one before it.
 func layouts(blobs Blobs) (previous, current layout, err error) {
@@ -155,8 +158,8 @@ func ClaimWorker(blobs Blobs, worker, workers int) (*Store, error) {
 func (s *Store) erase() error {
 	for _, folder := range []string{manifestsFolder, recordsFolder, lettersFolder} {
 		entries, err := s.blobs.List(folder)
-		for _, entry := range entries {
-			err = errors.Join(err, s.blobs.Delete(folder+"/"+entry.Name))
+		if err == nil {
+			err = s.each(len(entries), func(i int) error { return s.blobs.Delete(folder + "/" + entries[i].Name) })
 		}
 		if err != nil {
 			return err

@@ -13,8 +13,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -26,13 +28,20 @@ var ErrDamaged = errors.New("damaged")
 
 // A Store reads and writes checkpoints. One goroutine writes; any may read.
 type Store struct {
+	// Retry, if set, waits out an outage while records are read.
+	Retry func(attempt func() error) error
+
 	blobs Blobs
 	live  map[string]bool // the blobs of records that exist
 
-	shared   bool
-	epoch    uint64
-	claim    string
-	verified atomic.Pointer[time.Time]
+	// groupsIn has the key groups of each Ref that has been read, so that the next task need not read them all.
+	groupsIn sync.Map
+
+	shared     bool
+	generation int
+	epoch      uint64
+	claim      string
+	verified   atomic.Pointer[time.Time]
 }
 
 // New returns the local store in blobs.
@@ -96,16 +105,6 @@ func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
 	return &manifest, s.collect(&manifest)
 }
 
-// Read returns a record.
-func (s *Store) Read(ref *Ref) ([]byte, error) {
-	name := recordsFolder + "/" + ref.blobName()
-	data, err := s.blobs.Get(name, ref.Offset, ref.Size)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(data) != ref.Size || crc32.Checksum(data, castagnoli) != ref.CRC) {
-		return nil, fmt.Errorf("the record at byte %d of %s is %w", ref.Offset, name, ErrDamaged)
-	}
-	return data, err
-}
-
 // A Draft is a checkpoint that is not saved yet. It borrows the bytes of its records until then.
 type Draft struct {
 	Manifest
@@ -149,10 +148,12 @@ func (b *Blob) Add(parts ...[]byte) *Ref {
 
 // Save commits the draft. After an error it may be called again with the same draft, and no other.
 func (s *Store) Save(draft *Draft) error {
-	for _, blob := range draft.blobs {
-		if err := s.saveBlob(blob); err != nil {
-			return err
-		}
+	unsaved := slices.DeleteFunc(slices.Clone(draft.blobs), func(b *Blob) bool { return len(b.records) == 0 || s.live[b.next.blobName()] })
+	if err := s.each(len(unsaved), func(i int) error { return s.saveBlob(unsaved[i]) }); err != nil {
+		return err
+	}
+	for _, blob := range unsaved {
+		s.live[blob.next.blobName()] = true
 	}
 	if len(draft.letters) > 0 {
 		if err := s.blobs.Put(lettersName(draft.ID), draft.letters...); err != nil {
@@ -169,20 +170,12 @@ func (s *Store) Save(draft *Draft) error {
 }
 
 func (s *Store) saveBlob(blob *Blob) error {
-	name := blob.next.blobName()
-	if len(blob.records) == 0 || s.live[name] {
-		return nil
-	}
 	var parts [][]byte
 	for _, record := range blob.records {
 		record.ref.CRC = checksum(record.parts)
 		parts = append(parts, record.parts...)
 	}
-	if err := s.blobs.Put(recordsFolder+"/"+name, parts...); err != nil {
-		return err
-	}
-	s.live[name] = true
-	return nil
+	return s.blobs.Put(recordsFolder+"/"+blob.next.blobName(), parts...)
 }
 
 func checksum(parts [][]byte) (sum uint32) {
@@ -194,13 +187,12 @@ func checksum(parts [][]byte) (sum uint32) {
 
 func (s *Store) collect(manifest *Manifest) error {
 	needed := manifest.blobs()
-	for name := range s.live {
-		if !needed[name] {
-			if err := s.blobs.Delete(recordsFolder + "/" + name); err != nil {
-				return err
-			}
-			delete(s.live, name)
-		}
+	unused := slices.DeleteFunc(slices.Collect(maps.Keys(s.live)), func(name string) bool { return needed[name] })
+	if err := s.each(len(unused), func(i int) error { return s.blobs.Delete(recordsFolder + "/" + unused[i]) }); err != nil {
+		return err
+	}
+	for _, name := range unused {
+		delete(s.live, name)
 	}
 	return nil
 }

@@ -1,0 +1,111 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/bolts/window"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+const (
+	tallyKeys = 8
+	// tallyRows fill one window: two for each key.
+	tallyRows = 2 * tallyKeys
+)
+
+// A tally is a fleet that counts rows by key and second, with no lateness.
+type tally struct {
+	*fleet
+	source *topic
+	sink   *topologytest.Collector
+	rows   int
+}
+
+func newTally(t *testing.T) *tally {
+	c := &tally{
+		source: &topic{fields: []tuple.Field{{Name: tuple.TimeField, Type: tuple.Time}, idField}, pace: 100 * time.Millisecond},
+		sink:   &topologytest.Collector{Limits: batching.Limits{Interval: time.Second}},
+	}
+	c.fleet = newFleet(t, func() *topology.Topology {
+		topo := topology.New("test")
+		topo.Spout("in", c.source)
+		topo.Bolt("count", &window.Bolt{
+			By: []string{idField.Name}, Size: time.Second, Lateness: option.None, Aggregates: []window.Aggregate{{Name: "rows", Function: "count"}},
+		}).From("in")
+		topo.Bolt("out", c.sink).From("count")
+		return topo
+	})
+	return c
+}
+
+// add appends so many seconds of rows, to the first few partitions in turn.
+func (c *tally) add(seconds, partitions int) {
+	for range seconds * tallyRows {
+		c.source.add(c.rows%partitions, time.Unix(9e8, 0).Add(time.Duration(c.rows)*time.Second/tallyRows), c.rows%tallyKeys)
+		c.rows++
+	}
+}
+
+// expectExact waits for all windows but the last, which nothing closes.
+func (c *tally) expectExact() {
+	c.t.Helper()
+	time.Sleep(30 * time.Second)
+	seen := map[string]bool{}
+	for _, row := range c.sink.Tuples() {
+		if seen[fmt.Sprint(row.Time(tuple.TimeField), row.Int(idField.Name))] = true; row.Int("rows") != tallyRows/tallyKeys {
+			c.t.Fatalf("a window is wrong: %s", row.AppendJSON(nil))
+		}
+	}
+	if want := (c.rows/tallyRows - 1) * tallyKeys; len(seen) != want || c.sink.Len() != want {
+		c.t.Errorf("got %d rows for %d windows, want %d", c.sink.Len(), len(seen), want)
+	}
+	if late := c.runs[0].DeadLetters(); len(late) > 0 {
+		c.t.Errorf("%d tuples are dead letters: %s", len(late), late[0].Reason)
+	}
+}
+
+func TestWindowsStayExactWhileWorkersDieOrChangeInNumber(t *testing.T) {
+	for seed := range uint64(6) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				random, c := rand.New(rand.NewPCG(seed, 9)), newTally(t)
+				c.add(150, 8)
+				c.start(3)
+				for range 8 {
+					time.Sleep(time.Duration(random.IntN(12)) * c.source.pace)
+					if index := random.IntN(len(c.runs)); random.IntN(2) == 0 {
+						c.runs[index].Kill()
+						time.Sleep(time.Duration(random.IntN(8)) * c.source.pace)
+						c.run(index)
+					} else {
+						c.stop()
+						c.start(1 + random.IntN(4))
+					}
+				}
+				c.expectExact()
+			})
+		})
+	}
+}
+
+func TestAWorkerThatWasIdleWhenItDiedIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newTally(t)
+		c.add(5, 2) // The third worker has nothing, and holds nothing back.
+		c.start(3)
+		c.expectExact()
+		c.runs[1].Kill()
+		c.add(20, 2)
+		time.Sleep(20 * time.Second)
+		c.run(1)
+		c.expectExact()
+	})
+}
