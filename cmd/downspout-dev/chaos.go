@@ -20,6 +20,7 @@ func chaosCommand() *cobra.Command {
 		Short: "Break things at random while messages flow, then check every row",
 		Args:  cobra.NoArgs,
 	}
+	cmd.AddCommand(chaosFleetCommand())
 	binaryFlag(cmd, &options.Binary)
 	kinds := choiceFlag(cmd, "kinds", chaos.Faults, func(f chaos.Fault) string { return f.Name })
 	cmd.Flags().Uint64Var(&options.Seed, "seed", 0, "the seed of the messages and the faults (default random)")

@@ -32,9 +32,11 @@ type demo struct {
 	binary string
 	rate   int
 	keep   bool
+	fleet  bool
 
 	db      *rig.Warehouse
 	channel *rig.Redis
+	source  rig.Source
 	load    *workload.Workload
 	sent    int
 }
@@ -50,10 +52,14 @@ func demoCommand() *cobra.Command {
 	binaryFlag(cmd, &d.binary)
 	cmd.Flags().IntVar(&d.rate, "rate", 20_000, "log lines a second")
 	cmd.Flags().BoolVar(&d.keep, "keep", false, "keep everything running until Ctrl-C")
+	cmd.Flags().BoolVar(&d.fleet, "fleet", false, "run three copies on Kafka instead, and kill one; it needs Java and Maven")
 	return cmd
 }
 
 func (d *demo) run(ctx context.Context) error {
+	if d.fleet {
+		return d.runFleet(ctx)
+	}
 	config, err := filepath.Abs(demoConfig)
 	if err != nil {
 		return err
@@ -76,6 +82,7 @@ func (d *demo) run(ctx context.Context) error {
 	defer closeRedis()
 	fmt.Println("Redis is at redis://" + redisAddr)
 	d.channel, d.load = rig.Channel(redisAddr), workload.New(1)
+	d.source = d.channel
 
 	fmt.Printf("\n$ downspout run -c %s\n", demoConfig)
 	service := rig.Service{Binary: d.binary, Dir: dir, Config: config, Env: []string{"REDIS_URL=redis://" + redisAddr, "CLICKHOUSE_URL=" + d.db.URL()}}
@@ -159,7 +166,7 @@ func (d *demo) publishSecond(ctx context.Context) error {
 	for slice := 1; slice <= slices; slice++ {
 		from := d.sent
 		d.sent = first + d.rate*slice/slices
-		err := d.channel.Publish(ctx, func(yield func([]byte) bool) {
+		err := d.source.Publish(ctx, func(yield func([]byte) bool) {
 			for id := from; id < d.sent && yield(d.line(nil, id)); {
 				id++
 			}

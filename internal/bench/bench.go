@@ -88,13 +88,7 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 		line, err := c.Alone(ctx, b.Options)
 		return Result{Case: c.Name, Line: line}, err
 	}
-	job := cmp.Or(c.Job, &Job{
-		Table:    workload.Table,
-		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] { return load.Lines(c.Shape, 0, count) },
-		Verify: func(ctx context.Context, db clickhouse.Conn, _ *workload.Workload, _ int) error {
-			return b.sums.Verify(ctx, db)
-		},
-	})
+	job := cmp.Or(c.Job, b.plainJob(c.Shape))
 	dir, err := os.MkdirTemp("", "downspout-bench-")
 	if err != nil {
 		return result, err
@@ -131,6 +125,16 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 		}
 	}
 	return result, nil
+}
+
+func (b *bench) plainJob(shape workload.Shape) *Job {
+	return &Job{
+		Table:    workload.Table,
+		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] { return load.Lines(shape, 0, count) },
+		Verify: func(ctx context.Context, db clickhouse.Conn, _ *workload.Workload, _ int) error {
+			return b.sums.Verify(ctx, db)
+		},
+	}
 }
 
 // measure has ingest fill the table of a new ClickHouse, and verifies it.

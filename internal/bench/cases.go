@@ -28,10 +28,12 @@ var Cases = []Case{
 	transformCase,
 	windowCase, joinCase("once"), joinCase("all"),
 	windowKeysCase, joinKeysCase, dedupeKeysCase,
+	workersCase,
 	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},
 	{Name: "list-text", Source: list, Shape: workload.Text},
 	{Name: "file-text", Source: file, Shape: workload.Text},
 	{Name: "file-json", Source: file, Shape: workload.JSON},
+	watchedCase,
 }

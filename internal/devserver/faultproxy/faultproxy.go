@@ -18,6 +18,7 @@ type Proxy struct {
 	delay    atomic.Int64
 	cutAfter atomic.Int64
 	cuts     atomic.Int64
+	sent     atomic.Int64
 
 	mu    sync.Mutex
 	links map[*link]bool
@@ -64,6 +65,9 @@ func (p *Proxy) CutReply(size int) { p.cutAfter.Store(int64(size)) }
 // Cuts returns how many replies have been lost.
 func (p *Proxy) Cuts() int { return int(p.cuts.Load()) }
 
+// Sent returns how many bytes have gone to the server.
+func (p *Proxy) Sent() int64 { return p.sent.Load() }
+
 // Close stops the proxy.
 func (p *Proxy) Close() {
 	_ = p.listener.Close()
@@ -97,7 +101,10 @@ func (p *Proxy) serve(client net.Conn, target string) {
 			l.close()
 		}
 	})
-	p.forward(l, client, server, func(n int) { l.unanswered.Add(int64(n)) })
+	p.forward(l, client, server, func(n int) {
+		l.unanswered.Add(int64(n))
+		p.sent.Add(int64(n))
+	})
 	l.close()
 
 	p.mu.Lock()
