@@ -197,10 +197,13 @@ func TestALetterThatLacksAFieldIsKeptOnceWithTheReason(t *testing.T) {
 
 func TestTheStreamOfDeadLettersGoesOnAtTheirLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		options := engine.Options{State: t.TempDir()}
+		finish(t, topologytest.Start(t, chain(finiteNumbers(3, 3), rejecting(nil)), options))
+		options.DeadLetterLimit = option.KiB
 		archive, topo := new(topologytest.Collector), chain(numbers(3, 3), rejecting(nil))
 		topo.Spout("letters", new(engine.DeadLetters))
 		topo.Bolt("archive", archive).From("letters")
-		topologytest.Start(t, topo, engine.Options{DeadLetterLimit: option.KiB})
+		topologytest.Start(t, topo, options)
 		if time.Sleep(time.Minute); archive.Len() != 3 {
 			t.Errorf("%d of 3 letters were streamed", archive.Len())
 		}
