@@ -8,13 +8,19 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/topology"
 )
 
+// remembered is how many tokens an appender keeps, and so how many batches can share a checkpoint.
+const remembered = 256
+
 // An appender adds batches to a file exactly once. Before each batch it notes the token and where the
-// batch will start; when that token comes again, it writes only what is not there yet.
+// batch will start. When that token comes again, it writes only what is not there yet; the batches of
+// earlier tokens are complete.
 type appender struct {
 	path string
 	dir  string
@@ -26,6 +32,11 @@ func openToAppend(path string) (*os.File, error) {
 }
 
 func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) {
+	start, tokens := a.noted()
+	at := slices.Index(tokens, batch.Token)
+	if at >= 0 && at < len(tokens)-1 {
+		return nil
+	}
 	file, err := openToAppend(a.path)
 	if err != nil {
 		return err
@@ -35,13 +46,12 @@ func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) 
 	if err != nil {
 		return err
 	}
-	start, tried := a.noted(batch.Token)
-	if !tried || start > end {
+	if at < 0 || start > end {
 		if end, err = endLine(file, end); err != nil {
 			return err
 		}
 		start = end
-		if err := a.note(batch.Token, start); err != nil {
+		if err := a.note(start, slices.Compact(append(tokens, batch.Token))); err != nil {
 			return err
 		}
 	}
@@ -80,22 +90,22 @@ func endLine(file *os.File, size int64) (int64, error) {
 	return size + 1, err
 }
 
-func (a *appender) notePath() string { return filepath.Join(a.dir, "last-batch") }
+func (a *appender) notePath() string { return filepath.Join(a.dir, "last-batches") }
 
-// noted returns where a batch starts in the file, if it has been tried before.
-func (a *appender) noted(token string) (start int64, tried bool) {
-	note, err := os.ReadFile(a.notePath())
-	if err != nil {
-		return 0, false
+// noted returns the tokens of the last batches, oldest first, and where the newest starts in the file.
+func (a *appender) noted() (start int64, tokens []string) {
+	note, _ := os.ReadFile(a.notePath()) // Without a note, every batch is new.
+	first, rest, _ := strings.Cut(string(note), "\n")
+	if _, err := fmt.Sscan(first, &start); err != nil {
+		return 0, nil
 	}
-	var last string
-	_, err = fmt.Sscan(string(note), &last, &start)
-	return start, err == nil && last == token
+	return start, strings.Split(rest, "\n")
 }
 
-func (a *appender) note(token string, start int64) error {
+func (a *appender) note(start int64, tokens []string) error {
 	if err := disk.OS.MkdirAll(a.dir); err != nil {
 		return err
 	}
-	return disk.WriteFile(disk.OS, a.notePath(), fmt.Appendln(nil, token, start))
+	tokens = tokens[max(0, len(tokens)-remembered):]
+	return disk.WriteFile(disk.OS, a.notePath(), fmt.Appendf(nil, "%d\n%s", start, strings.Join(tokens, "\n")))
 }

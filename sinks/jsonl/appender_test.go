@@ -1,8 +1,10 @@
 package jsonl
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/downspout-go/downspout/topology"
@@ -54,6 +56,21 @@ func TestABatchStartsOnALineOfItsOwn(t *testing.T) {
 		}
 	}
 	if got, _ := os.ReadFile(path); string(got) != "{\"id\":0}\n{\"id\":1}\n" {
+		t.Errorf("the file is %q", got)
+	}
+}
+
+func TestAWholeWindowOfBatchesMayComeAgain(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out.jsonl")
+	for _, from := range []int{0, 2} {
+		for id := from; id < remembered+2; id++ {
+			if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batchOf(strconv.Itoa(id), int64(id))); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if got, _ := os.ReadFile(path); bytes.Count(got, []byte("\n")) != remembered+2 {
 		t.Errorf("the file is %q", got)
 	}
 }

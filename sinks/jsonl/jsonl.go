@@ -82,7 +82,7 @@ func (s *Sink) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 			target.Writer = pipe{NewPrinter(file), file}
 			break
 		}
-		target.Writer, target.Window = &appender{path: s.Path, dir: task.Dir}, 1
+		target.Writer, target.Window = &appender{path: s.Path, dir: task.Dir}, remembered
 		_ = file.Close() // Nothing was written.
 	}
 	return batching.Open(task, s.Batch, target)
