@@ -104,16 +104,32 @@ type Printer struct {
 func NewPrinter(w io.Writer) *Printer { return &Printer{to: w} }
 
 // Deliver implements topology.Courier.
-func (p *Printer) Deliver(_ context.Context, batch topology.Batch) error {
+func (p *Printer) Deliver(ctx context.Context, batch topology.Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, frame := range batch.Frames {
 		p.text = appendLines(p.text[:0], frame)
-		if _, err := p.to.Write(p.text); err != nil {
+		if err := p.write(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// write gives up when ctx ends, since a pipe that nobody reads would keep the process from stopping.
+func (p *Printer) write(ctx context.Context) error {
+	text, written := p.text, make(chan error, 1)
+	go func() {
+		_, err := p.to.Write(text)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		p.text = nil // The write still has it.
+		return ctx.Err()
+	}
 }
 
 func appendLines(text []byte, frame *tuple.Frame) []byte {
