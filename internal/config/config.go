@@ -36,7 +36,7 @@ type Config struct {
 	file     string
 	values   *viper.Viper
 	entries  map[string]*entry
-	sets     map[string]bool
+	sets     map[string]string
 	consumed map[string]bool   // the environment variables that name an option
 	read     map[string]string // every value that has been decoded
 	isInline bool              // it is one override's value, which nothing overrides in turn
@@ -54,7 +54,7 @@ type entry struct {
 func Parse(file string, text []byte, sets []string) (*Config, error) {
 	c := &Config{
 		file: file, values: viper.New(), entries: map[string]*entry{"": {}},
-		sets: map[string]bool{}, consumed: map[string]bool{}, read: map[string]string{},
+		sets: map[string]string{}, consumed: map[string]bool{}, read: map[string]string{},
 	}
 	c.values.SetEnvPrefix(envPrefix)
 	c.values.SetEnvKeyReplacer(envName)
@@ -78,7 +78,7 @@ func Parse(file string, text []byte, sets []string) (*Config, error) {
 			return nil, errors.New("--set takes path=value, such as sinks.warehouse.batch.size=5000")
 		}
 		c.mention(path, 0)
-		c.sets[path] = true
+		c.sets[path] = value
 		c.values.Set(path, value)
 	}
 	return c, nil
@@ -203,16 +203,31 @@ func variable(path string) string { return envPrefix + "_" + strings.ToUpper(env
 
 // override returns what replaces the file's value at path, if anything does.
 func (c *Config) override(path string) string {
-	switch {
+	switch _, isSet := c.sets[path]; {
 	case c.isInline:
 		return ""
-	case c.sets[path]:
+	case isSet:
 		return "--set"
 	case os.Getenv(variable(path)) != "":
 		return variable(path)
 	default:
 		return ""
 	}
+}
+
+// overlaps reports whether an override gives path as [a, b] or {a: b}, and another gives a part of it.
+// One of them would be lost.
+func (c *Config) overlaps(path string) bool {
+	whole := cmp.Or(c.sets[path], os.Getenv(variable(path)))
+	if c.isInline || !strings.HasPrefix(whole, "{") && !strings.HasPrefix(whole, "[") {
+		return false
+	}
+	for set := range c.sets {
+		if strings.HasPrefix(set, path+".") {
+			return true
+		}
+	}
+	return len(variablesUnder(path)) > 0
 }
 
 // IsList reports whether the file has a list at path.

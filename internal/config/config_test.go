@@ -127,3 +127,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAnOverrideInsideAnotherIsRefused(t *testing.T) {
+	const whole, part = "out.batch={size: 5}", "out.batch.interval=2s"
+	refused := func(sets ...string) {
+		t.Helper()
+		if s, err := decodeSink("", sets...); err == nil || !strings.Contains(err.Error(), "out.batch: is given whole") {
+			t.Errorf("%q gave %+v and %v", sets, s.Batch, err)
+		}
+	}
+	refused(whole, part)
+	refused(part, whole)
+	t.Setenv("DOWNSPOUT_OUT_BATCH_INTERVAL", "2s")
+	refused(whole)
+}

@@ -127,7 +127,11 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 	}
 	kind, hasKeys := field.Kind(), len(c.Keys(path)) > 0
 	_, readsText := field.Addr().Interface().(encoding.TextUnmarshaler)
-	if isText && (kind == reflect.Struct || kind == reflect.Slice || kind == reflect.Pointer) {
+	hasParts := kind == reflect.Struct || kind == reflect.Slice || kind == reflect.Pointer
+	if hasParts && c.overlaps(path) {
+		return c.Locate(path, errors.New("is given whole, and another override gives a part of it; put that part in the whole"))
+	}
+	if isText && hasParts {
 		if inline := c.inline(path, text); inline != nil {
 			return inline.decode(path, spec, field)
 		}
