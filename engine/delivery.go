@@ -40,7 +40,8 @@ func (o *outbox) serve(courier topology.Courier) {
 			if errors.As(err, &refusal) {
 				return checkRefusal(refusal, b.rows)
 			}
-			if refusal = nil; err != nil {
+			refusal = nil // Of an earlier attempt.
+			if err != nil {
 				b.resent = true
 				n.meters.get(meterFailing).Add(1 - failing)
 				failing = 1
@@ -48,7 +49,8 @@ func (o *outbox) serve(courier topology.Courier) {
 			}
 			return err
 		})
-		if n.meters.get(meterFailing).Add(-failing); err != nil {
+		n.meters.get(meterFailing).Add(-failing)
+		if err != nil {
 			return
 		}
 		e.ledger.Lock()

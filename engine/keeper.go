@@ -40,7 +40,8 @@ func (k *Keeper) keep(key keptKey, settings string, open func() (io.Closer, erro
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old := k.kept[key]; old != nil {
-		if old.claimed = true; old.settings == settings {
+		old.claimed = true
+		if old.settings == settings {
 			return old.value, nil
 		}
 		delete(k.kept, key)

@@ -215,8 +215,11 @@ func (o *outbox) save(blob *checkpoint.Blob) (batches []checkpoint.Batch, change
 // markSaved follows a checkpoint's commit: its batches may be sent, and its deliveries leave the window.
 func (o *outbox) markSaved() {
 	for _, b := range o.queue {
-		if b.status == saving || b.status == confirming {
-			b.status++
+		switch b.status {
+		case saving:
+			b.status = ready
+		case confirming:
+			b.status = confirmed
 		}
 	}
 	for len(o.queue) > 0 && o.queue[0].status == confirmed {
@@ -243,7 +246,8 @@ func (o *outbox) restore(saved []checkpoint.Batch) error {
 			b.frames, b.records = append(b.frames, frame), append(b.records, record.Ref)
 			o.account(b, frame.Len(), frame.Footprint())
 		}
-		if b.savedFrames = len(b.frames); b.rows > 0 {
+		b.savedFrames = len(b.frames)
+		if b.rows > 0 {
 			o.enqueue(len(o.queue), b)
 		}
 	}
