@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 func TestFactsAndOversizeMessages(t *testing.T) {
@@ -31,6 +33,30 @@ func TestFactsAndOversizeMessages(t *testing.T) {
 		}
 		if letters := p.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Reason, "larger than") || !strings.HasPrefix(letters[0].Raw, "xxx") {
 			t.Errorf("got %d dead letters", len(letters))
+		}
+	})
+}
+
+func TestFramesSayWhenTheirFirstMessageArrived(t *testing.T) {
+	each(t, allKinds, func(t *testing.T, k kind) {
+		r := redistest.Single(t)
+		run := newPipeline(t).start(k.spout(r, "logs"))
+		<-run.Engine().Running()
+		var received atomic.Int64
+		_, err := run.Engine().Tap("in", func(_ string, frame *tuple.Frame) {
+			at, _ := frame.Received()
+			received.Store(at.UnixNano())
+		})
+		must(t, err)
+		k.send(t, r, "logs", "one")
+		run.finish("one")
+		row := run.sink.Tuples()[0]
+		want := row.Time(ReceivedAtField)
+		if k.option == "streams" {
+			want = time.UnixMilli(row.Int("_offset") / 1e6)
+		}
+		if received.Load() != want.UnixNano() {
+			t.Errorf("the frame says %v, want %v", time.Unix(0, received.Load()), want)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -170,6 +171,20 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		shardedKind.send(t, r, "other", numbered(1000, 1500)...)
 		standby.finish(numbered(0, 1500)...)
 	})
+	t.Run("channels", func(t *testing.T) {
+		t.Parallel()
+		r, p := redistest.Single(t), newPipeline(t)
+		owner := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen().run()
+		standby := p.replica(pubSubKind.spout(r, "logs"), 0, 1).follow()
+		standby.spout = pubSubKind.spout(r, "logs", "more")
+		standby.listen() // A reload.
+		pubSubKind.send(t, r, "more", "unheard by the owner") // It puts the two counts apart.
+		pubSubKind.send(t, r, "logs", numbered(0, 500)...)
+		owner.finish(numbered(0, 500)...)
+		standby.awaitNew("gap", func() { standby.run() })
+		pubSubKind.send(t, r, "more", numbered(500, 1000)...)
+		standby.finish(numbered(0, 1000)...)
+	})
 	t.Run("single process", func(t *testing.T) {
 		t.Parallel()
 		r, p := redistest.Single(t), newPipeline(t)
@@ -217,7 +232,8 @@ func TestMarkersThatAreDenied(t *testing.T) {
 	r := redistest.Single(t)
 	spout := &PubSub{URL: option.Secret("reader:secret@" + r.Servers[0].Addr), Channels: []string{"logs"}}
 	allow := func(rules ...any) {
-		r.Must(append([]any{"acl", "setuser", "reader", "on", ">secret", "+@all", "~*", "resetchannels", "&logs"}, rules...)...)
+		documented := []any{"+@pubsub", "~downspout:*", "+eval", "+time", "+get", "+set", "+persist"}
+		r.Must(slices.Concat([]any{"acl", "setuser", "reader", "reset", "on", ">secret", "&logs"}, documented, rules)...)
 	}
 	for _, rules := range [][]any{{}, {"&downspout:*", "-publish"}, {"&downspout:*", "-eval"}} {
 		allow(rules...)
