@@ -83,7 +83,7 @@ var (
 func collectMeters(out chan<- prometheus.Metric, worker prometheus.Labels, byComponent map[string]map[string]int64) {
 	for component, meters := range byComponent {
 		for meter, count := range meters {
-			name, value := inSeconds(meter, count)
+			name, value := MetricName(meter), float64(count)/perSecond(meter)
 			labels, kind := maps.Clone(worker), prometheus.GaugeValue
 			if component != "" {
 				labels["component"] = component
@@ -91,8 +91,8 @@ func collectMeters(out chan<- prometheus.Metric, worker prometheus.Labels, byCom
 			if strings.HasSuffix(name, "_total") {
 				kind = prometheus.CounterValue
 			}
-			if reason, sealed := strings.CutPrefix(name, "batches_sealed_by_"); sealed {
-				name, labels["reason"] = "batches_sealed_total", strings.TrimSuffix(reason, "_total")
+			if reason, sealed := strings.CutPrefix(meter, sealedBy); sealed {
+				labels["reason"] = strings.TrimSuffix(reason, "_total")
 			}
 			desc := prometheus.NewDesc(namespace+"_"+name, strings.ReplaceAll(strings.TrimSuffix(name, "_total"), "_", " "), nil, labels)
 			if metric, err := prometheus.NewConstMetric(desc, kind, value); err == nil {
@@ -102,12 +102,26 @@ func collectMeters(out chan<- prometheus.Metric, worker prometheus.Labels, byCom
 	}
 }
 
-// inSeconds converts a meter of time, which counts in whole units, to Prometheus's base unit.
-func inSeconds(meter string, count int64) (name string, value float64) {
-	for unit, perSecond := range map[string]float64{"_nanoseconds": 1e9, "_milliseconds": 1e3} {
-		if strings.Contains(meter, unit) {
-			return strings.Replace(meter, unit, "_seconds", 1), float64(count) / perSecond
-		}
+const sealedBy = "batches_sealed_by_"
+
+var inSeconds = strings.NewReplacer("_nanoseconds", "_seconds", "_milliseconds", "_seconds")
+
+// MetricName returns a meter's name in Prometheus, without the prefix. Meters count time in whole units,
+// and Prometheus in seconds.
+func MetricName(meter string) string {
+	if strings.HasPrefix(meter, sealedBy) {
+		return "batches_sealed_total"
 	}
-	return meter, float64(count)
+	return inSeconds.Replace(meter)
+}
+
+func perSecond(meter string) float64 {
+	switch {
+	case strings.Contains(meter, "_nanoseconds"):
+		return 1e9
+	case strings.Contains(meter, "_milliseconds"):
+		return 1e3
+	default:
+		return 1
+	}
 }

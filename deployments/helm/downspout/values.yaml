@@ -40,7 +40,7 @@ config: |
 # DOWNSPOUT_HTTP_TOKEN, without which the dashboard shows no log contents.
 secretName: ""
 
-# Each pod's volume. It must hold spool_size (16 GiB) and dead_letter_limit (1 GiB), and twice the keyed state.
+# Each pod's volume. It must hold spool_size (16 GiB) and dead_letter_limit (1 GiB), and three times the keyed state.
 storage:
   size: 24Gi
   className: ""

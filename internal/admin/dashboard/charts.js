@@ -22,9 +22,9 @@ const charts = [
   },
   {
     title: "Lag", hint: "Waiting at the sources",
-    read: (all) => having("spout", all).flatMap(({ name, meters }) => [
+    read: (all) => having("spout", all).flatMap(({ name, meters, lagBytes }) => [
       [name, meters.lag_messages, format.count],
-      [name, meters.lag_bytes, format.bytes],
+      [name, lagBytes, format.bytes],
     ].filter(([, value]) => value !== undefined)),
   },
   {

@@ -77,12 +77,12 @@ function fillCard(c, isCulprit) {
     c.meters.dead_letters_total ? html("span", { class: "bad" }, `${format.count(c.meters.dead_letters_total)} rejected`) : "");
 }
 
-function detail({ role, failing, load, activity, meters }) {
+function detail({ role, failing, load, activity, meters, lagBytes }) {
   if (failing) return `${format.count(meters.undelivered_rows)} held`;
   if (role !== "spout") return `${format.percent(load)} ${activity}`;
   if (meters.standby) return "standby";
   if (meters.lag_messages) return `lag ${format.count(meters.lag_messages)}`;
-  return meters.lag_bytes ? `lag ${format.bytes(meters.lag_bytes)}` : "";
+  return lagBytes ? `lag ${format.bytes(lagBytes)}` : "";
 }
 
 // Rows are counted by component, which gives an edge's rate if it is alone at either end.

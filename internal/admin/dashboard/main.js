@@ -14,7 +14,7 @@ function condition(status, components, hasRun) {
   if (!status.running) return hasRun
     ? ["Reloading", "warn", "The pipeline is starting again from its checkpoint. If this lasts, the log says what it waits for."]
     : ["Starting", "warn", "The pipeline is starting. If this lasts, the log says what it waits for."];
-  if (failing.length) return ["Outage", "bad", `${failing.join(", ")} cannot deliver. Batches are kept and tried again; the log has the cause.`];
+  if (failing.length) return ["Outage", "bad", `${new Intl.ListFormat("en").format(failing)} cannot deliver. Batches are kept and tried again; the log has the cause.`];
   if (status.config_refused) return ["Running", "warn", "The changed config was refused, and the old one goes on running. The log says why."];
   return ["Running", "good", ""];
 }

@@ -17,6 +17,7 @@ export class Rates {
 
     const [first] = this.#recent;
     const seconds = status.uptime_seconds - first.uptime_seconds;
+    const outage = status.components.some(({ meters }) => meters?.failing_deliveries > 0);
     return status.components.map((component) => {
       const meters = component.meters ?? {};
       const before = first.components.find(({ name }) => name === component.name)?.meters ?? {};
@@ -31,6 +32,8 @@ export class Rates {
         rowsIn: rate("rows_in_total"), rowsOut: rate("rows_out_total"),
         delivered, batchRows: batches > 0 ? delivered / batches : undefined,
         load: Math.max(working, delivering), activity: delivering > working ? "writing" : "busy",
+        // A paused spout does not measure its lag, but in an outage the whole spool is waiting.
+        lagBytes: outage ? meters.spool_bytes : meters.lag_bytes,
         failing: meters.failing_deliveries > 0,
       };
     });
