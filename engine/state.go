@@ -18,6 +18,7 @@ type taskState struct {
 	groups []int // those that the task owns
 
 	turn      int // the next of groups to be rewritten
+	allowance int // the credit that comes every rewriteEvery captures
 	credit    int // the bytes that may be spent on rewriting
 	captures  int
 	record    []byte
@@ -27,6 +28,9 @@ type taskState struct {
 
 // rewriteEvery makes the rotation move even when little changes, which bounds the number of records.
 const rewriteEvery = 4
+
+// sharedAllowance keeps a small state in few records, each of which costs a takeover one request.
+const sharedAllowance = 256 << 10
 
 func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error {
 	n := t.node
@@ -42,7 +46,10 @@ func (t *boltTask) Restore(name, layout string, state topology.KeyedState) error
 	}
 	saved.Placement = n.placement()
 	n.states[name] = &saved
-	share := &taskState{name: name, state: state}
+	share := &taskState{name: name, state: state, allowance: 1}
+	if n.engine.options.Worker != nil {
+		share.allowance = sharedAllowance
+	}
 	for group := range topology.KeyGroups {
 		if topology.Owner(group, n.Tasks) == t.index {
 			share.groups = append(share.groups, group)
@@ -86,7 +93,7 @@ func (s *taskState) capture() error {
 	}
 	s.record, s.rewritten = s.record[:0], s.rewritten[:0]
 	if s.captures >= rewriteEvery {
-		s.credit, s.captures = max(s.credit, 1), 0
+		s.credit, s.captures = max(s.credit, s.allowance), 0
 	}
 	for range s.groups {
 		if s.credit <= 0 {

@@ -35,7 +35,7 @@ bolts:
     aggregates: [{name: uses, function: count}]
 
 sinks:
-  plain: {type: clickhouse, input: requests, url: "${CLICKHOUSE_URL}", timeout: 5s, table: logs, batch: {interval: 300ms}}
+  plain: {type: clickhouse, input: requests, url: "${CLICKHOUSE_URL}", timeout: 5s, table: logs}
   pairs: {type: clickhouse, input: joined, url: "${CLICKHOUSE_URL}", timeout: 5s, table: joined}
   windows: {type: clickhouse, input: traffic, url: "${CLICKHOUSE_URL}", timeout: 5s, table: traffic}
   totals: {type: clickhouse, input: counts, url: "${CLICKHOUSE_URL}", timeout: 5s, table: words}

@@ -33,12 +33,12 @@ type Group interface {
 	Join(ctx context.Context, member Member, assigned func(workers []int)) error
 }
 
-// share divides the workers evenly, with what is left over going to the oldest members, so that a newcomer
-// to a pipeline of one worker is its standby. Members keep what they can of what they hold, since moving a
-// worker means loading its state. It returns each member's by ID.
+// share divides the workers evenly. What is left over goes to those that hold most, and then to the oldest, so
+// that a newcomer to a pipeline of one worker is its standby. Members keep what they can of what they hold,
+// since moving a worker means loading its state. It returns each member's by ID.
 func share(members []Member, workers int) map[string][]int {
 	members = slices.SortedFunc(slices.Values(members), func(a, b Member) int {
-		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(len(b.holds), len(a.holds)), a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
 	})
 	shares, given := map[string][]int{}, make([]bool, workers)
 	give := func(rank, worker int) {

@@ -80,7 +80,9 @@ func (k *Kafka) Join(ctx context.Context, member Member, assigned func(workers [
 			proven = true
 			kafkaclient.Sleep(ctx, heartbeatPeriod)
 		case kafkaclient.Outdated(err):
-			m.seated = false
+			if m.seated = false; errors.Is(err, kafka.UnknownMemberId) {
+				m.holds = nil // It timed out, and others have them.
+			}
 		case errors.Is(err, errTwin):
 			m.seat.MemberID = "" // The seat is the twin's.
 			return err

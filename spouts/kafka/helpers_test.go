@@ -234,7 +234,9 @@ func (c crashingReader) Commit(ctx context.Context, positions map[string]topolog
 func (c crashingReader) Close() error {
 	c.cancel()
 	c.workers.Wait()
-	c.member.keepers.Wait()
+	if c.member != nil {
+		c.member.keepers.Wait()
+	}
 	c.client.Close()
 	return nil
 }
