@@ -83,6 +83,11 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 }
 
 func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Server, error)) (Result, error) {
+	if c.MaxRows > 0 && c.MaxRows < b.Rows {
+		shorter := *b
+		shorter.Rows, shorter.sums = c.MaxRows, b.load.Sums(c.MaxRows)
+		b = &shorter
+	}
 	result := Result{Case: c.Name, Rows: b.Rows}
 	if c.Alone != nil {
 		line, err := c.Alone(ctx, b.Options)
@@ -101,7 +106,7 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 	}
 
 	measure := func(who string, samples *[]Sample, ingest func(*rig.Warehouse, *Sample) error) error {
-		sample, err := b.measure(ctx, job, ingest)
+		sample, err := b.measure(ctx, devserver.ClickHouseOptions{HTTP: c.HTTP}, job, ingest)
 		if err != nil {
 			return fmt.Errorf("%s: %w", who, err)
 		}
@@ -138,9 +143,9 @@ func (b *bench) plainJob(shape workload.Shape) *Job {
 }
 
 // measure has ingest fill the table of a new ClickHouse, and verifies it.
-func (b *bench) measure(ctx context.Context, job *Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
+func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions, job *Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
 	var sample Sample
-	db, err := rig.StartWarehouse(ctx, job.Table, "SYSTEM STOP MERGES logs")
+	db, err := rig.StartWarehouseWith(ctx, server, job.Table, "SYSTEM STOP MERGES logs")
 	if err != nil {
 		return sample, err
 	}
@@ -169,8 +174,12 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 		return err
 	}
 	defer os.RemoveAll(dir)
+	url := db.URL()
+	if c.HTTP {
+		url = "http://" + db.HTTPAddr + "/default"
+	}
 	service, err := rig.NewService(b.Binary, dir, rig.Pipeline{
-		Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: db.URL(),
+		Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: url,
 	})
 	if err != nil {
 		return err

@@ -15,14 +15,18 @@ type Case struct {
 	Settings []string
 	// Peer, for a Kafka source, is the query with which the Kafka table engine parses its lines.
 	Peer string
+	// MaxRows, if set, shortens a case that is slow by design.
+	MaxRows int
+	// HTTP inserts over HTTP instead of the native protocol.
+	HTTP bool
 	// Job, if set, replaces the usual messages and table.
 	Job *Job
-	// Alone, if set, is all of a case that needs no server. It returns a line for the report.
+	// Alone, if set, is all of a case that sets up its own runs. It returns a line for the report.
 	Alone func(ctx context.Context, options Options) (string, error)
 }
 
 // Cases are all there are. To measure something else, add a line.
-var Cases = []Case{
+var Cases = append([]Case{
 	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
 	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
 	transformCase,
@@ -35,5 +39,5 @@ var Cases = []Case{
 	{Name: "list-text", Source: list, Shape: workload.Text},
 	{Name: "file-text", Source: file, Shape: workload.Text},
 	{Name: "file-json", Source: file, Shape: workload.JSON},
-	watchedCase,
-}
+	watchedCase, liveCase,
+}, variety()...)

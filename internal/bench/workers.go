@@ -87,7 +87,7 @@ func (b *fleetBench) measureFleet(ctx context.Context, setup fleetSetup) (result
 		return result, err
 	}
 	defer topic.Close()
-	result.Sample, err = b.measure(ctx, b.plainJob(workload.Text), func(db *rig.Warehouse, sample *Sample) error {
+	result.Sample, err = b.measure(ctx, devserver.ClickHouseOptions{}, b.plainJob(workload.Text), func(db *rig.Warehouse, sample *Sample) error {
 		dir, dirErr := os.MkdirTemp("", "downspout-bench-")
 		dbLink, dbErr := faultproxy.Start(db.Addr)
 		s3Link, s3Err := faultproxy.Start(b.s3)

@@ -21,7 +21,12 @@ type Warehouse struct {
 
 // StartWarehouse starts a server, and runs statements on it.
 func StartWarehouse(ctx context.Context, statements ...string) (*Warehouse, error) {
-	server, err := devserver.StartClickHouse(ctx, devserver.ClickHouseOptions{})
+	return StartWarehouseWith(ctx, devserver.ClickHouseOptions{}, statements...)
+}
+
+// StartWarehouseWith is StartWarehouse for a server with options.
+func StartWarehouseWith(ctx context.Context, options devserver.ClickHouseOptions, statements ...string) (*Warehouse, error) {
+	server, err := devserver.StartClickHouse(ctx, options)
 	if err != nil {
 		return nil, err
 	}

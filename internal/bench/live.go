@@ -1,0 +1,171 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/downspout-go/downspout/internal/admin"
+	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/workload"
+)
+
+// liveCase is a service as it mostly runs, on Pub/Sub and Kafka at once: its delay under steady traffic,
+// its cost while idle, and how soon it reads again after a restart.
+var liveCase = Case{Name: "live", Alone: runLive}
+
+const (
+	liveRate  = 100_000
+	liveSteps = 2000
+	liveStep  = 10 * time.Millisecond
+	stepRows  = int(liveRate * liveStep / time.Second)
+	idleTime  = 15 * time.Second
+)
+
+func runLive(ctx context.Context, o Options) (string, error) {
+	dir, err := os.MkdirTemp("", "downspout-bench-")
+	if err != nil {
+		return "", err
+	}
+	site, load := &site{dir: dir}, workload.New(o.Seed)
+	defer site.close()
+	site.kafka = func() (*devserver.Server, error) {
+		broker, err := devserver.StartKafka(ctx)
+		if err == nil {
+			site.onClose(broker.Close)
+		}
+		return broker, err
+	}
+	topic, err := kafka(4)(ctx, site, load.Lines(workload.Text, 0, 0))
+	if err != nil {
+		return "", err
+	}
+	redis, err := devserver.StartRedis(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer redis.Close()
+	db, err := rig.StartWarehouse(ctx, workload.Table)
+	if err != nil {
+		return "", err
+	}
+	defer db.Close()
+	channel, server := rig.Channel(redis.Addr), admin.Settings{Listen: devserver.FreeAddr()}
+	service, err := rig.NewService(o.Binary, dir, rig.Pipeline{
+		Spouts: map[string]rig.Options{"edge": channel.Spout(), "backbone": topic.Spout()}, Format: workload.Text.Format, ClickHouse: db.URL(),
+	})
+	if err != nil {
+		return "", err
+	}
+	args := rig.Set(append(o.Settings, "http.listen="+server.Listen)...)
+	run, err := service.Start(args...)
+	if err != nil {
+		return "", err
+	}
+	defer run.Kill()
+	if err := run.Await(ctx, liveStep, func() error { return channel.Subscribed(ctx) }); err != nil {
+		return "", err
+	}
+
+	delays, err := measureDelays(ctx, channel, db, load)
+	if err != nil {
+		return "", err
+	}
+	idle, err := measureIdling(ctx, run.PID())
+	if err == nil {
+		err = errors.Join(run.Stop(ctx), topic.Publish(ctx, load.Lines(workload.Text, 0, 1)))
+	}
+	if err != nil {
+		return "", err
+	}
+	began := time.Now()
+	if run, err = service.Start(args...); err != nil {
+		return "", err
+	}
+	defer run.Kill()
+	err = run.Await(ctx, 5*time.Millisecond, func() error { return hasRead(ctx, server) })
+	return fmt.Sprintf("at %d messages a second, publish to queryable is %v at the median and %v at p99; %s; a restart reads its first Kafka row after %v",
+		liveRate, delays[len(delays)/2], delays[len(delays)*99/100], idle, time.Since(began).Round(time.Millisecond)), err
+}
+
+// measureDelays returns, sorted, how long each step's rows took to be counted in the table.
+func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, load *workload.Workload) ([]time.Duration, error) {
+	var published, counted []time.Time
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return channel.Pipeline(ctx, func(conn io.Writer) (err error) {
+			for step, began := 0, time.Now(); step < liveSteps && err == nil; step++ {
+				time.Sleep(time.Until(began.Add(time.Duration(step) * liveStep)))
+				published = append(published, time.Now())
+				err = channel.Encode(conn, load.Lines(workload.Text, step*stepRows, (step+1)*stepRows))
+			}
+			return err
+		})
+	})
+	group.Go(func() error {
+		return rig.Await(ctx, liveStep, func() error {
+			rows, err := db.Number(ctx, "SELECT count() FROM logs")
+			for (len(counted)+1)*stepRows <= rows {
+				counted = append(counted, time.Now())
+			}
+			if len(counted) < liveSteps {
+				return errors.Join(err, fmt.Errorf("only %d rows have arrived", rows))
+			}
+			return nil
+		})
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	delays := make([]time.Duration, liveSteps)
+	for step := range delays {
+		delays[step] = counted[step].Sub(published[step]).Round(time.Millisecond)
+	}
+	slices.Sort(delays)
+	return delays, nil
+}
+
+var writtenBytes = regexp.MustCompile(`(?m)^write_bytes: (\d+)`)
+
+func measureIdling(ctx context.Context, pid int) (string, error) {
+	var cpu [2]time.Duration
+	var written [2]int64
+	for i, wait := range []time.Duration{3 * time.Second, idleTime} {
+		if err := rig.Sleep(ctx, wait); err != nil {
+			return "", err
+		}
+		counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+		if err == nil {
+			_, err = fmt.Sscanf(string(writtenBytes.Find(counts)), "write_bytes: %d", &written[i])
+		}
+		if err == nil {
+			cpu[i], err = rig.CPU(pid)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("idle, it takes %.2f%% of a core and writes %d bytes to disk", 100*float64(cpu[1]-cpu[0])/float64(idleTime), written[1]-written[0]), nil
+}
+
+var readSomething = regexp.MustCompile(`rows_out_total\{component="backbone"\} [1-9]`)
+
+func hasRead(ctx context.Context, server admin.Settings) error {
+	page, err := admin.Get(ctx, server, "/metrics")
+	if err != nil {
+		return err
+	}
+	defer page.Close()
+	if text, err := io.ReadAll(page); !readSomething.Match(text) {
+		return errors.Join(err, errors.New("no row has been read"))
+	}
+	return nil
+}
