@@ -134,4 +134,6 @@ func TestLeaseThatIsDenied(t *testing.T) {
 			t.Errorf("%s: %v", rule, err)
 		}
 	}
+	r.Must("acl", "setuser", "reader", "reset", "on", ">secret", "~downspout:*", "+eval", "+time", "+@hash", "+persist", "+pexpire")
+	holdLease(t, &redistest.Redis{URL: option.Secret("reader:secret@" + r.Servers[0].Addr)}, "a").await("[0 1 2]")
 }

@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/workload"
+)
+
+// publishSteadily sends a few thousand messages a second until the function that it returns is called. That
+// waits for them to arrive through run, stops it, and expects each of them once.
+func publishSteadily(t *testing.T, channel *rig.Redis, db warehouse) (verify func(run *rig.Process)) {
+	const each = 20
+	load, sent := workload.New(9), 0
+	ctx, stop := context.WithCancel(t.Context())
+	var publishing sync.WaitGroup
+	t.Cleanup(publishing.Wait)
+	publishing.Go(func() {
+		err := channel.Pipeline(context.Background(), func(conn io.Writer) (err error) {
+			for ; err == nil && rig.Sleep(ctx, 5*time.Millisecond) == nil; sent += each {
+				err = channel.Encode(conn, load.Lines(workload.Text, sent, sent+each))
+			}
+			return err
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	return func(run *rig.Process) {
+		t.Helper()
+		stop()
+		publishing.Wait()
+		db.awaitRows(t, run, "logs", sent)
+		must(t, run.Stop(t.Context()))
+		must(t, load.Sums(sent).Verify(t.Context(), db.Conn))
+		t.Log(sent, "messages arrived once")
+	}
+}
+
+// awaitLogged waits for a service's log to gain text after its first from bytes.
+func awaitLogged(t *testing.T, service *rig.Service, run *rig.Process, from int, text string) {
+	t.Helper()
+	await(t, run, func() error { return check(strings.Contains(service.Log()[from:], text), "the log lacks: "+text) })
+}
+
+func TestTwoCopiesOnOneChannelThroughRestartsAndKills(t *testing.T) {
+	t.Parallel()
+	db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
+	settings := rig.Set("name=standby", "state=file://"+t.TempDir(), "member_timeout=2s", "sinks.warehouse.batch.interval=100ms")
+	type process struct {
+		service *rig.Service
+		run     *rig.Process
+		logged  int // before this run
+	}
+	launch := func(p *process, until string) {
+		p.logged = len(p.service.Log())
+		p.run = start(t, p.service, settings...)
+		awaitLogged(t, p.service, p.run, p.logged, until)
+	}
+	owner := &process{service: newService(t, channel, workload.Text.Format, db)}
+	standby := &process{service: newService(t, channel, workload.Text.Format, db)}
+	launch(owner, "msg=running")
+	awaitLogged(t, owner.service, owner.run, 0, "msg=subscribed")
+	verify := publishSteadily(t, channel, db)
+
+	for round := range 20 {
+		launch(standby, "in step")
+		awaitLogged(t, standby.service, standby.run, standby.logged, "standing by")
+		if round%2 == 0 {
+			must(t, owner.run.Stop(t.Context()))
+		} else {
+			owner.run.Kill()
+		}
+		owner, standby = standby, owner
+		// Half of the killed copies stay away until their lease has run out.
+		if round%4 == 1 || round == 19 {
+			awaitLogged(t, owner.service, owner.run, owner.logged, "msg=running")
+		}
+	}
+
+	launch(standby, "in step")
+	owner.run.Signal(syscall.SIGSTOP)
+	awaitLogged(t, standby.service, standby.run, standby.logged, "msg=running")
+	woken := len(owner.service.Log())
+	owner.run.Signal(syscall.SIGCONT)
+	awaitLogged(t, owner.service, owner.run, woken, "standing by")
+	must(t, standby.run.Stop(t.Context()))
+	awaitLogged(t, owner.service, owner.run, woken, "msg=running")
+
+	for _, p := range []*process{owner, standby} {
+		if log := p.service.Log(); strings.Contains(log, "gap in the") {
+			t.Fatalf("there was a gap:\n%s", log)
+		}
+	}
+	verify(owner.run)
+}
