@@ -39,7 +39,7 @@ deb() {
 	put 644 "$work/completions/downspout.zsh" usr/share/zsh/vendor-completions/_downspout
 	put 644 "$work/completions/downspout.fish" usr/share/fish/vendor_completions.d/downspout.fish
 	put 644 LICENSE usr/share/doc/downspout/copyright
-	for file in docs/*.*; do put 644 "$file" "usr/share/doc/downspout/${file##*/}"; done
+	for file in docs/*.md docs/*.png; do put 644 "$file" "usr/share/doc/downspout/${file##*/}"; done
 	for file in configs/*.yaml; do put 644 "$file" "usr/share/doc/downspout/examples/${file##*/}"; done
 	size=$(du -sk "$root" | cut -f1)
 	put 644 deployments/deb/conffiles DEBIAN/conffiles
@@ -62,6 +62,7 @@ for platform in "$@"; do
 	mkdir "$work/$name"
 	(export GOOS="$os" GOARCH="$arch" && build "$work/$name/downspout")
 	cp -R LICENSE configs docs deployments/systemd deployments/monitoring "$work/completions" "$work/$name"
+	rm -f "$work/$name"/docs/*.go
 	tar -C "$work" --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
 	if [ "$os" = linux ]; then deb "$work/$name/downspout" "$arch"; fi
 done
