@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -206,6 +208,42 @@ func TestTheStreamOfDeadLettersGoesOnAtTheirLimit(t *testing.T) {
 		topologytest.Start(t, topo, options)
 		if time.Sleep(time.Minute); archive.Len() != 3 {
 			t.Errorf("%d of 3 letters were streamed", archive.Len())
+		}
+	})
+}
+
+func TestATrickleOfDeadLettersIsJoinedAndStaysWholeThroughACrash(t *testing.T) {
+	const rows = 600
+	synctest.Test(t, func(t *testing.T) {
+		var limit atomic.Int64
+		sink, letters, state := new(topologytest.Collector), new(topologytest.Collector), t.TempDir()
+		topo := chain(paced{Feeder: numbers(rows, 1), period: 2 * time.Second}, rejecting(&limit), sink)
+		topo.Spout("letters", new(engine.DeadLetters))
+		topo.Bolt("bad", letters).From("letters")
+		// At a block of disk for each, the limit would be reached after 400.
+		options := engine.Options{State: state, DeadLetterLimit: 1600 * option.KiB, Log: quiet.Log}
+		run := topologytest.Start(t, topo, options)
+		time.Sleep(100 * time.Second)
+		early, folder := t.TempDir(), filepath.Join(state, "dead-letters")
+		if err := os.CopyFS(early, os.DirFS(folder)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+		run.Kill()
+		// As if the crash had come before the joined files were deleted.
+		if err := os.CopyFS(folder, os.DirFS(early)); err != nil {
+			t.Fatal(err)
+		}
+		if len(run.DeadLetters()) != rows || letters.Len() != rows {
+			t.Fatalf("%d letters are saved and %d streamed, want %d", len(run.DeadLetters()), letters.Len(), rows)
+		}
+		limit.Store(rows)
+		requestReplay(t, state)
+		options.ReplayOnly = true
+		finish(t, topologytest.Start(t, topo, options))
+		expectIDs(t, sink, upTo(rows))
+		if left, _ := os.ReadDir(folder); len(left) > 0 {
+			t.Errorf("%d files are left", len(left))
 		}
 	})
 }

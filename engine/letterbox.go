@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	lettersPerRecord = 64
 	// letterFileCost is the least that a file takes on disk.
 	letterFileCost = 4 << 10
+	// filesPerJoin is how many files of dead letters are written before the small ones are joined.
+	filesPerJoin = 256
 	// letterReportInterval spaces the log lines about one component's dead letters.
 	letterReportInterval = 30 * time.Second
 )
@@ -30,6 +33,7 @@ type letterbox struct {
 	retired []uint64 // files whose letters have been replayed
 
 	full      atomic.Bool
+	unjoined  atomic.Int64 // files written since the small ones were last joined
 	replaying atomic.Bool
 	replayed  atomic.Int64 // letters
 	retiring  atomic.Int64 // files that are replayed and not yet deleted
@@ -75,6 +79,7 @@ func (e *Engine) saveLetters(draft *checkpoint.Draft) []DeadLetter {
 	}
 	if size > 0 && e.keepsState() {
 		e.meters.get(meterLetterSize).Add(int64(max(size, letterFileCost)))
+		box.unjoined.Add(1)
 	}
 	return letters
 }
@@ -173,9 +178,29 @@ func (e *Engine) measureLetters() error {
 	return nil
 }
 
+// joinLetters leaves alone the files that the stream of dead letters has yet to emit.
+func (e *Engine) joinLetters() error {
+	if e.letters.unjoined.Load() < filesPerJoin {
+		return nil
+	}
+	e.letters.unjoined.Store(0)
+	manifest := e.last.Load()
+	through := manifest.ID
+	for _, n := range e.nodes {
+		if _, streamsLetters := n.Spout.(*DeadLetters); streamsLetters {
+			saved := cmp.Or(manifest.Components[n.Name], new(checkpoint.Component))
+			through = min(through, uint64(saved.Positions[checkpoint.LetterPosition].Offset))
+		}
+	}
+	if err := e.unlessFenced(e.store.JoinLetters(manifest, through)); err != nil {
+		return err
+	}
+	return e.measureLetters()
+}
+
 // readLetters returns the letters of one file, with checkpoint.ErrDamaged if some are lost.
-func readLetters(store *checkpoint.Store, id uint64) ([]DeadLetter, error) {
-	records, err := store.ReadLetters(id)
+func readLetters(store *checkpoint.Store, file checkpoint.LetterFile) ([]DeadLetter, error) {
+	records, err := store.ReadLetters(file)
 	var letters []DeadLetter
 	for _, record := range records {
 		frame, decodeErr := tuple.Decode(record, savedLetters)

@@ -28,7 +28,7 @@ func (*DeadLetters) Open(_ context.Context, task *topology.Task) (topology.Reade
 type letterReader struct {
 	node    *node
 	through uint64
-	files   []uint64
+	files   []checkpoint.LetterFile
 }
 
 // Next ends whenever it has caught up, so that it keeps no finite run going. New letters revive it.
@@ -41,7 +41,7 @@ func (r *letterReader) Next(_ context.Context, out topology.SpoutOutput) error {
 		}
 		for _, file := range files {
 			if file.ID > r.through {
-				r.files = append(r.files, file.ID)
+				r.files = append(r.files, file)
 			}
 		}
 		if len(r.files) == 0 {
@@ -58,7 +58,7 @@ func (r *letterReader) Next(_ context.Context, out topology.SpoutOutput) error {
 			letter.appendTo(out.Frame(topology.Default))
 		}
 	}
-	r.through, r.files = r.files[0], r.files[1:]
+	r.through, r.files = r.files[0].ID, r.files[1:]
 	out.SetPosition(checkpoint.LetterPosition, topology.Position{Offset: int64(r.through)})
 	return nil
 }

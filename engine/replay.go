@@ -13,13 +13,17 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// serveReplays answers the requests that RequestReplay leaves in the state directory.
+// serveReplays answers the requests that RequestReplay leaves in the state directory. In between it joins
+// small files of dead letters, which must not happen during a replay.
 func (e *Engine) serveReplays() {
 	tracker := outage.Track(e.log, "replaying dead letters")
 	for {
 		_ = tracker.Retry(e.stopping, e.replay)
 		if e.letters.replaying.Swap(false) {
 			e.progress.raise()
+		}
+		if err := e.joinLetters(); err != nil && e.life.Err() == nil {
+			e.log.Warn("small files of dead letters could not be joined", "error", err)
 		}
 		select {
 		case <-time.After(checkpointInterval):
@@ -44,10 +48,10 @@ func (e *Engine) replay() error {
 	}
 	count := 0
 	for _, file := range files {
-		if file.ID > through {
+		if file.First > through {
 			break
 		}
-		letters, err := readLetters(e.store, file.ID)
+		letters, err := readLetters(e.store, file)
 		if errors.Is(err, checkpoint.ErrDamaged) {
 			e.log.Error("saved data is damaged, and is skipped", "lost", "some dead letters", "error", err)
 		} else if err != nil {

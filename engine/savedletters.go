@@ -14,7 +14,7 @@ func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
 				return
 			}
 			for _, file := range files {
-				letters, err := readLetters(w.store, file.ID)
+				letters, err := readLetters(w.store, file)
 				if err != nil && !yield(DeadLetter{}, err) {
 					return
 				}
@@ -37,7 +37,7 @@ func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
 			return nil, err
 		}
 		for i, enough := len(files)-1, len(recent)+limit; i >= 0 && len(recent) < enough; i-- {
-			letters, _ := readLetters(w.store, files[i].ID)
+			letters, _ := readLetters(w.store, files[i])
 			slices.Reverse(letters)
 			recent = append(recent, letters...)
 		}
@@ -49,15 +49,7 @@ func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
 // DropDeadLetters deletes the dead letters for good.
 func (s *Saved) DropDeadLetters() error {
 	for _, w := range s.workers {
-		files, err := w.store.LetterFiles(w.manifest)
-		if err != nil {
-			return err
-		}
-		var ids []uint64
-		for _, file := range files {
-			ids = append(ids, file.ID)
-		}
-		if err := w.store.DropLetters(ids...); err != nil {
+		if err := w.store.DropLetters(w.manifest); err != nil {
 			return err
 		}
 	}

@@ -88,9 +88,9 @@ func (h *heir) copyLetters(into *Store, sources []*Store, manifests []*Manifest)
 					continue
 				}
 				var data []byte
-				if data, err = sources[from].blobs.Get(lettersName(file.ID), 0, whole); err == nil {
+				if data, err = sources[from].blobs.Get(file.path(), 0, whole); err == nil {
 					copied++
-					err = into.blobs.Put(lettersName(copied), data)
+					err = into.blobs.Put(letterFileOf(copied).path(), data)
 				}
 			}
 			if err != nil {

@@ -9,8 +9,6 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
-
-	"github.com/downspout-go/downspout/internal/disk"
 )
 
 const (
@@ -26,8 +24,6 @@ var letterMark = []byte{0xD5, 'D', 'L', Version}
 
 const letterHeaderSize = 12
 
-func lettersName(id uint64) string { return lettersFolder + "/" + idName(id) }
-
 // AddLetters adds a record to the draft's dead letters, and returns its size.
 func (d *Draft) AddLetters(parts ...[]byte) int {
 	size := 0
@@ -39,28 +35,10 @@ func (d *Draft) AddLetters(parts ...[]byte) int {
 	return letterHeaderSize + size
 }
 
-// LetterFile is the dead letters of one checkpoint.
-type LetterFile struct {
-	ID   uint64
-	Size int64
-}
-
-// LetterFiles lists the dead letters as of a checkpoint, oldest first.
-func (s *Store) LetterFiles(manifest *Manifest) ([]LetterFile, error) {
-	entries, err := s.blobs.List(lettersFolder)
-	var files []LetterFile
-	for _, entry := range entries {
-		if manifest.counts(entry.Name) {
-			files = append(files, LetterFile{ID: idOf(entry.Name), Size: entry.Size})
-		}
-	}
-	return files, err
-}
-
 // ReadLetters returns a file's good records, with ErrDamaged if there were others. A file that has been
 // dropped meanwhile has none.
-func (s *Store) ReadLetters(id uint64) (records [][]byte, err error) {
-	data, err := s.blobs.Get(lettersName(id), 0, whole)
+func (s *Store) ReadLetters(file LetterFile) (records [][]byte, err error) {
+	data, err := s.blobs.Get(file.path(), 0, whole)
 	if err != nil {
 		return nil, unless(err, fs.ErrNotExist)
 	}
@@ -69,7 +47,7 @@ func (s *Store) ReadLetters(id uint64) (records [][]byte, err error) {
 			records, data = append(records, record), data[letterHeaderSize+len(record):]
 			continue
 		}
-		err = fmt.Errorf("a record in %s is %w", lettersName(id), ErrDamaged)
+		err = fmt.Errorf("a record in %s is %w", file.path(), ErrDamaged)
 		next := bytes.Index(data[1:], letterMark)
 		if next < 0 {
 			break
@@ -88,38 +66,6 @@ func firstLetters(data []byte) ([]byte, bool) {
 		return nil, false
 	}
 	return rest[:size], crc32.Checksum(rest[:size], castagnoli) == sum
-}
-
-// DropLetters deletes files of dead letters for good.
-func (s *Store) DropLetters(ids ...uint64) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	for _, id := range ids {
-		if err := s.blobs.Delete(lettersName(id)); err != nil {
-			return err
-		}
-	}
-	return s.blobs.Sync(lettersFolder)
-}
-
-// counts reports whether a file of dead letters is part of the checkpoint.
-func (m *Manifest) counts(name string) bool {
-	id := idOf(name)
-	return name == idName(id) && id <= m.ID && !slices.Contains(m.Replayed, id) &&
-		!slices.ContainsFunc(m.Void, func(void Span) bool { return id > void.After && id < void.Before })
-}
-
-// sweepLetters removes the files that were replayed or never committed.
-func (s *Store) sweepLetters(manifest *Manifest, entries []disk.Entry) error {
-	for _, entry := range entries {
-		if idOf(entry.Name) <= manifest.ID && !manifest.counts(entry.Name) {
-			if err := s.blobs.Delete(lettersFolder + "/" + entry.Name); err != nil {
-				return err
-			}
-		}
-	}
-	return s.blobs.Sync(lettersFolder)
 }
 
 // RequestReplay asks the engine that owns the store to replay the dead letters up to a checkpoint.

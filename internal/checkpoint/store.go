@@ -89,7 +89,7 @@ func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
 	if err := s.put(&manifest); err != nil {
 		return nil, err
 	}
-	if err := s.sweepLetters(&manifest, letters); err != nil {
+	if err := s.sweepLetters(&manifest); err != nil {
 		return nil, err
 	}
 	found, err := s.blobs.List(recordsFolder)
@@ -156,15 +156,17 @@ func (s *Store) Save(draft *Draft) error {
 		s.live[blob.next.blobName()] = true
 	}
 	if len(draft.letters) > 0 {
-		if err := s.blobs.Put(lettersName(draft.ID), draft.letters...); err != nil {
+		if err := s.blobs.Put(letterFileOf(draft.ID).path(), draft.letters...); err != nil {
 			return err
 		}
 	}
 	if err := s.put(&draft.Manifest); err != nil {
 		return err
 	}
-	if err := s.DropLetters(draft.Replayed...); err != nil {
-		return err
+	if len(draft.Replayed) > 0 {
+		if err := s.sweepLetters(&draft.Manifest); err != nil {
+			return err
+		}
 	}
 	return s.collect(&draft.Manifest)
 }
