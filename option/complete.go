@@ -64,7 +64,7 @@ func (s Spec) Set(field reflect.Value, text string) error {
 	if field.CanInt() && field.Int() == 0 && s.None {
 		return errors.New("must be above zero; write none to turn it off")
 	}
-	if field.CanInt() && field.Int() == 0 && s.Default != "" {
+	if field.CanInt() && field.Int() == 0 && (s.Default != "" || field.Type() == reflect.TypeFor[Size]()) {
 		return errors.New("must be above zero")
 	}
 	return nil

@@ -92,6 +92,8 @@ func TestMistakesNameThePlaceAndTheFix(t *testing.T) {
 		{text: "out:\n  batch:\n    interval: 5", want: `c.yaml:3: out.batch.interval: "5" is not a duration; write it with a unit`},
 		{text: "out:\n  batch: {bytes: 500}", want: `c.yaml:2: out.batch.bytes: "500" is not a size`},
 		{text: "out:\n  batch: {size: 0}", want: "c.yaml:2: out.batch.size: must be above zero; write none"},
+		{text: "out:\n  batch: {size: []}", want: "c.yaml:2: out.batch.size: takes a single value"},
+		{text: "out:\n  batch: {bytes: 0B}", want: "c.yaml:2: out.batch.bytes: must be above zero"},
 		{text: "out:\n  batch: 100", want: "c.yaml:2: out.batch: takes keys and values"},
 		{text: "out:\n  table: [a]", want: "c.yaml:2: out.table: takes a single value"},
 		{text: "out:\n  columns:\n  - name: a\n  - nme: b", want: `c.yaml:4: out.columns.1.nme: unknown key; did you mean "name"?`},

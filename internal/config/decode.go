@@ -150,9 +150,10 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 		return c.decodeStructs(path, []reflect.Value{field}, nil)
 	case kind == reflect.Slice && hasKeys:
 		return c.decodeList(path, spec, field)
-	case hasKeys && c.IsList(path):
+	case kind == reflect.Slice:
+	case c.IsList(path):
 		return c.Locate(path, errors.New("takes a single value, not a list; put it in quotes if it starts with ["))
-	case hasKeys:
+	case hasKeys, c.entries[path] != nil && c.entries[path].isMapping:
 		return c.Locate(path, errors.New("takes a single value, not keys; put it in quotes if it starts with { or holds a colon"))
 	}
 	return nil
