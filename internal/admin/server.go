@@ -151,7 +151,7 @@ func (s *Server) Close() {
 func (s *Server) routes(g gate) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", dashboard.Handler())
-	mux.Handle("GET /metrics", s.metrics.handler())
+	mux.Handle("GET /metrics", s.metricsHandler())
 	// Restarting would not cure an outage or bad data, and would open a gap in Pub/Sub.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
