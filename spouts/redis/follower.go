@@ -21,7 +21,7 @@ type follower struct {
 
 	seeking  bool
 	goal     bookmark
-	needsNew bool  // only a new marker will do
+	needsNew bool  // the spool may hold no marker that will do
 	barrier  int64 // that marker, once it is published
 }
 
@@ -57,6 +57,9 @@ func (f *follower) prepare(ctx context.Context) (err error) {
 	}
 	return err
 }
+
+// ranOut says that all of the spool has been read. A quiet channel would bring no further marker.
+func (f *follower) ranOut() { f.needsNew = true }
 
 // skips moves past a record, and reports whether it lies before the checkpoint.
 func (f *follower) skips(record *spool.Record) bool {

@@ -166,6 +166,7 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		standby, owner := p.replica(spout, 0, 1).listen(), p.replica(spout, 0, 1).listen().run()
 		shardedKind.send(t, r, "logs", numbered(0, 500)...)
 		shardedKind.send(t, r, "other", numbered(500, 1000)...)
+		time.Sleep(3 * markEvery) // The owner gets past the last marker, and no other is due.
 		owner.finish(numbered(0, 1000)...)
 		standby.awaitNew("gap in the takeover", func() { standby.run() })
 		shardedKind.send(t, r, "other", numbered(1000, 1500)...)
@@ -177,7 +178,7 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		owner := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen().run()
 		standby := p.replica(pubSubKind.spout(r, "logs"), 0, 1).follow()
 		standby.spout = pubSubKind.spout(r, "logs", "more")
-		standby.listen() // A reload.
+		standby.listen()                                      // A reload.
 		pubSubKind.send(t, r, "more", "unheard by the owner") // It puts the two counts apart.
 		pubSubKind.send(t, r, "logs", numbered(0, 500)...)
 		owner.finish(numbered(0, 500)...)
@@ -191,7 +192,10 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		early := newPipeline(t).replica(pubSubKind.spout(r, "logs"), 0, 1).listen()
 		p.start(&PubSub{URL: r.URL, Patterns: []string{"*"}})
 		pubSubKind.send(t, r, "logs", numbered(0, 500)...)
-		early.await("a marker", func() bool { content := early.spooled(); return len(content) > 1000 && !strings.HasSuffix(content, "x") })
+		early.await("a marker", func() bool {
+			content := early.spooled()
+			return len(content) > 1000 && !strings.HasSuffix(content, "x")
+		})
 		p.finish(numbered(0, 500)...)
 		must(t, engine.Arrange(t.Context(), p.options.State, 1))
 		early.options.State, early.sink = p.options.State, p.sink

@@ -45,7 +45,7 @@ func (in *intake) newReader(task *topology.Task) *spooled {
 
 func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 	if r.follower != nil && r.intake.refused() == nil && r.intake.stopping.Err() == nil {
-		if err := r.follower.prepare(ctx); err != nil {
+		if err := r.follower.prepare(ctx); err != nil && r.cursor.Position() >= r.intake.spool.End() {
 			return topology.Temporary(err)
 		}
 	}
@@ -107,6 +107,9 @@ func (r *spooled) emit(out topology.SpoutOutput) error {
 	for from := r.cursor.Position(); !rows.full() && r.cursor.Position() < r.end; {
 		record, err := r.cursor.Next()
 		if record == nil {
+			if r.follower != nil {
+				r.follower.ranOut()
+			}
 			return err
 		}
 		if r.follower != nil && r.follower.skips(record) {
