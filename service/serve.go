@@ -70,7 +70,7 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 		}
 		defer v.admin.Close()
 	}
-	began := time.Now()
+	began, reloads := time.Now(), p.watch(ctx) // From here on a SIGHUP waits its turn.
 	if p.isShared() {
 		leave, err := v.join(ctx)
 		if ctx.Err() != nil && err != nil {
@@ -81,14 +81,14 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 		}
 		defer leave()
 	}
-	if v.supervise(ctx); v.failure == nil {
+	if v.supervise(ctx, reloads); v.failure == nil {
 		v.log.Info("stopped", "rows_delivered", v.delivered, "dead_letters", v.deadLetters, "took", time.Since(began).Round(time.Millisecond))
 	}
 	return v.failure
 }
 
-func (v *supervisor) supervise(ctx context.Context) {
-	reloads, updates, stopping := v.pipeline.watch(ctx), v.progress.updates(), ctx.Done()
+func (v *supervisor) supervise(ctx context.Context, reloads <-chan bool) {
+	updates, stopping := v.progress.updates(), ctx.Done()
 	for v.reconcile(ctx) {
 		select {
 		case event := <-v.events:
