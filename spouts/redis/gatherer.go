@@ -2,8 +2,10 @@ package redis
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -36,6 +38,12 @@ func (g *gatherer) Read(buffer []byte) (int, error) {
 	}
 	_ = g.socket.SetReadDeadline(time.Now().Add(g.timeout)) // A closed socket fails the read too.
 	n, err := g.socket.Read(buffer)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		// The silence may have been this process's own. After a freeze the deadline has passed with
+		// messages waiting in the socket, and hanging up would lose them.
+		_ = g.socket.SetReadDeadline(time.Now().Add(g.timeout / 5))
+		n, err = g.socket.Read(buffer)
+	}
 	// TLS gives one record at a time, however much is waiting.
 	if _, secure := g.socket.(*tls.Conn); secure && err == nil {
 		_ = g.socket.SetReadDeadline(time.Now().Add(gatherTime / 2))
