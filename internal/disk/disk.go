@@ -2,7 +2,6 @@
 package disk
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"io/fs"
@@ -50,11 +49,7 @@ func WriteFile(fsys FS, path string, parts ...[]byte) error {
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 16<<10)
-	for _, part := range parts {
-		_, _ = buffered.Write(part) // Flush reports the first error.
-	}
-	if err = buffered.Flush(); err == nil {
+	if err = writeAll(file, parts); err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
