@@ -8,10 +8,12 @@ import (
 // A budget counts the memory in queues, batches and unsaved dead letters. Taking never blocks: only
 // spouts wait, before they read, since a bolt that waited could keep a checkpoint from freeing anything.
 type budget struct {
-	limit  int64
-	used   atomic.Int64
-	sealed atomic.Int64 // batches waiting for delivery
-	freed  broadcast
+	limit       int64
+	used        atomic.Int64
+	sealed      atomic.Int64 // batches waiting for delivery
+	sealedBytes atomic.Int64
+	couriers    atomic.Int64
+	freed       broadcast
 }
 
 func (b *budget) take(bytes int) { b.used.Add(int64(bytes)) }
@@ -22,7 +24,12 @@ func (b *budget) give(bytes int) {
 	}
 }
 
-func (b *budget) spent() bool { return b.used.Load() >= b.limit || b.sealed.Load() >= maxSealed }
+// spent is also true once each courier has a batch in hand and another is waiting: reading further ahead
+// would take memory and deliver nothing sooner.
+func (b *budget) spent() bool {
+	sealed := b.sealed.Load()
+	return b.used.Load() >= b.limit || sealed >= maxSealed || sealed > b.couriers.Load() && b.sealedBytes.Load() >= b.limit/batchShare
+}
 
 // await returns once there is room and blocked, if given, is false.
 func (b *budget) await(ctx context.Context, blocked *atomic.Bool) error {

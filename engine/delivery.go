@@ -14,6 +14,7 @@ import (
 func (o *outbox) launch() {
 	for _, courier := range o.couriers {
 		if courier != nil {
+			o.node.engine.budget.couriers.Add(1)
 			o.node.engine.workers.Go(func() { o.serve(courier) })
 		}
 	}

@@ -55,7 +55,7 @@ func TestAnOutageKeepsMemoryFlatAndHoldsBackCommits(t *testing.T) {
 		run := topologytest.Start(t, chain(spout, &batching.Bolt{Writer: unreliable(sink, &down)}), engine.Options{Memory: 4 * option.MiB})
 
 		time.Sleep(time.Hour)
-		if used := run.Meter("", "memory_bytes"); used < 3<<20 || used > 5<<20 || run.Meter("in", "rows_out_total") > rows/4 {
+		if used := run.Meter("", "memory_bytes"); used < 2<<20 || used > 5<<20 || run.Meter("in", "rows_out_total") > rows/4 {
 			t.Errorf("the outage holds %d bytes and %d rows, with a budget of 4 MiB", used, run.Meter("in", "rows_out_total"))
 		}
 		down.Store(false)

@@ -161,7 +161,10 @@ func (ob *openBatch) Seal() {
 func (o *outbox) enqueue(at int, batches ...*batch) {
 	e := o.node.engine
 	o.queue, o.changed = slices.Insert(o.queue, at, batches...), true
-	e.budget.sealed.Add(int64(len(batches)))
+	for _, b := range batches {
+		e.budget.sealed.Add(1)
+		e.budget.sealedBytes.Add(int64(b.footprint))
+	}
 	e.wanted.raise()
 }
 
@@ -174,6 +177,7 @@ func (o *outbox) free(b *batch) {
 	b.frames = nil
 	o.node.meters.get(meterUndelivered).Add(-int64(b.rows))
 	e.budget.sealed.Add(-1)
+	e.budget.sealedBytes.Add(-int64(b.footprint))
 	e.budget.give(b.footprint)
 	e.budget.freed.raise()
 }
