@@ -152,7 +152,7 @@ func TestMetricsStatusDeadLettersAndTap(t *testing.T) {
 		s.awaitPage("/metrics", want)
 	}
 	s.awaitPage("/readyz", "ready")
-	s.awaitPage("/api/status", `"name":"out","role":"sink","type":"jsonl","tasks":1,"inputs":[{"from":"parse"`)
+	s.awaitPage("/api/status", `"name":"out","role":"sink","type":"jsonl","tasks":1,"local_tasks":1,"inputs":[{"from":"parse"`)
 	s.awaitPage("/api/dead-letters", `"raw":"\u003cscript\u003e"`)
 
 	_, refused := downspout(t, 1, "tap prase")

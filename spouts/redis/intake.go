@@ -28,6 +28,7 @@ type intake struct {
 	opened  int64        // where the spool ended then
 	reached atomic.Int64 // that, or the furthest position that a follower has saved since
 
+	read    atomic.Int64 // how far the reader has come
 	current atomic.Pointer[topology.Task]
 	refusal atomic.Pointer[error] // why a subscriber that has never been subscribed cannot be
 	changed chan struct{}         // the spool or a subscriber has
@@ -159,7 +160,12 @@ func (in *intake) Wrote() {
 	in.wake()
 }
 
-func (in *intake) measure() { in.task().Meter("spool_bytes").Store(in.spool.Size()) }
+// measure is called by the writer too, since the reader may be paused while its lag grows.
+func (in *intake) measure() {
+	task := in.task()
+	task.Meter("spool_bytes").Store(in.spool.Size())
+	task.Meter("lag_bytes").Store(max(0, in.spool.End()-in.read.Load()))
+}
 
 // Dropped implements spool.Observer.
 func (in *intake) Dropped(messages int64, cause error, first bool) {

@@ -35,6 +35,7 @@ func (in *intake) newReader(task *topology.Task) *spooled {
 		task.Log.Warn(warning, "spool", task.Dir)
 	}
 	r.cursor = in.spool.Cursor(position)
+	in.read.Store(position)
 	if task.Drain {
 		r.end = in.spool.End()
 	}
@@ -96,7 +97,8 @@ func (r *spooled) report() {
 		lag = topology.CaughtUp
 	}
 	r.task.SetLag(spoolKey, lag)
-	r.task.Meter("lag_bytes").Store(backlog)
+	r.intake.read.Store(r.cursor.Position())
+	r.intake.measure()
 }
 
 // maxSkip is how many bytes one call of Next passes over.
