@@ -48,6 +48,16 @@ func Arrange(ctx context.Context, state string, workers int) error {
 	return checkpoint.Arrange(blobs, workers)
 }
 
+// HasExchanged reports whether tuples have ever crossed between the workers on a state. Some may then still
+// be on their way, so the workers need an exchange, whatever their plan.
+func HasExchanged(ctx context.Context, state string) (bool, error) {
+	blobs, err := checkpoint.Open(ctx, disk.OS, state)
+	if err != nil {
+		return false, err
+	}
+	return checkpoint.HasComponent(blobs, InboundName)
+}
+
 // StandBy takes the place of Run for a worker that another process has. It starts the spouts that are
 // Listeners, which go on in the Keeper, so that a later run of the worker finds their messages.
 func (e *Engine) StandBy() error {

@@ -274,6 +274,13 @@ func TestTheNumberOfWorkersChangesOnlyAfterACleanStop(t *testing.T) {
 		expectError(t, engine.Arrange(t.Context(), f.state, 3), "2 workers that have not all stopped cleanly")
 		expectError(t, topologytest.Start(t, f.build(), engine.Options{State: f.state}).Wait(), "it is shared state")
 		f.stop()
+		// A copy can start after another has divided the state, and before any worker has taken its share.
+		if err := engine.Arrange(t.Context(), f.state, 3); err != nil {
+			t.Fatal(err)
+		}
+		if exchanged, err := engine.HasExchanged(t.Context(), f.state); !exchanged {
+			t.Errorf("the exchange is not found between two layouts (%v)", err)
+		}
 		f.start(3)
 		time.Sleep(time.Minute)
 		expectIDs(t, sink, upTo(400))

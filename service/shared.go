@@ -51,11 +51,11 @@ func (s *Service) needsExchange(ctx context.Context, p *pipeline) (bool, error) 
 	if crosses, err := s.crosses(ctx, p); crosses || err != nil {
 		return crosses, err
 	}
-	saved, err := engine.OpenSaved(ctx, p.State)
+	exchanged, err := engine.HasExchanged(ctx, p.State)
 	if err != nil {
-		return false, p.locate(err)
+		return false, p.locate(option.Errorf("state", "%s: %w", p.State, err))
 	}
-	return slices.ContainsFunc(saved.Components(), func(c engine.SavedComponent) bool { return c.Name == engine.InboundName }), nil
+	return exchanged, nil
 }
 
 // asWorker makes the pipeline one of its workers, with its own things under the directory local.

@@ -54,6 +54,20 @@ func Stores(blobs Blobs) (stores []*Store, shared bool, err error) {
 	return current.stores(blobs), current.generation > 0, err
 }
 
+// HasComponent reports whether a component has saved anything, also while the state is being divided anew.
+func HasComponent(blobs Blobs, name string) (bool, error) {
+	previous, current, err := layouts(blobs)
+	if err != nil {
+		return false, err
+	}
+	// In this order, since the previous layout is erased once the current one is whole.
+	manifests, err := loadAll(append(previous.stores(blobs), current.stores(blobs)...), false)
+	if _, latest, _ := layouts(blobs); err == nil && latest.generation > current.generation {
+		return HasComponent(blobs, name)
+	}
+	return slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.Components[name] != nil }), err
+}
+
 // Arrange lays shared state out for a number of workers. Changing that number needs a clean stop.
 func Arrange(blobs Blobs, workers int) error {
 	previous, current, err := layouts(blobs)
