@@ -39,7 +39,7 @@ type Fleet struct {
 	// Broker, if set, is a running Kafka to use. It is then spared.
 	Broker string
 	Seed   uint64
-	// Faults is how many to inject. Every kind comes once before any comes twice.
+	// Faults is how many to inject. The kinds come once in their order, and then at random.
 	Faults   int
 	Kinds    []FleetFault
 	Progress io.Writer
@@ -135,11 +135,10 @@ func (f *Fleet) injectAll(ctx context.Context) error {
 	if err := f.refill(ctx); err != nil {
 		return err
 	}
-	order := f.random.Perm(len(f.Kinds))
 	for i := range f.Faults {
 		fault, start := f.Kinds[f.random.IntN(len(f.Kinds))], time.Now()
-		if i < len(order) {
-			fault = f.Kinds[order[i]]
+		if i < len(f.Kinds) {
+			fault = f.Kinds[i]
 		}
 		err := fault.inject(f, ctx)
 		if err == nil {
