@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,7 +99,7 @@ func (e *excerpts) complete(excerpt object) object {
 			maps.Copy(config[key].(object), members)
 		case members["type"] != nil:
 			config["bolts"].(object)[key] = members
-		case strings.Contains(" name state workers local memory http log kafka member_timeout grace ", " "+key+" "):
+		case slices.Contains([]string{"name", "state", "workers", "local", "memory", "http", "log", "kafka", "member_timeout", "grace"}, key):
 			config[key] = value
 		case e.last != nil:
 			merged := maps.Clone(e.last)

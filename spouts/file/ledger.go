@@ -1,6 +1,7 @@
 package file
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -119,7 +120,7 @@ func (l *ledger) match(text io.Reader) (match, error) {
 	reach(headSize)
 	reach(l.sizes[seen.mark().head]...)
 	reach(best.size + 1)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return match{mark: best, whole: seen.size == best.size, opening: seen.opening}, err

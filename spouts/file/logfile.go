@@ -83,7 +83,7 @@ func (f *logFile) recognise(ledger *ledger) (match, error) { return ledger.match
 // is while that one is being copied. It returns the mark of that text.
 func (f *logFile) within(other *logFile) (mark, bool) {
 	ours, theirs := newFingerprint(), newFingerprint()
-	if ours.readTo(f.text(), other.mark.size) != io.EOF {
+	if !errors.Is(ours.readTo(f.text(), other.mark.size), io.EOF) {
 		return mark{}, false
 	}
 	if other.handle == nil {
@@ -107,7 +107,7 @@ func (f *logFile) seek(log *slog.Logger) error {
 	}
 	c := &cursor{raw: &window{file: f.handle, limit: f.info.Size()}, lines: newSplitter(log)}
 	c.text = decode(c.raw, f.info.Size())
-	if _, err := io.CopyN(c.lines, c.text, f.mark.size); err != nil && err != io.EOF {
+	if _, err := io.CopyN(c.lines, c.text, f.mark.size); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if f.mark.size > 0 && c.lines.seen.mark() != f.mark {

@@ -56,7 +56,7 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 	case r.rounds == 0, r.again && !r.endless():
 		r.startRound(out)
 	case len(r.pipes) > 0:
-		if err := r.pipes[0].next(ctx, out); err != io.EOF {
+		if err := r.pipes[0].next(ctx, out); !errors.Is(err, io.EOF) {
 			return err
 		}
 		r.task.SetLag(r.pipes[0].path, topology.Ended)
@@ -96,7 +96,7 @@ func (r *reader) nextOfFile(ctx context.Context, out topology.SpoutOutput) error
 		r.task.Meter(topology.ProgressDone).Store(r.passed + f.cursor.raw.pos)
 		return nil
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if err = r.reachEnd(ctx, f, out); err != nil {
 			return err
 		}
@@ -171,7 +171,7 @@ func (r *reader) start(f *logFile, out topology.SpoutOutput) error {
 // isCopy reports whether the file is an unfinished or earlier copy of another that has been read further.
 func (r *reader) isCopy(f *logFile, out topology.SpoutOutput) bool {
 	start := newFingerprint()
-	if err := start.readTo(f.text(), headSize); err != nil && err != io.EOF || start.size == 0 {
+	if err := start.readTo(f.text(), headSize); err != nil && !errors.Is(err, io.EOF) || start.size == 0 {
 		return false
 	}
 	for _, other := range r.files {

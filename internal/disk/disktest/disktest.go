@@ -210,8 +210,8 @@ func (h file) WriteAt(p []byte, offset int64) (n int, err error) {
 }
 
 func (h file) resize(size int) {
-	data := h.node.data[:min(size, len(h.node.data))]
-	h.node.data = append(data, make([]byte, size-len(data))...)
+	kept := min(size, len(h.node.data))
+	h.node.data = append(h.node.data[:kept], make([]byte, size-kept)...)
 }
 
 func (h file) Truncate(size int64) error {
