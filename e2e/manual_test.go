@@ -14,7 +14,7 @@ var (
 	ownCommand  = regexp.MustCompile(`(?m)^(?:[A-Z_]+=\S+ )*downspout .*$`)
 	manualFiles = map[string]string{
 		"access.log": `192.0.2.1 - - [10/Mar/2026:08:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl"` + "\n",
-		"caddy.log":  `caddy-1  | {"ts":1773129600.5,"msg":"handled request","request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/"},"status":200}` + "\n",
+		"caddy.log":  `caddy-1  | {"ts":1773129600.5,"msg":"handled request","request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/"},"status":200,"size":5}` + "\n",
 		"downspout.yaml": `
 http: none
 spouts: {logs: {type: file, paths: access.log}}

@@ -30,7 +30,8 @@ const (
 // watch yields false when the config file has changed, and true on SIGHUP. Runs that could not go on from
 // a checkpoint, or whose end was fixed at their start, are not reloaded.
 func (p *pipeline) watch(ctx context.Context) <-chan bool {
-	info, err := os.Stat(p.source.file)
+	source := p.source // A copy: the pipeline's is the supervisor's to change.
+	info, err := os.Stat(source.file)
 	if p.options.Drain || p.options.DryRun || p.options.ReplayOnly || p.readsStandardInput() || err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
@@ -38,7 +39,7 @@ func (p *pipeline) watch(ctx context.Context) <-chan bool {
 	signal.Notify(hangups, syscall.SIGHUP)
 	go func() {
 		defer signal.Stop(hangups)
-		seen, offered, polls := p.source.text, p.source.text, time.Tick(watchInterval)
+		seen, offered, polls := source.text, source.text, time.Tick(watchInterval)
 		for {
 			var forced bool
 			select {
@@ -48,7 +49,7 @@ func (p *pipeline) watch(ctx context.Context) <-chan bool {
 			case <-ctx.Done():
 				return
 			}
-			text, err := os.ReadFile(p.source.file)
+			text, err := os.ReadFile(source.file)
 			// A file that is still being written differs from one poll to the next.
 			settled := err == nil && bytes.Equal(text, seen)
 			if seen = text; forced || settled && !bytes.Equal(text, offered) {

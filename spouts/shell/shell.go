@@ -121,6 +121,8 @@ func (r *reader) converse(ctx context.Context, out topology.SpoutOutput) (draine
 			return false, err
 		case message.Command == "emit":
 			r.emit(message, out)
+		case message.Command == "error":
+			r.emitted = true // pystorm syncs once more as it dies, which must not pass for having nothing to emit.
 		case message.Command == "sync":
 			idle := r.asked == "next" && !r.emitted
 			if r.asked, r.worked = "", true; idle {
