@@ -22,12 +22,17 @@ type taskState struct {
 	credit    int // the bytes that may be spent on rewriting
 	captures  int
 	record    []byte
+	oversized int // how many captures in a row have used little of record
 	rewritten []int
 	lastSize  int
 }
 
 // rewriteEvery makes the rotation move even when little changes, which bounds the number of records.
 const rewriteEvery = 4
+
+// oversizedFor is how long a large buffer is kept. Under load, large and small captures alternate, and fresh
+// memory is dear.
+const oversizedFor = 32
 
 // sharedAllowance keeps a small state in few records, each of which costs a takeover one request.
 const sharedAllowance = 256 << 10
@@ -88,8 +93,10 @@ func (n *node) placement() checkpoint.Placement {
 // capture takes the state's changes, on the task's goroutine. The buffer is free again: the previous
 // checkpoint was saved before this one began.
 func (s *taskState) capture() error {
-	if cap(s.record) > 4*len(s.record) {
-		s.record = nil
+	if s.oversized++; cap(s.record) <= 4*len(s.record) {
+		s.oversized = 0
+	} else if s.oversized > oversizedFor {
+		s.record, s.oversized = nil, 0
 	}
 	s.record, s.rewritten = s.record[:0], s.rewritten[:0]
 	if s.captures >= rewriteEvery {
@@ -117,6 +124,9 @@ func (s *taskState) capture() error {
 
 func (s *taskState) appendGroup(group int, write func(dst []byte, group int) []byte) int {
 	start := len(s.record)
+	if cap(s.record)-start < start/8 {
+		s.record = slices.Grow(s.record, start) // Append grows a large slice by only a quarter.
+	}
 	s.record = checkpoint.AppendGroup(s.record, group, write)
 	return len(s.record) - start
 }
