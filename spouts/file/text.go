@@ -44,7 +44,7 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 	if err == nil {
 		n, err = g.text.Read(p)
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("its gzip data is damaged or cut short: %w", err)
 	}
 	return n, err
@@ -62,7 +62,7 @@ func (w *window) Read(p []byte) (int, error) {
 	var check [headSize]byte
 	want := max(0, min(int64(len(p)), w.limit-w.pos))
 	n, err := w.file.ReadAt(p[:want], w.pos)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
 	again, _ := w.file.ReadAt(check[:len(w.last)], w.pos-int64(len(w.last)))
