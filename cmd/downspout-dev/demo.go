@@ -57,10 +57,11 @@ func demoCommand() *cobra.Command {
 }
 
 func (d *demo) run(ctx context.Context) error {
+	config, show := demoConfig, d.runOne
 	if d.fleet {
-		return d.runFleet(ctx)
+		config, show = fleetDemoConfig, d.runFleet
 	}
-	config, err := filepath.Abs(demoConfig)
+	config, err := filepath.Abs(config)
 	if err != nil {
 		return err
 	}
@@ -75,13 +76,19 @@ func (d *demo) run(ctx context.Context) error {
 	}
 	defer d.db.Close()
 	fmt.Println("ClickHouse is at", d.db.URL())
+	d.load = workload.New(1)
+	return show(ctx, config, dir)
+}
+
+// runOne has one process read a Pub/Sub channel.
+func (d *demo) runOne(ctx context.Context, config, dir string) error {
 	redisAddr, closeRedis, err := startDemoRedis(ctx)
 	if err != nil {
 		return err
 	}
 	defer closeRedis()
 	fmt.Println("Redis is at redis://" + redisAddr)
-	d.channel, d.load = rig.Channel(redisAddr), workload.New(1)
+	d.channel = rig.Channel(redisAddr)
 	d.source = d.channel
 
 	fmt.Printf("\n$ downspout run -c %s\n", demoConfig)

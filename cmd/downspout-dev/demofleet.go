@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
 )
 
 const (
@@ -22,20 +19,7 @@ const (
 )
 
 // runFleet has three copies share a Kafka topic, and kills one. Their state is a directory, so that it needs no S3.
-func (d *demo) runFleet(ctx context.Context) error {
-	config, err := filepath.Abs(fleetDemoConfig)
-	if err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp("", "downspout-demo-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if d.db, err = rig.StartWarehouse(ctx); err != nil {
-		return err
-	}
-	defer d.db.Close()
+func (d *demo) runFleet(ctx context.Context, config, dir string) error {
 	broker, err := devserver.StartKafka(ctx)
 	if err != nil {
 		return err
@@ -46,8 +30,8 @@ func (d *demo) runFleet(ctx context.Context) error {
 		return err
 	}
 	defer topic.Close()
-	fmt.Printf("ClickHouse is at %s\nKafka is at %s\n\n", d.db.URL(), broker.Addr)
-	d.source, d.load = topic, workload.New(1)
+	fmt.Printf("Kafka is at %s\n\n", broker.Addr)
+	d.source = topic
 
 	fleet := &rig.Fleet{Workers: 3, Args: rig.Set("state=file://"+dir+"/state", "member_timeout=6s"), Service: &rig.Service{
 		Binary: d.binary, Dir: dir, Config: config, Env: []string{"KAFKA_BROKER=" + broker.Addr, "KAFKA_TOPIC=" + topic.Name, "CLICKHOUSE_URL=" + d.db.URL()},

@@ -133,8 +133,8 @@ func (p *Proxy) forward(l *link, from, to net.Conn, before func(n int)) {
 	}
 }
 
-// close never resets the server's side, which is read until the server ends it. The embedded ClickHouse,
-// unlike the stand-alone one, dies of a reset in the middle of a query.
+// close never resets the server's side, which is read until the server ends it. Outside Linux the
+// embedded ClickHouse dies of a reset in the middle of a query.
 func (l *link) close() {
 	_ = l.client.Close()
 	_ = l.server.(*net.TCPConn).CloseWrite()
