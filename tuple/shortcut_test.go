@@ -27,6 +27,16 @@ func checkShortCuts(t *testing.T, text, more string) (accepted int) {
 		}
 		accepted++
 	}
+	column := NewColumn(Field{Type: String})
+	column.bytes = make([]byte, 0, 70)
+	for column.TryShortText(followedBy(text, more+more)) && column.Len() < 9 {
+		if got := string(column.Bytes(0)) + string(column.Bytes(column.Len()-1)); got != text+text {
+			t.Fatalf("%q and its copy are kept as %q", text, got)
+		}
+	}
+	if len(text) <= 32 && len(more) >= 16 && column.Len() == 0 {
+		t.Fatalf("no short cut copies %q", text)
+	}
 	zone := time.FixedZone("", 5*3600)
 	if got, ok := parseUsualTime([]byte(text), zone); ok {
 		for _, layout := range append([]string{time.RFC3339}, timeLayouts...) {

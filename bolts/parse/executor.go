@@ -82,15 +82,14 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	}
 	messages := in.Column(e.text)
 	joined, ends := messages.Strings()
-	start := uint32(0)
+	start, oneLineEach := uint32(0), isOneLine(joined)
 	for row, end := range ends {
 		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
 		start = end
 		switch {
 		case messages.IsNull(row):
 			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
-		case bytes.IndexByte(message, '\n') < 0 && bytes.IndexByte(message, '\r') < 0,
-			e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
+		case oneLineEach, isOneLine(message), e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
 			e.line(row, message)
 		default:
 			e.lines(row, message)
@@ -99,6 +98,10 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	e.complete()
 	e.report(e.readers)
 	return nil
+}
+
+func isOneLine(text []byte) bool {
+	return bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0
 }
 
 func (e *executor) begin() {

@@ -114,7 +114,9 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 		if kind >= format.Text {
 			switch {
 			case t.form == asText && !format.IsDash(text), t.form == asClient && len(text) > len(unixClient):
-				t.column.AppendBytes(text)
+				if !t.column.TryShortText(text) {
+					t.column.AppendBytes(text)
+				}
 				continue
 			case t.form == asText:
 				t.column.AppendNull()

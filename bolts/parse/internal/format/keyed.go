@@ -45,14 +45,19 @@ func (l *Layout) take(name string, keys ...string) {
 		l.offer(name, l.key(keys[0]))
 		return
 	}
+	var slots []int
 	for _, key := range keys {
-		slot := l.key(key)
-		l.derive(name, func(r *Record) span {
-			value := r.spans[slot]
-			r.spans[slot].taken = true
-			return value
-		})
+		slots = append(slots, l.key(key))
 	}
+	l.derive(name, func(r *Record) span {
+		for _, slot := range slots {
+			if value := r.spans[slot]; value.kind > Absent {
+				r.spans[slot].taken = true
+				return value
+			}
+		}
+		return span{}
+	})
 }
 
 // slotOf returns the slot of a key that the scanner has not met before.

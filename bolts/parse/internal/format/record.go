@@ -59,30 +59,26 @@ func (r *Record) Scan(line []byte) (Fit, error) {
 	return r.scanner.scan(r, line)
 }
 
-// Get returns the value in slot.
+// Get returns the value in slot. If the line does not hold it, the slot's rules are tried in turn.
 func (r *Record) Get(slot int) ([]byte, Kind) {
 	s := &r.spans[slot]
-	if s.kind == Unset {
-		r.derive(slot)
+	if s.kind != Unset {
+		return r.text[s.start:s.end], s.kind
 	}
-	return r.text[s.start:s.end], s.kind
+	s.kind = Absent // This stops rules that lead in a circle.
+	for _, rule := range r.layout.rules[slot] {
+		if value := rule(r); value.kind > Absent {
+			*s = value
+			return r.text[value.start:value.end], value.kind
+		}
+	}
+	return nil, Absent
 }
 
 // Peek is Get for a value that the line holds itself, and is small enough to be inlined.
 func (r *Record) Peek(slot int) ([]byte, Kind) {
 	s := &r.spans[slot]
 	return r.text[s.start:s.end], s.kind
-}
-
-// derive tries the slot's rules in turn. Marking it first stops rules that lead in a circle.
-func (r *Record) derive(slot int) {
-	r.spans[slot].kind = Absent
-	for _, rule := range r.layout.rules[slot] {
-		if value := rule(r); value.kind > Absent {
-			r.spans[slot] = value
-			return
-		}
-	}
 }
 
 func (r *Record) setIfUnset(slot int, value span) {
@@ -94,7 +90,7 @@ func (r *Record) setIfUnset(slot int, value span) {
 // get is Get for rules: a dash is already null.
 func (r *Record) get(slot int) ([]byte, span) {
 	if r.spans[slot].kind == Unset {
-		r.derive(slot)
+		r.Get(slot)
 	}
 	s := r.spans[slot]
 	if text := r.text[s.start:s.end]; !IsDash(text) {

@@ -39,6 +39,41 @@ func marks(word uint64, b byte) uint64 {
 	return (word - lowBits) &^ word & highBits
 }
 
+// allMarks sets the top bit of each byte of word that is b, and no other.
+func allMarks(word uint64, b byte) uint64 {
+	word ^= lowBits * uint64(b)
+	return ^(word&^highBits + ^uint64(highBits) | word) & highBits
+}
+
+// appendStops appends each place of b in text, and then len(text). Finding them all at once is quicker than
+// one by one, where each search has to wait for the result of the last.
+func appendStops(stops []int, text []byte, b byte) []int {
+	base := 0
+	for ; base < len(text) && base+32 <= cap(text); base += 32 {
+		for found := places((*[32]byte)(text[base:base+32]), b); found != 0; found &= found - 1 {
+			stops = append(stops, base+bits.TrailingZeros64(found))
+		}
+	}
+	for len(stops) > 0 && stops[len(stops)-1] >= len(text) {
+		stops = stops[:len(stops)-1]
+	}
+	for ; base < len(text); base++ {
+		if text[base] == b {
+			stops = append(stops, base)
+		}
+	}
+	return append(stops, len(text))
+}
+
+// places returns a bit for each byte of block that is b.
+func places(block *[32]byte, b byte) uint64 {
+	word := func(at int) uint64 {
+		const gather = 0x0002040810204081 // Multiplying by it brings the marks together in the top byte.
+		return allMarks(binary.LittleEndian.Uint64(block[at:]), b) * gather >> 56 << at
+	}
+	return word(0) | word(8) | word(16) | word(24)
+}
+
 // inWord returns how far b is from pos, or 8 if it is further or that many bytes cannot be read. It may
 // find b past the end of text, in its spare capacity.
 func inWord(text []byte, pos int, b byte) int {

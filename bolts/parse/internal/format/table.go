@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"slices"
 )
 
 // A Header is the line that names the columns of the lines after it, with its offset in its partition.
@@ -35,6 +36,7 @@ func (r *Record) setHeader(text string) (Fit, error) {
 type table struct {
 	header   string // the one that columns are made from
 	columns  []member
+	stops    []int
 	cells    []span
 	expected string
 	mismatch mismatch
@@ -58,40 +60,52 @@ func (t *table) setColumns(r *Record, header string, names []string) {
 
 // split finds the cells of line. With quotes, a cell may be in them, and then doubles its own.
 func (t *table) split(r *Record, line []byte, separator byte, quotes bool) error {
-	cells := t.cells[:0]
-	for pos := 0; pos <= len(line); {
-		if len(cells) == MaxKeys {
-			return t.mismatch.set(r, line, pos, tooManyKeys)
+	t.stops = appendStops(t.stops[:0], line, separator)
+	t.cells = t.cells[:0]
+	for stops, pos := t.stops, 0; len(stops) > 0; stops = stops[1:] {
+		if stops, pos = t.plainCells(line, stops, pos); len(t.cells) > MaxKeys {
+			return t.mismatch.set(r, line, int(t.cells[MaxKeys].start), tooManyKeys)
+		} else if len(stops) == 0 {
+			break
 		}
-		for pos < len(line) && line[pos] == ' ' {
+		end := stops[0]
+		for pos < end && line[pos] == ' ' {
 			pos++
 		}
-		if !quotes || pos == len(line) || line[pos] != '"' {
-			end := pos + inWord(line, pos, separator)
-			if end == pos+8 {
-				end += inWord(line, end, separator)
-			}
-			if end >= min(pos+16, len(line)) {
-				end = indexFrom(line, pos, separator)
-			}
-			next := end + 1
-			for end > pos && line[end-1] == ' ' {
-				end--
-			}
-			cells, pos = append(cells, textAt(pos, end)), next
+		switch {
+		case end < pos: // It was in quotes.
 			continue
+		case pos == end && separator == ' ' && end < len(line): // Several spaces count as one.
+		case pos < end && line[pos] == '"' && quotes:
+			var cell span
+			for cell, end = quotedCell(r, line, pos); end < len(line) && line[end] == ' ' && separator != ' '; {
+				end++
+			}
+			if end > len(line) || end < len(line) && line[end] != separator {
+				return t.mismatch.set(r, line, pos, "a value that ends with its closing quote, on the same line")
+			}
+			t.cells = append(t.cells, cell)
+		default:
+			t.cells = append(t.cells, textAt(pos, pos+len(bytes.TrimRight(line[pos:end], " "))))
 		}
-		cell, end := quotedCell(r, line, pos)
-		for end < len(line) && line[end] == ' ' && separator != ' ' {
-			end++
-		}
-		if end > len(line) || end < len(line) && line[end] != separator {
-			return t.mismatch.set(r, line, pos, "a value that ends with its closing quote, on the same line")
-		}
-		cells, pos = append(cells, cell), end+1
+		pos = end + 1
 	}
-	t.cells = cells
 	return nil
+}
+
+// plainCells is the quick way through the cells from pos on. It returns the stops and the start of the first
+// that may be empty, in quotes or padded.
+func (t *table) plainCells(line []byte, stops []int, pos int) ([]int, int) {
+	cells := slices.Grow(t.cells, len(stops))
+	free, count := cells[len(cells):][:len(stops)], 0
+	for i, end := range stops {
+		if pos >= end || line[pos] <= '"' || line[end-1] == ' ' {
+			break
+		}
+		free[i], pos, count = textAt(pos, end), end+1, i+1
+	}
+	t.cells = cells[:len(cells)+count]
+	return stops[count:], pos
 }
 
 // quotedCell returns the cell whose quote is at pos and where it ends, which is past the line if it is not closed.
@@ -125,14 +139,14 @@ func (t *table) store(r *Record, line []byte, count int) (Fit, error) {
 	if len(t.cells) < count {
 		return 0, t.mismatch.set(r, line, len(line), t.expected)
 	}
-	cells, spans := t.cells[:count], r.spans
+	cells, columns, spans := t.cells[:count], t.columns[:count], r.spans
 	for i := range cells {
-		if slot := t.columns[i].slot; slot != noSlot {
+		if slot := columns[i].slot; slot != noSlot {
 			spans[slot] = cells[i]
 		}
 	}
 	for i := 0; i < count && r.layout.gathers; i++ {
-		r.members = append(r.members, member{t.columns[i].name, t.columns[i].slot, cells[i]})
+		r.members = append(r.members, member{columns[i].name, columns[i].slot, cells[i]})
 	}
 	if t.filled() > count {
 		r.Reached = min(int(t.cells[count].start), len(line))

@@ -34,11 +34,11 @@ const (
 	word       shape = iota // nothing
 	phrase                  // spaces, which matters at the end of a line
 	address                 // nothing, and it never reaches past its first stop
+	beforeTime              // anything, up to a time as in 10/Mar/2026:08
 	endpoint                // colons, up to the one before a port
 	list                    // ", " and " : "
 	target                  // spaces, up to " HTTP/"
 	request                 // the same, and the protocol
-	beforeTime              // anything, up to a time as in 10/Mar/2026:08
 )
 
 type capture struct {
@@ -81,7 +81,10 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 		if !c.quoted {
 			c.shape = shapeOf(value, pieces[i:])
 		}
-		c.simple = p.after != "" && c.shape <= address && (!raw || i < len(pieces)-1)
+		c.simple = p.after != "" && c.shape <= beforeTime && (!raw || i < len(pieces)-1)
+		if p.after == "" && i == len(pieces)-1 && c.shape == word {
+			c.simple, c.stop = true, t.separator
+		}
 		if at := strings.IndexAny(p.after, "\t|,;"); at >= 0 && i == len(pieces)-2 {
 			t.separator = p.after[at]
 		}

@@ -81,8 +81,14 @@ func scanSimple(captures []capture, i int, line []byte, pos int, spans []span) (
 		} else {
 			end = indexFrom(line, end, c.stop)
 		}
-		if !c.after.surelyAt(line, end) || c.numeric && !startsNumber(line[pos]) {
-			break
+		switch {
+		case c.numeric && !startsNumber(line[pos]):
+			return i, pos
+		case len(c.after.text) == 1 && end < len(line) && c.shape != beforeTime:
+		case c.after.text == "":
+			end = min(end, len(line))
+		case !c.after.surelyAt(line, end), c.shape == beforeTime && !c.isBeforeTime(line, end):
+			return i, pos
 		}
 		spans[c.slot], pos = textAt(pos, end), end+len(c.after.text)
 	}
@@ -139,14 +145,19 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 	}
 	first := c.next(line, from)
 	if c.shape == beforeTime {
-		// The client chooses the user name, but cannot put a colon in it.
 		for end := first; end >= 0; end = c.next(line, end+1) {
-			if colon := end + len(c.after.text) + len("10/Mar/2026"); colon < len(line) && line[colon] == ':' {
+			if c.isBeforeTime(line, end) {
 				return end
 			}
 		}
 	}
 	return first
+}
+
+// isBeforeTime reports whether a user name ends at end. The client chooses the name, but cannot put a colon in it.
+func (c *capture) isBeforeTime(line []byte, end int) bool {
+	colon := end + len(c.after.text) + len("10/Mar/2026")
+	return colon < len(line) && line[colon] == ':'
 }
 
 // next returns where the text that follows c next is, or -1.

@@ -119,19 +119,21 @@ func plusDecoded(r *Record, text []byte, whole span) span {
 		return whole
 	}
 	value := r.made(append(r.room(), text...))
-	decoded := r.text[value.start:]
-	for ; len(decoded) >= 8; decoded = decoded[8:] {
-		word := binary.LittleEndian.Uint64(decoded)
-		others := word ^ lowBits*'+'
-		pluses := ^(others&^highBits + ^uint64(highBits) | others) & highBits >> 7 // 1 in each byte that is a plus
-		binary.LittleEndian.PutUint64(decoded, word-pluses*('+'-' '))
+	replacePluses(r.text[value.start:value.end])
+	return value
+}
+
+func replacePluses(text []byte) {
+	at := 0
+	for ; at+8 <= len(text); at += 8 {
+		word := wordAt(text, at)
+		binary.LittleEndian.PutUint64(text[at:at+8], word-allMarks(word, '+')>>7*('+'-' '))
 	}
-	for i, b := range decoded {
-		if b == '+' {
-			decoded[i] = ' '
+	for ; at < len(text); at++ {
+		if text[at] == '+' {
+			text[at] = ' '
 		}
 	}
-	return value
 }
 
 // percentDecoded undoes CloudFront's encoding, which it applies once or twice: a space is %20 or %2520.

@@ -1,0 +1,70 @@
+package tuple
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// TryDigits appends to an Int or Uint column a number of up to eight digits, and reports whether text was
+// one. It is a short cut for a parser's inner loop, to try before [Converter.Parse]. It has no branch that
+// depends on the number, for which it reads, and ignores, text's spare capacity.
+func (c *Column) TryDigits(text []byte) bool {
+	if uint(len(text)-1) >= 8 || cap(text) < 8 {
+		return false
+	}
+	word := (binary.LittleEndian.Uint64(text[:8]) ^ zeroDigits) << (uint(64-8*len(text)) & 63)
+	if notDigits(word) != 0 {
+		return false
+	}
+	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+	word = (word*100 + word>>16) & 0x0000ffff0000ffff
+	c.words = append(c.words, (word*10000+word>>32)&0xffffffff)
+	return true
+}
+
+const zeroDigits = 0x3030303030303030
+
+// notDigits marks the first byte of word that is above 9, and perhaps later bytes.
+func notDigits(word uint64) uint64 { return (word | (word + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0 }
+
+// TryIPv4 is to an IP column what [Column.TryDigits] is to a number's.
+func (c *Column) TryIPv4(text []byte) bool {
+	if cap(text) < 16 {
+		return false
+	}
+	window := (*[16]byte)(text[:16])
+	var addr uint64
+	pos := uint(0)
+	for i := range 4 {
+		word := uint64(binary.LittleEndian.Uint32(window[min(pos, 12):])) ^ zeroDigits
+		size := uint(bits.TrailingZeros64(notDigits(word))) / 8
+		word <<= (24 - 8*size) & 63
+		octet := word&0xff*100 + word>>8&0xff*10 + word>>16&0xff
+		pos += size
+		if size-1 > 2 || octet > 255 || octet < leastOctet[size&3] || i < 3 && window[pos&15] != '.' {
+			return false
+		}
+		addr, pos = addr<<8|octet, pos+1
+	}
+	if int(pos)-1 != len(text) {
+		return false
+	}
+	c.bytes = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(c.bytes, 0), 0xffff<<32|addr)
+	return true
+}
+
+// leastOctet refuses leading zeros, which some read as octal. It is indexed by the number of digits.
+var leastOctet = [4]uint64{0, 0, 10, 100}
+
+// TryShortText is to a String column what [Column.TryDigits] is to a number's. It takes up to 32 bytes.
+func (c *Column) TryShortText(text []byte) bool {
+	const most = 32
+	had := len(c.bytes)
+	if len(text) > most || cap(text) < most || cap(c.bytes)-had < most {
+		return false
+	}
+	*(*[most]byte)(c.bytes[had : had+most]) = [most]byte(text[:most])
+	c.bytes = c.bytes[:had+len(text)]
+	c.ends = append(c.ends, uint32(len(c.bytes)))
+	return true
+}
