@@ -69,7 +69,7 @@ func (n *node) openBolts() error {
 		return unusable(n.Name, &n.saved, "is no longer a sink")
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.saved.States)) {
-		if n.states[name] == nil && len(n.here) > 0 {
+		if n.states[name] == nil {
 			return unusable(n.Name, &n.saved, fmt.Sprintf("no longer keeps the state %q", name))
 		}
 	}
@@ -230,7 +230,7 @@ func (n *node) merge(frame *tuple.Frame) *tuple.Frame {
 }
 
 func (t *boltTask) Input() int  { return t.in.input }
-func (t *boltTask) Sender() int { return t.in.sender }
+func (t *boltTask) Sender() int { return max(t.in.sender, 0) }
 
 func (t *boltTask) Flush() []int {
 	t.repeatable, t.received = false, t.received[:0]
@@ -272,7 +272,8 @@ func (t *boltTask) flush() error {
 
 func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 	var tracked []*tree
-	if rejected.Frame() == t.view {
+	isInput := rejected.Frame() == t.view
+	if isInput {
 		tracked = t.in.trees.of(rejected.Row())
 	}
 	if len(tracked) > 0 && errors.Is(reason, topology.ErrFail) {
@@ -280,7 +281,7 @@ func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 		return
 	}
 	t.awaitCheckpoint(tracked)
-	t.addLetter(t.in.input, rejected, reason)
+	t.addLetter(t.in.input, isInput && t.in.sender == fromReplay, rejected, reason)
 }
 
 // awaitCheckpoint keeps trees from being acked until their effects are saved.

@@ -24,6 +24,7 @@ type DeadLetter struct {
 
 	input string // the subscription that the tuple came by, or fromOutbox
 	tuple string // as a saved frame; empty if the spout itself rejected the message
+	again bool   // it was replayed and has come back, so it has been counted and streamed
 }
 
 // fromOutbox is the input of a row that was refused after it had been batched.
@@ -49,8 +50,9 @@ type messageID struct {
 }
 
 // addLetter makes a dead letter of a tuple that came by the given input, with the message that it was made from.
-func (t *boltTask) addLetter(input int, rejected tuple.Tuple, reason error) {
+func (t *boltTask) addLetter(input int, replayed bool, rejected tuple.Tuple, reason error) {
 	letter := newLetter(t.node, inputName(t.node.Inputs[input]), rejected, reason)
+	letter.again = replayed
 	if origin, known := rejected.Origin(); known {
 		if offset := origin.Frame().Named(tuple.OffsetField); offset != nil && offset.Type() == tuple.Int {
 			letter.Offset = offset.Ints()[origin.Row()]

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -126,6 +127,48 @@ func TestReplayWhileRunningFeedsEachLetterOnce(t *testing.T) {
 			}
 		}
 		expectIDs(t, other, upTo(100))
+	})
+}
+
+func TestALetterThatFailsAgainIsCountedAndStreamedOnce(t *testing.T) {
+	holdAndReject := topology.Each(func(_ tuple.Tuple, out *topology.Emitter) error {
+		out.Hold().Reject(errors.New("no"))
+		return nil
+	})
+	refuseFirst := &batching.Bolt{Writer: failing(&topology.Refusal{Rejected: map[int]error{0: errors.New("no")}})}
+	for _, bolt := range []topology.Bolt{rejecting(nil), holdAndReject, refuseFirst} {
+		synctest.Test(t, func(t *testing.T) {
+			options, archive, feeder := engine.Options{State: t.TempDir()}, new(topologytest.Collector), numbers(3, 3)
+			topo := chain(feeder, bolt)
+			topo.Spout("letters", new(engine.DeadLetters))
+			topo.Bolt("archive", archive).From("letters")
+			run := topologytest.Start(t, topo, options)
+			for id := 3; id < 5; id++ {
+				time.Sleep(time.Minute)
+				requestReplay(t, options.State)
+				feeder.Feed(id)
+			}
+			time.Sleep(time.Minute)
+			if kept, counted := len(run.DeadLetters()), run.Meter("out", "dead_letters_total"); kept != 5 || counted != 5 || archive.Len() != 5 {
+				t.Errorf("of 5 letters, %d are kept, %d counted and %d streamed", kept, counted, archive.Len())
+			}
+		})
+	}
+}
+
+func TestALetterIsStreamedBeforeItIsReplayed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var limit atomic.Int64
+		options, archive := engine.Options{State: t.TempDir()}, new(topologytest.Collector)
+		topo := chain(paced{Feeder: finiteNumbers(50, 1), period: 2 * time.Second}, rejecting(&limit))
+		finish(t, topologytest.Start(t, topo, options))
+		limit.Store(25)
+		requestReplay(t, options.State)
+		topo.Spout("letters", new(engine.DeadLetters))
+		topo.Bolt("archive", archive).From("letters")
+		if kept := finish(t, topologytest.Start(t, topo, options)).DeadLetters(); len(kept) != 25 || archive.Len() != 50 {
+			t.Errorf("%d letters are kept and %d streamed, want 25 and 50", len(kept), archive.Len())
+		}
 	})
 }
 

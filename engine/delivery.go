@@ -131,14 +131,14 @@ func (o *outbox) refuse(b *batch, refusal *topology.Refusal) {
 				number = refusal.Parts[index]
 			}
 			if reason := refusal.Rejected[index]; reason != nil {
-				o.node.engine.post(newLetter(o.node, fromOutbox, frame.Tuple(row), reason))
+				letter := newLetter(o.node, fromOutbox, frame.Tuple(row), reason)
+				letter.again = b.replayed
+				o.node.engine.post(letter)
 			} else if refusal.Delivered != nil && refusal.Delivered[index] {
 				delivered.Add(1)
 			} else {
-				if parts[number] == nil && refusal.Parts == nil {
-					parts[number] = &batch{token: b.token, number: b.number, resent: b.resent || refusal.Delivered != nil}
-				} else if parts[number] == nil {
-					parts[number] = &batch{token: o.newToken(), number: b.number}
+				if parts[number] == nil {
+					parts[number] = o.newPart(b, refusal)
 				}
 				o.append(parts[number], frame, row, row+1)
 			}
@@ -152,4 +152,15 @@ func (o *outbox) refuse(b *batch, refusal *topology.Refusal) {
 	at := slices.Index(o.queue, b)
 	o.queue = slices.Delete(o.queue, at, at+1)
 	o.enqueue(at, replacements...)
+}
+
+// newPart returns an empty part of a refused batch. Only a split gives new tokens.
+func (o *outbox) newPart(b *batch, refusal *topology.Refusal) *batch {
+	part := &batch{number: b.number, oldest: b.oldest, replayed: b.replayed}
+	if refusal.Parts != nil {
+		part.token = o.newToken()
+	} else {
+		part.token, part.resent = b.token, b.resent || refusal.Delivered != nil
+	}
+	return part
 }

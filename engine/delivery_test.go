@@ -230,3 +230,26 @@ func TestMemoryPressureSealsAnOpenBatch(t *testing.T) {
 		}
 	})
 }
+
+// measured is a sink that notes its share of the memory.
+type measured struct {
+	*topologytest.Collector
+	shares *[]int
+}
+
+func (m measured) Open(ctx context.Context, task *topology.Task) (topology.Executor, error) {
+	*m.shares = append(*m.shares, task.Memory)
+	return m.Collector.Open(ctx, task)
+}
+
+func TestOnlySinksThatBatchShareTheMemoryForBatches(t *testing.T) {
+	var shares []int
+	for _, other := range []topology.Bolt{topology.Each(func(tuple.Tuple, *topology.Emitter) error { return nil }), new(topologytest.Collector)} {
+		topo := chain(finiteNumbers(1, 1), measured{new(topologytest.Collector), &shares})
+		topo.Bolt("other", other).From("in")
+		topologytest.Run(t, topo)
+	}
+	if want := []int{128 << 20 / 3, 128 << 20 / 6}; !slices.Equal(shares, want) {
+		t.Errorf("the sink's shares were %v, want %v", shares, want)
+	}
+}

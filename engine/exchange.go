@@ -171,12 +171,11 @@ func (x *exchange) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		if h.Version != exchangeVersion {
 			return fmt.Errorf("another worker sends format version %d, and this release reads version %d; run a newer release", h.Version, exchangeVersion)
 		}
-		key := in.Source().Partition + " from " + h.Sender
-		if int64(h.Number) <= x.node.positions.get(key).Offset {
+		// A replayed dead letter has an old number, and yet its tuples have not been taken in.
+		if replayed := out.(*boltTask).in.sender == fromReplay; !replayed && x.isRepeat(in.Source().Partition, h) {
 			x.node.meters.get("repeats_dropped_total").Add(1)
 			continue
 		}
-		x.node.positions.set(key, topology.Position{Offset: int64(h.Number)})
 		if h.Clock != nil {
 			x.hearClock(*h.Clock)
 		} else if err := x.receive(h, body, func(err error) { out.Reject(in.Tuple(row), err) }); err != nil {
@@ -186,32 +185,54 @@ func (x *exchange) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	return nil
 }
 
+// isRepeat reports whether a message has come before, and notes that it now has.
+func (x *exchange) isRepeat(partition string, h header) bool {
+	key := partition + " from " + h.Sender
+	if int64(h.Number) <= x.node.positions.get(key).Offset {
+		return true
+	}
+	x.node.positions.set(key, topology.Position{Offset: int64(h.Number)})
+	return false
+}
+
 // receive hands on a frame, which was perhaps made under another config.
 func (x *exchange) receive(h header, body []byte, reject func(error)) error {
-	e := x.node.engine
-	to := e.node(h.To)
+	to := x.node.engine.node(h.To)
 	if to == nil || to.Bolt == nil {
 		reject(fmt.Errorf("another worker sent tuples for %q, which is not a bolt here", h.To))
 		return nil
 	}
 	input := to.inputFor(h.Input)
-	schema := to.Inputs[input].Schema
-	frame, err := tuple.Decode(body, schema)
+	frame, err := tuple.Decode(body, to.Inputs[input].Schema)
 	if err != nil {
 		reject(err)
 		return nil
 	}
-	if sent := frame; sent.Schema() != schema {
-		frame = schema.NewFrame()
-		for row := range sent.Len() {
-			if err := appendByName(frame, sent.Tuple(row), tuple.NoParent); err != nil {
-				e.ledger.Lock()
-				e.post(newLetter(to, h.Input, sent.Tuple(row), err))
-				e.ledger.Unlock()
-			}
-		}
+	source := tuple.Source{Spout: h.Spout, Partition: h.Partition}
+	if frame.SetSource(source); frame.Schema() != to.Inputs[input].Schema {
+		frame = to.refit(input, frame)
+		frame.SetSource(source)
 	}
-	frame.SetSource(tuple.Source{Spout: h.Spout, Partition: h.Partition})
 	frame.SetReceived(time.Unix(0, h.Received))
 	return to.inject(input, h.Task, parcel{frame: frame, sender: h.FromTask})
+}
+
+// refit returns the tuples of a frame with the fields of the bolt's input. Those that do not fit become its
+// dead letters.
+func (n *node) refit(input int, sent *tuple.Frame) *tuple.Frame {
+	frame, missing := n.Inputs[input].Schema.NewFrame(), n.missingField(input, sent.Schema())
+	n.engine.ledger.Lock()
+	defer n.engine.ledger.Unlock()
+	for row := range sent.Len() {
+		var err error
+		if missing != "" {
+			err = errors.New("a worker sent it under another config" + lackNote(missing))
+		} else {
+			err = appendByName(frame, sent.Tuple(row), tuple.NoParent)
+		}
+		if err != nil {
+			n.engine.post(newLetter(n, inputName(n.Inputs[input]), sent.Tuple(row), err))
+		}
+	}
+	return frame
 }

@@ -27,6 +27,7 @@ type holds struct {
 type heldFrame struct {
 	frame, view *tuple.Frame
 	input       int
+	replayed    bool
 	size        int
 	rows        int
 	earliest    int64 // event time
@@ -56,7 +57,7 @@ func (t *boltTask) Hold(kept tuple.Tuple) topology.Held {
 	hs := &t.holds
 	if hs.current == nil || hs.current.rows == 0 {
 		t.in.frame.Retain()
-		hs.current = &heldFrame{frame: t.in.frame, view: t.view, input: t.in.input, size: t.in.size, earliest: endOfTime}
+		hs.current = &heldFrame{frame: t.in.frame, view: t.view, input: t.in.input, replayed: t.in.sender == fromReplay, size: t.in.size, earliest: endOfTime}
 		if hs.frames == nil {
 			hs.frames = map[*heldFrame]bool{}
 		}
@@ -109,7 +110,7 @@ func (h *held) Fail(reason error) {
 func (h *held) Reject(reason error) {
 	if t := h.task; !h.done {
 		t.awaitCheckpoint(h.trees)
-		t.addLetter(h.from.input, h.Tuple(), cmp.Or(reason, topology.ErrFail))
+		t.addLetter(h.from.input, h.from.replayed, h.Tuple(), cmp.Or(reason, topology.ErrFail))
 	}
 	h.Ack()
 }
@@ -183,6 +184,9 @@ func (n *node) returnHeld() error {
 			continue
 		}
 		input := n.inputFor(saved.Input)
+		if field := n.missingField(input, frame.Schema()); field != "" {
+			return unusable(n.Name, &n.saved, fmt.Sprintf("now uses the field %q, which it did not before", field))
+		}
 		fitted := n.Inputs[input].Schema.NewFrame()
 		for row := range frame.Len() {
 			if saved.Done[row/8]&(1<<(row%8)) != 0 {

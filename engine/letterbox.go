@@ -56,6 +56,9 @@ func (e *Engine) post(letters ...DeadLetter) {
 		if letter.Time.IsZero() {
 			letter.Time = now
 		}
+		if letter.again && !strings.HasPrefix(letter.Reason, streamedMark) && slices.ContainsFunc(e.nodes, (*node).streamsLetters) {
+			letter.Reason = streamedMark + letter.Reason
+		}
 		box.unsaved, box.bytes = append(box.unsaved, letter), box.bytes+letter.size()
 		e.budget.take(letter.size())
 	}
@@ -93,7 +96,7 @@ func (e *Engine) lettersSaved(letters []DeadLetter, retired int) {
 	box.retiring.Add(-int64(retired))
 	for _, letter := range letters {
 		e.budget.give(letter.size())
-		if n := e.node(letter.Component); n != nil {
+		if n := e.node(letter.Component); n != nil && !letter.again {
 			n.meters.get(meterDeadLetters).Add(1)
 		}
 		if e.options.OnDeadLetter != nil {
@@ -115,7 +118,7 @@ func (e *Engine) lettersSaved(letters []DeadLetter, retired int) {
 	if len(letters) > 0 {
 		e.reportLetters(false)
 		for t := range e.spoutTasks {
-			if _, streamsLetters := t.reader.(*letterReader); streamsLetters {
+			if t.node.streamsLetters() {
 				t.revive()
 			}
 		}
@@ -187,7 +190,7 @@ func (e *Engine) joinLetters() error {
 	manifest := e.last.Load()
 	through := manifest.ID
 	for _, n := range e.nodes {
-		if _, streamsLetters := n.Spout.(*DeadLetters); streamsLetters {
+		if n.streamsLetters() {
 			saved := cmp.Or(manifest.Components[n.Name], new(checkpoint.Component))
 			through = min(through, uint64(saved.Positions[checkpoint.LetterPosition].Offset))
 		}

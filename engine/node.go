@@ -87,10 +87,13 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 		task.Memory = int(e.options.Memory) / readAheadShare / e.countTasks(func(n *node) bool { return n.Spout != nil })
 		return task
 	}
-	task.Memory = int(e.options.Memory) / batchShare / e.countTasks(func(n *node) bool { return n.Bolt != nil && len(n.Outputs) == 0 && n.Name != exchangeName })
+	task.Memory = int(e.options.Memory) / batchShare / e.countTasks((*node).mayBatch)
 	n.describeGraph(task)
 	return task
 }
+
+// mayBatch tells the sinks that batch before any is opened: package batching needs the inputs merged.
+func (n *node) mayBatch() bool { return n.Input != nil && len(n.Outputs) == 0 }
 
 // describeGraph tells a task what is known only once the plan is settled.
 func (n *node) describeGraph(task *topology.Task) {

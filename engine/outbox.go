@@ -42,11 +42,12 @@ const (
 )
 
 type batch struct {
-	token  string
-	number uint64 // shared by the parts of a refused batch
-	status batchStatus
-	resent bool
-	oldest time.Time // when the source got its oldest row; zero if unknown
+	token    string
+	number   uint64 // shared by the parts of a refused batch
+	status   batchStatus
+	resent   bool
+	oldest   time.Time // when the source got its oldest row; zero if unknown
+	replayed bool      // its rows are dead letters that the destination has refused before
 
 	frames    []*tuple.Frame
 	rows      int

@@ -9,7 +9,6 @@ import (
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/outage"
-	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -46,11 +45,12 @@ func (e *Engine) replay() error {
 	if err != nil {
 		return err
 	}
+	files = slices.DeleteFunc(files, func(file checkpoint.LetterFile) bool { return file.First > through })
+	if err := e.awaitStreams(files); err != nil {
+		return err
+	}
 	count := 0
 	for _, file := range files {
-		if file.First > through {
-			break
-		}
 		letters, err := readLetters(e.store, file)
 		if errors.Is(err, checkpoint.ErrDamaged) {
 			e.log.Error("saved data is damaged, and is skipped", "lost", "some dead letters", "error", err)
@@ -118,7 +118,10 @@ func (e *Engine) replayFile(id uint64, letters []DeadLetter) error {
 	}
 	e.ledger.Lock()
 	defer e.ledger.Unlock()
-	e.post(kept...)
+	for _, letter := range kept {
+		letter.again = true
+		e.post(letter)
+	}
 	e.letters.retired = append(e.letters.retired, id)
 	e.letters.retiring.Add(1)
 	return nil
@@ -127,6 +130,9 @@ func (e *Engine) replayFile(id uint64, letters []DeadLetter) error {
 func (l DeadLetter) travelsWith(other DeadLetter) bool {
 	return l.Component == other.Component && l.input == other.input && l.Spout == other.Spout && l.Partition == other.Partition
 }
+
+// fromReplay is the sender of replayed tuples.
+const fromReplay = -1
 
 var replayOrigin = tuple.MustSchema(tuple.Field{Name: tuple.RawField, Type: tuple.String}, tuple.Field{Name: tuple.OffsetField, Type: tuple.Int})
 
@@ -137,7 +143,7 @@ func (n *node) refeed(letters []DeadLetter) (left []DeadLetter, err error) {
 	defer origin.Release()
 	for _, letter := range letters {
 		t, known := letter.Tuple()
-		if !known || letter.noteLack(t, frame.Schema()) || appendByName(frame, t, origin.Len()) != nil {
+		if !known || letter.noteLack(n.missingField(input, t.Frame().Schema())) || appendByName(frame, t, origin.Len()) != nil {
 			left = append(left, letter)
 			continue
 		}
@@ -147,23 +153,22 @@ func (n *node) refeed(letters []DeadLetter) (left []DeadLetter, err error) {
 	}
 	origin.SetSource(tuple.Source{Spout: letters[0].Spout, Partition: letters[0].Partition})
 	frame.Descend(origin)
-	return left, n.inject(input, 0, parcel{frame: frame})
+	return left, n.inject(input, 0, parcel{frame: frame, sender: fromReplay})
 }
 
-// noteLack adds to the reason that the letter's tuple lacks a wanted field, and reports whether that is news.
-// Making the field would take the bolts above, which have counted the message already.
-func (l *DeadLetter) noteLack(t tuple.Tuple, wanted *tuple.Schema) bool {
-	for _, field := range wanted.Fields() {
-		if t.Frame().Named(field.Name) == nil {
-			note := fmt.Sprintf("; it lacks the field %q, which was not in use then; replay it again to take what it lacks as null", field.Name)
-			if strings.HasSuffix(l.Reason, note) {
-				return false
-			}
-			l.Reason += note
-			return true
-		}
+// lackNote ends the reason of a letter whose tuple lacks a field. It is also how the next replay knows that
+// the user has been told.
+func lackNote(field string) string {
+	return fmt.Sprintf("; it lacks the field %q, which was not in use then; replay it again to take what it lacks as null", field)
+}
+
+// noteLack adds a missing field, if there is one, to the reason, and reports whether that is news.
+func (l *DeadLetter) noteLack(field string) bool {
+	if field == "" || strings.HasSuffix(l.Reason, lackNote(field)) {
+		return false
 	}
-	return false
+	l.Reason += lackNote(field)
+	return true
 }
 
 // readmit makes new batches of rows that the destination refused.
@@ -173,47 +178,10 @@ func (o *outbox) readmit(letters []DeadLetter) (left []DeadLetter) {
 	for _, letter := range letters {
 		if t, known := letter.Tuple(); known {
 			open.Append(t.Frame(), 0, 1)
+			open.batch.replayed = true
 		} else {
 			left = append(left, letter)
 		}
 	}
 	return left
-}
-
-// inputFor returns the subscription with a saved name, or the first if the bolt has been rewired since.
-func (n *node) inputFor(name string) int {
-	return max(0, slices.IndexFunc(n.Inputs, func(input topology.Input) bool { return inputName(input) == name }))
-}
-
-// appendByName adds t to a frame with other fields. Those that t lacks are null.
-func appendByName(frame *tuple.Frame, t tuple.Tuple, parent int) error {
-	var converter tuple.Converter
-	for i, field := range frame.Schema().Fields() {
-		if source := t.Frame().Named(field.Name); source == nil {
-			frame.Column(i).AppendNull()
-		} else if err := converter.Convert(frame.Column(i), source, t.Row()); err != nil {
-			frame.Truncate(frame.Len())
-			return fmt.Errorf("field %q: %w", field.Name, err)
-		}
-	}
-	frame.EndRow(parent)
-	return nil
-}
-
-// inject gives the bolt a frame that none of this worker's tasks sent. Unless keys decide, the given task
-// gets it, or one that stands in for it here.
-func (n *node) inject(input, task int, p parcel) error {
-	defer p.frame.Release()
-	if p.frame.Len() == 0 {
-		return nil
-	}
-	n.engine.active.Store(true)
-	route := newRoute(n, input, nil)
-	if route.kind == topology.KindFields || len(n.here) == 0 {
-		return route.send(p)
-	}
-	if task %= n.Tasks; n.queues[task] == nil {
-		task = n.here[task%len(n.here)]
-	}
-	return route.sendWhole(task, p)
 }

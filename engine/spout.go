@@ -46,7 +46,7 @@ func (n *node) openSpouts() error {
 	if len(n.localTasks()) > 0 {
 		n.positions.current = n.saved.Positions
 	}
-	if _, streamsLetters := n.Spout.(*DeadLetters); n.engine.options.ReplayOnly && !streamsLetters {
+	if n.engine.options.ReplayOnly && !n.streamsLetters() {
 		return nil
 	}
 	for _, index := range n.localTasks() {
@@ -85,7 +85,7 @@ func (t *spoutTask) run() {
 		ctx = e.reading
 	}
 	lettersFull := &e.letters.full
-	if _, streamsLetters := t.reader.(*letterReader); streamsLetters {
+	if n.streamsLetters() {
 		lettersFull = nil // It has an end, which a replay that makes no room would wait for in vain.
 	}
 	tracker := outage.Track(n.log, "reading")

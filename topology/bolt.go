@@ -33,7 +33,7 @@ type Executor interface {
 type Output interface {
 	// Input returns which of the task's Inputs the frame came from.
 	Input() int
-	// Sender returns the id of the task that sent the frame.
+	// Sender returns the id of the task that sent the frame, or 0 for tuples that come back from a checkpoint.
 	Sender() int
 	// Frame returns the frame to append a stream's rows to. It lacks the fields that nothing uses.
 	Frame(stream string) *tuple.Frame

@@ -148,6 +148,11 @@ func (n *Node) Declares(field string) bool {
 	})
 }
 
+// Uses reports whether a bolt reads a field of one of its inputs, which may be there for another subscriber.
+func (n *Node) Uses(input int, field tuple.Field) bool {
+	return n.needs.Wants(field) || slices.Contains(n.Inputs[input].Grouping.Fields, field.Name)
+}
+
 func newNode(c *Component, names []string) (*Node, error) {
 	node := &Node{
 		Name: c.name, Spout: c.spout, Bolt: c.bolt, Inputs: slices.Clone(c.inputs), parallelism: c.parallelism,

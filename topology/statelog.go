@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/binary"
 	"encoding/json"
@@ -120,7 +121,9 @@ func readValue(saved []byte, value any) (err error) {
 	case *float64:
 		*value, err = strconv.ParseFloat(string(saved), 64)
 	default:
-		err = json.Unmarshal(saved, value)
+		decoder := json.NewDecoder(bytes.NewReader(saved))
+		decoder.DisallowUnknownFields() // A field that has been renamed must not start again from zero.
+		err = decoder.Decode(value)
 	}
 	return err
 }
