@@ -108,6 +108,9 @@ func (n *node) inputWatermark() int64 {
 	if !c.matters {
 		return startOfTime
 	}
+	if n.engine.options.ReplayOnly {
+		return c.given // No spout is open to say which partitions are behind.
+	}
 	var combined progress
 	c.hold = endOfTime
 	for _, input := range n.Inputs {

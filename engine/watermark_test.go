@@ -280,6 +280,22 @@ func TestDrainLeavesTheWatermarkAtUnreadMessages(t *testing.T) {
 	})
 }
 
+func TestAReplayThatReadsNoSourceLeavesTheWatermarkAlone(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		spout, options := newPuppet("done", "unread"), engine.Options{State: t.TempDir()}
+		topo, g := gauged(spout)
+		run := topologytest.Start(t, topo, options)
+		spout.emit("done", topology.CaughtUp, time.Hour)
+		spout.emit("unread", topology.Behind, time.Minute)
+		g.expect(t, 2*time.Second, time.Minute, "a partition is behind")
+		run.Kill()
+
+		options.ReplayOnly = true
+		finish(t, topologytest.Start(t, topo, options))
+		g.expect(t, 0, time.Minute, "that partition's unread messages would be late")
+	})
+}
+
 func TestWatermarkOutlastsARestartButNotTheEndOfInput(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		spout, options := newPuppet("p", "q"), engine.Options{State: t.TempDir()}
