@@ -14,10 +14,9 @@ type Converter struct {
 	// Zone is the zone of times that are written without one. Nil means UTC.
 	Zone *time.Location
 
-	lastTimeText []byte // Neighbouring log lines mostly share their time.
-	lastTime     int64
-	text         []byte
-	scratch      [JSON + 1]*Column
+	last    lastTime
+	text    []byte
+	scratch [JSON + 1]*Column
 }
 
 // Parse appends the value that text spells. Except in a String column, "" and "-" are null.
@@ -43,14 +42,11 @@ func (v *Converter) Parse(dst *Column, text []byte) error {
 	case Bool:
 		return parseBool(dst, text)
 	case Time:
-		if string(text) != string(v.lastTimeText) {
-			nanos, err := parseTime(text, v.Zone)
-			if err != nil {
-				return err
-			}
-			v.lastTimeText, v.lastTime = append(v.lastTimeText[:0], text...), nanos
+		nanos, err := v.last.parse(text, v.Zone)
+		if err != nil {
+			return err
 		}
-		dst.AppendInt(v.lastTime)
+		dst.AppendInt(nanos)
 	case IP:
 		addr, err := netip.ParseAddr(borrow(text))
 		if err != nil {

@@ -100,12 +100,21 @@ func (w *Workload) Event(id uint64) Event {
 	return event
 }
 
-// Lines returns the events from one id up to another, in a shape. Each line is valid until the next.
+// Events returns the events from one id up to another.
+func (w *Workload) Events(from, to int) iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		for id := from; id < to && yield(w.Event(uint64(id))); {
+			id++
+		}
+	}
+}
+
+// Lines returns those events in a shape. Each line is valid until the next.
 func (w *Workload) Lines(shape Shape, from, to int) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var line []byte
-		for id := from; id < to; id++ {
-			if line = shape.Append(line[:0], w.Event(uint64(id))); !yield(line) {
+		for event := range w.Events(from, to) {
+			if line = shape.Append(line[:0], event); !yield(line) {
 				return
 			}
 		}

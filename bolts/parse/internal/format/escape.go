@@ -2,7 +2,9 @@ package format
 
 import (
 	"bytes"
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -32,27 +34,49 @@ func (r *Record) unescaped(value span) span {
 // appendUnescaped undoes the escapes of nginx, Apache and JSON. Each of them escapes the backslash itself,
 // so one never writes another's escape by chance. A backslash that starts no escape stays.
 func appendUnescaped(dst, text []byte) []byte {
-	const letters, meanings = `"\/bfnrtv`, "\"\\/\b\f\n\r\t\v"
-	for {
-		i := bytes.IndexByte(text, '\\')
-		if i < 0 || i == len(text)-1 {
-			return append(dst, text...)
-		}
-		dst, text = append(dst, text[:i]...), text[i:]
-		if letter := strings.IndexByte(letters, text[1]); letter >= 0 {
-			dst, text = append(dst, meanings[letter]), text[2:]
-		} else if code, ok := hexAfter(text, `\x`, 2); ok {
-			dst, text = append(dst, byte(code)), text[4:]
-		} else if code, ok := hexAfter(text, `\u`, 4); ok {
-			text = text[6:]
-			if low, ok := hexAfter(text, `\u`, 4); ok && utf16.DecodeRune(code, low) != utf8.RuneError {
-				code, text = utf16.DecodeRune(code, low), text[6:]
-			}
-			dst = utf8.AppendRune(dst, code)
+	dst = slices.Grow(dst, len(text)) // No escape is shorter than its meaning.
+	out, from, to := dst[len(dst):][:len(text)], 0, 0
+	for from < len(text) {
+		if found := inWord(text, from, '\\'); found < 8 && from+8 <= len(text) { // Escapes are often close together.
+			*(*[8]byte)(out[to:]) = [8]byte(text[from:])
+			from, to = from+found, to+found
 		} else {
-			dst, text = append(dst, '\\'), text[1:]
+			plain := copy(out[to:], text[from:indexFrom(text, from, '\\')])
+			from, to = from+plain, to+plain
+		}
+		switch rest := text[from:]; {
+		case len(rest) < 2:
+			return dst[:len(dst)+to+copy(out[to:], rest)]
+		case meanings[rest[1]] != 0:
+			out[to], from, to = meanings[rest[1]], from+2, to+1
+		default:
+			read, written := putCode(out[to:], rest)
+			from, to = from+read, to+written
 		}
 	}
+	return dst[:len(dst)+to]
+}
+
+// meanings are those of the letters that can follow a backslash.
+var meanings = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v'}
+
+// putCode writes what the \x or \u escape at the start of text stands for, or else just the backslash.
+func putCode(out, text []byte) (read, written int) {
+	if code, ok := hexAfter(text, `\x`, 2); ok {
+		out[0] = byte(code)
+		return 4, 1
+	}
+	code, ok := hexAfter(text, `\u`, 4)
+	if !ok {
+		out[0] = '\\'
+		return 1, 1
+	}
+	if utf16.IsSurrogate(code) {
+		if low, ok := hexAfter(text[6:], `\u`, 4); ok && utf16.DecodeRune(code, low) != utf8.RuneError {
+			return 12, utf8.EncodeRune(out, utf16.DecodeRune(code, low))
+		}
+	}
+	return 6, utf8.EncodeRune(out, code)
 }
 
 // hexAfter reads the number that follows prefix at the start of text.
@@ -61,14 +85,15 @@ func hexAfter(text []byte, prefix string, digits int) (code rune, ok bool) {
 		return 0, false
 	}
 	for _, b := range text[len(prefix):][:digits] {
-		switch {
-		case isDigit(b):
-			code = code<<4 | rune(b-'0')
-		case b|0x20-'a' < 6:
-			code = code<<4 | rune(b|0x20-'a'+10)
-		default:
-			return 0, false
-		}
+		code = code<<4 | rune(hexValues[b])
 	}
-	return code, true
+	return code, code >= 0
 }
+
+// hexValues has -1 for a byte that is no digit.
+var hexValues = func() (values [256]int8) {
+	for b := range values {
+		values[b] = int8(strings.IndexByte("0123456789abcdef", byte(unicode.ToLower(rune(b)))))
+	}
+	return values
+}()

@@ -28,11 +28,12 @@ func newJSON(required ...string) *Layout {
 // A jsonScanner reads JSON as web servers write it: nginx puts \xHH and control characters in strings,
 // and a bare dash or 000 where a number belongs. Its methods return where they stopped, or failed.
 type jsonScanner struct {
-	r        *Record
-	line     []byte
-	escaped  bool // the line has a backslash
-	keyCount int
-	required []member
+	r    *Record
+	line []byte
+	// backslash is where the first one is that may not have been read yet, or the end of the line.
+	backslash int
+	keyCount  int
+	required  []member
 	keyMemory
 	mismatch mismatch
 }
@@ -45,7 +46,7 @@ func (s *jsonScanner) fail(pos int, expected string) int {
 }
 
 func (s *jsonScanner) scan(r *Record, line []byte) (Fit, error) {
-	s.r, s.line, s.escaped, s.keyCount = r, line, bytes.IndexByte(line, '\\') >= 0, 0
+	s.r, s.line, s.backslash, s.keyCount = r, line, indexFrom(line, 0, '\\'), 0
 	pos := skipSpace(line, 0)
 	if pos == len(line) || line[pos] != '{' {
 		return 0, s.mismatch.set(r, line, pos, "a JSON object")
@@ -89,7 +90,7 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 		}
 		var value span
 		switch {
-		case pos < len(line) && line[pos] == '"' && !s.escaped:
+		case pos < len(line) && line[pos] == '"':
 			end := pos + 1
 			if near := inWord(line, end, '"'); near < 8 {
 				end = min(end+near, len(line))
@@ -98,11 +99,14 @@ func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
 			} else {
 				end = indexFrom(line, end, '"')
 			}
-			value, pos = textAt(pos+1, end), end+1
+			if end < s.backslash {
+				value, pos = textAt(pos+1, end), end+1
+			}
 		case pos < len(line) && isDigit(line[pos]):
 			end := numberEnd(line, pos)
 			value, pos = span{start: uint32(pos), end: uint32(end), kind: Literal}, end
-		default:
+		}
+		if value.kind == Unset {
 			if value, pos = s.value(pos, k, depth); pos == failed {
 				return failed
 			}
@@ -141,7 +145,7 @@ func (s *jsonScanner) key(pos int, set *keySet, previous *key) (*key, int) {
 	if pos >= len(line) || line[pos] != '"' {
 		return nil, s.fail(pos, "a key in quotes")
 	}
-	end := s.stringEnd(pos)
+	end, _ := s.stringEnd(pos)
 	colon := skipSpace(line, end+1)
 	if colon >= len(line) || line[colon] != ':' {
 		return nil, s.fail(colon, "a colon")
@@ -154,11 +158,14 @@ func (s *jsonScanner) key(pos int, set *keySet, previous *key) (*key, int) {
 	return previous.next, colon + 1
 }
 
-func (s *jsonScanner) stringEnd(pos int) int {
-	if s.escaped {
-		return closingQuote(s.line, pos+1)
+// stringEnd returns where the string that opens at pos closes, or the end of the line.
+func (s *jsonScanner) stringEnd(pos int) (end int, escaped bool) {
+	if end = indexNear(s.line, pos+1, '"'); end <= s.backslash {
+		return end, false
 	}
-	return indexNear(s.line, pos+1, '"')
+	end = closingQuote(s.line, pos+1)
+	s.backslash = indexFrom(s.line, end, '\\')
+	return end, true
 }
 
 // value reads the value of k, inside depth objects and arrays.
@@ -172,11 +179,12 @@ func (s *jsonScanner) value(pos int, k *key, depth int) (span, int) {
 	case isNumeric[b]:
 		end = numberEnd(line, pos)
 	case b == '"':
-		if end = s.stringEnd(pos); end == len(line) {
+		end, escaped := s.stringEnd(pos)
+		if end == len(line) {
 			return null, s.fail(end, "a closing quote")
 		}
 		value := textAt(pos+1, end)
-		if s.escaped && (k.slot != noSlot || depth == 1 && s.r != nil && s.r.layout.gathers) {
+		if escaped && (k.slot != noSlot || depth == 1 && s.r != nil && s.r.layout.gathers) {
 			value = s.r.unescaped(value)
 		}
 		return value, end + 1

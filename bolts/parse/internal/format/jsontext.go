@@ -27,7 +27,7 @@ func Items(items []Item, text []byte) ([]Item, bool) {
 	if pos == len(text) || text[pos] != '[' {
 		return items, false
 	}
-	s := jsonScanner{line: text, escaped: bytes.IndexByte(text, '\\') >= 0}
+	s := jsonScanner{line: text}
 	pos = s.array(pos, nil, 1, &items)
 	return items, pos != failed && skipSpace(text, pos) == len(text)
 }
@@ -38,7 +38,7 @@ func IsDocument(text []byte) bool {
 	if pos == len(text) || text[pos] != '{' && text[pos] != '[' {
 		return false
 	}
-	s := jsonScanner{line: text, escaped: true, keyCount: -len(text)} // Keys are counted later, by event.
+	s := jsonScanner{line: text, keyCount: -len(text)} // Keys are counted later, by event.
 	_, pos = s.value(pos, &unwanted, 0)
 	return pos != failed && skipSpace(text, pos) == len(text)
 }
