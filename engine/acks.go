@@ -208,6 +208,15 @@ func (t *spoutTask) report() {
 		}
 	}
 	if a.pending.Add(-int64(len(settled))) == 0 {
-		t.node.engine.progress.raise()
+		t.node.engine.mayEnd.raise()
+	}
+}
+
+// awaitLastAcks gives a stopping spout's tracked tuples a moment to settle, so that it need not emit them again.
+func (t *spoutTask) awaitLastAcks() {
+	ctx, cancel := context.WithTimeout(t.node.engine.reading, checkpointInterval)
+	defer cancel()
+	for t.report(); t.acks.pending.Load() > 0 && ctx.Err() == nil; t.report() {
+		t.sleep(ctx, time.Hour)
 	}
 }

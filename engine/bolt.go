@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +45,6 @@ func (n *node) openBolts() error {
 	for _, index := range n.here {
 		t := &boltTask{woken: newSignal(), ticker: time.NewTicker(time.Hour), outage: outage.Track(n.log, "processing")}
 		t.host = host{node: n, index: index}
-		t.watermark, t.eventHold = cmp.Or(n.saved.Watermark, startOfTime), endOfTime
 		t.TickEvery(n.Tick)
 		t.connect()
 		err := e.patiently("opening "+n.Name, func() (err error) {
@@ -137,7 +135,7 @@ func (t *boltTask) tick(now time.Time) error {
 
 func (t *boltTask) receive(message envelope) error {
 	if message.barrier != nil {
-		return t.cross(message.barrier)
+		return t.waitAt(message.barrier)
 	}
 	if message.visit != nil {
 		message.visit(t.executor)
@@ -153,7 +151,7 @@ func (t *boltTask) receive(message envelope) error {
 	}
 	if t.rows += message.frame.Len(); t.rows >= maxUnsavedRows && len(t.states) > 0 {
 		t.rows = 0
-		n.engine.wanted.raise()
+		n.engine.checkpointDue.raise()
 	}
 	message.trees.add(-1)
 	message.frame.Release()
@@ -289,6 +287,6 @@ func (t *boltTask) awaitCheckpoint(rows ...[]*tree) {
 	if slices.ContainsFunc(rows, func(row []*tree) bool { return len(row) > 0 }) {
 		trees(rows).add(1)
 		t.unsaved = append(t.unsaved, rows...)
-		t.node.engine.wanted.raise()
+		t.node.engine.checkpointDue.raise()
 	}
 }

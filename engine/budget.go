@@ -5,6 +5,13 @@ import (
 	"sync/atomic"
 )
 
+// An eighth of the memory is the spouts' for reading ahead. Open batches may take a third: one is filled
+// while one is saved and one is sent.
+const (
+	readAheadShare = 8
+	batchShare     = 3
+)
+
 // A budget counts the memory in queues, batches and unsaved dead letters. Taking never blocks: only
 // spouts wait, before they read, since a bolt that waited could keep a checkpoint from freeing anything.
 type budget struct {

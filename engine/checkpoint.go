@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
@@ -36,7 +34,7 @@ func (e *Engine) checkpoint(w wave) error {
 			return err
 		}
 		manifest := s.draft.Manifest // A copy, so that the draft's borrowed bytes can go.
-		e.last.Store(&manifest)
+		e.manifest.Store(&manifest)
 		e.meters.get(meterCheckpoints).Add(1)
 		e.options.Observe("", SampleCheckpointSeconds, time.Since(began).Seconds())
 	}
@@ -62,18 +60,18 @@ func (e *Engine) snapshot(last bool) snapshot {
 	e.ledger.Lock()
 	defer e.ledger.Unlock()
 	select {
-	case <-e.wanted:
+	case <-e.checkpointDue:
 	default:
 	}
-	s := snapshot{draft: e.last.Load().Next(), cut: cut{marks: make([]mark, len(e.nodes)), batches: make([]uint64, len(e.nodes))}}
+	s := snapshot{draft: e.manifest.Load().Next(), cut: cut{bookmarks: make([]bookmark, len(e.nodes)), batches: make([]uint64, len(e.nodes))}}
 	s.trees, s.draft.Stopped = exchanged, last && e.budget.sealed.Load() == 0
-	s.changed = s.draft.Stopped != e.last.Load().Stopped
+	s.changed = s.draft.Stopped != e.manifest.Load().Stopped
 	note := func(changed bool) { s.changed = s.changed || changed }
 	for i, n := range e.nodes {
 		var saved checkpoint.Component
 		var changed bool
-		s.cut.marks[i], changed = n.positions.snapshot()
-		saved.Positions = s.cut.marks[i].positions
+		s.cut.bookmarks[i], changed = n.positions.snapshot()
+		saved.Positions = s.cut.bookmarks[i].positions
 		note(changed)
 		if n.outbox != nil {
 			saved.Batches, changed = n.outbox.save(s.draft.NewBlob())
@@ -94,7 +92,7 @@ func (e *Engine) snapshot(last bool) snapshot {
 		if n.clock.given > startOfTime {
 			saved.Watermark = n.clock.given
 		}
-		if last := e.last.Load().Components[n.Name]; last != nil {
+		if last := e.manifest.Load().Components[n.Name]; last != nil {
 			note(last.Watermark != saved.Watermark)
 		}
 		if !saved.IsEmpty() || saved.Watermark != 0 {
@@ -115,7 +113,7 @@ func (e *Engine) relievePressure() {
 		for _, t := range n.bolts {
 			if t.batch != nil && t.batch.batch != nil {
 				t.batch.Seal()
-				n.meters.get("batches_sealed_by_pressure_total").Add(1)
+				n.meters.get(meterPressure).Add(1)
 			}
 		}
 	}
@@ -130,8 +128,4 @@ func (e *Engine) enforceStateLimit() {
 	e.stop(&topology.Error{Component: largest.Name, Err: fmt.Errorf(
 		"its state has grown to %s, which passes state_memory (%s). Everything is saved: raise state_memory, or have the bolt keep less, and start again",
 		option.Size(size(largest)), e.options.StateMemory)})
-}
-
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }

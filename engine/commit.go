@@ -12,8 +12,8 @@ import (
 
 // A cut is a saved checkpoint whose positions the sources have not been told of. Both slices go by node.
 type cut struct {
-	marks   []mark
-	batches []uint64 // every row before the cut is in a batch up to this number
+	bookmarks []bookmark
+	batches   []uint64 // every row before the cut is in a batch up to this number
 }
 
 // addCut is called with the ledger held, as commitDelivered is.
@@ -42,7 +42,7 @@ func (e *Engine) commitDelivered() {
 	for i, n := range e.nodes {
 		for _, t := range n.spouts {
 			if t.committer != nil {
-				t.committer.offer(e.cuts[done-1].marks[i])
+				t.committer.offer(e.cuts[done-1].bookmarks[i])
 			}
 		}
 	}
@@ -61,14 +61,14 @@ type committer struct {
 	closed  chan struct{}
 
 	mu     sync.Mutex
-	newest *mark
+	newest *bookmark
 }
 
 func newCommitter(n *node, target topology.Committer) *committer {
 	return &committer{node: n, target: target, offered: newSignal(), closing: make(chan struct{}), closed: make(chan struct{})}
 }
 
-func (c *committer) offer(m mark) {
+func (c *committer) offer(m bookmark) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(m.positions) > 0 && (c.newest == nil || c.newest.version != m.version) {
@@ -80,7 +80,7 @@ func (c *committer) offer(m mark) {
 func (c *committer) run() {
 	defer close(c.closed)
 	ctx, tracker := c.node.engine.life, outage.Track(c.node.log, "committing positions")
-	var committed *mark
+	var committed *bookmark
 	commit := func() error {
 		c.mu.Lock()
 		newest := c.newest

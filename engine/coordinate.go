@@ -23,7 +23,7 @@ func (e *Engine) coordinate() error {
 	for {
 		var err error
 		select {
-		case <-e.wanted:
+		case <-e.checkpointDue:
 			err = e.checkpoint(wave{})
 			saves.Reset(checkpointInterval)
 		case <-saves.C:
@@ -31,15 +31,17 @@ func (e *Engine) coordinate() error {
 				err = e.checkpoint(wave{})
 			}
 			e.reportLetters(false)
-			e.recheckLetters()
+			if e.letters.full.Load() {
+				e.remeasureLetters() // Another process may have made room.
+			}
 		case <-waves:
 			if e.eventTime.mayAdvance() {
 				err = e.pause(wave{}, func() {})
 			}
-		case <-e.progress:
+		case <-e.mayEnd:
 		case <-stopRequested:
 			stopRequested = nil
-			e.workers.Go(func() { e.stopSpouts(); close(spoutsStopped) })
+			e.goroutines.Go(func() { e.stopSpouts(); close(spoutsStopped) })
 		case <-spoutsStopped:
 			spoutsStopped, ending.stopped = nil, true
 		case <-e.life.Done():
@@ -149,14 +151,5 @@ func (e *Engine) stopSpouts() {
 	}
 	for _, t := range tasks {
 		<-t.done
-	}
-}
-
-// awaitLastAcks gives a stopping spout's tracked tuples a moment to settle, so that it need not emit them again.
-func (t *spoutTask) awaitLastAcks() {
-	ctx, cancel := context.WithTimeout(t.node.engine.reading, checkpointInterval)
-	defer cancel()
-	for t.report(); t.acks.pending.Load() > 0 && ctx.Err() == nil; t.report() {
-		t.sleep(ctx, time.Hour)
 	}
 }

@@ -15,7 +15,7 @@ func (o *outbox) launch() {
 	for _, courier := range o.couriers {
 		if courier != nil {
 			o.node.engine.budget.couriers.Add(1)
-			o.node.engine.workers.Go(func() { o.serve(courier) })
+			o.node.engine.goroutines.Go(func() { o.serve(courier) })
 		}
 	}
 }
@@ -41,10 +41,10 @@ func (o *outbox) serve(courier topology.Courier) {
 			if errors.As(err, &refusal) {
 				return checkRefusal(refusal, b.rows)
 			}
-			refusal = nil // Of an earlier attempt.
+			refusal = nil // An earlier attempt may have left a faulty one.
 			if err != nil {
 				b.resent = true
-				n.meters.get(meterFailing).Add(1 - failing)
+				n.meters.get(meterFailing).Add(1 - failing) // Once for the batch, however often it fails.
 				failing = 1
 				n.meters.get(meterRetries).Add(1)
 			}
@@ -65,7 +65,7 @@ func (o *outbox) serve(courier topology.Courier) {
 		e.active.Store(true)
 		e.commitDelivered()
 		e.ledger.Unlock()
-		e.progress.raise()
+		e.mayEnd.raise()
 	}
 }
 
@@ -95,7 +95,7 @@ func (o *outbox) next() *batch {
 			return o.queue[i]
 		}
 		if i >= o.window && o.queue[0].status == delivered {
-			e.wanted.raise() // Saving the deliveries moves the window on.
+			e.checkpointDue.raise() // Saving the deliveries moves the window on.
 		}
 		e.ledger.Unlock()
 		select {

@@ -1,9 +1,3 @@
-// Package engine runs a topology, exactly once.
-//
-// Each task is a goroutine with a short queue of frames. To take a checkpoint the engine pauses the
-// spouts, lets the graph drain, notes every position, open batch and change of state, and resumes; the
-// writing happens while tuples flow again. A batch is sent only after a checkpoint has saved it, under a
-// token that stays with it, so after a crash the same rows are sent under the same token.
 package engine
 
 import (
@@ -19,6 +13,7 @@ import (
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 // An Engine is one run of a topology.
@@ -30,25 +25,25 @@ type Engine struct {
 	exchange *exchange // nil unless tuples cross workers
 	nodes    []*node   // in the plan's order
 
-	store  *checkpoint.Store
-	keeper *Keeper
-	dir    string
-	last   atomic.Pointer[checkpoint.Manifest]
-	runID  string // makes tokens unique, whatever happens to the state
+	store    *checkpoint.Store
+	keeper   *Keeper
+	dir      string
+	manifest atomic.Pointer[checkpoint.Manifest] // the last checkpoint
+	runID    string                              // makes tokens unique, whatever happens to the state
 
 	// life ends every task at once. stopping begins a clean stop, and reading ends the spouts.
 	life, stopping, reading context.Context
 	abort, stop             context.CancelCauseFunc
 	stopReading             context.CancelFunc
-	workers                 sync.WaitGroup
+	goroutines              sync.WaitGroup
 	running                 chan struct{}
 
 	// gate is held for reading by whatever feeds the graph, and for writing during a cut.
-	gate     sync.RWMutex
-	active   atomic.Bool // something has happened since the last checkpoint
-	wanted   signal      // a checkpoint is wanted now
-	progress signal      // the run may have reached its end
-	ticksOff atomic.Bool // only deliveries keep the run from ending, and ticks would add more
+	gate          sync.RWMutex
+	active        atomic.Bool // something has happened since the last checkpoint
+	checkpointDue signal      // a checkpoint should not wait for its interval
+	mayEnd        signal      // the run may have reached its end
+	ticksOff      atomic.Bool // only deliveries keep the run from ending, and ticks would add more
 
 	// ledger guards the outboxes, the dead letters and the cuts, which change together.
 	ledger  sync.Mutex
@@ -96,11 +91,12 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	}
 	e := &Engine{
 		plan: plan, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
-		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), wanted: newSignal(), progress: newSignal(),
+		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), checkpointDue: newSignal(), mayEnd: newSignal(),
 	}
 	e.life, e.abort = context.WithCancelCause(context.Background())
 	e.stopping, e.stop = context.WithCancelCause(e.life)
 	e.reading, e.stopReading = context.WithCancel(e.life)
+	e.letters.reports, e.eventTime.partitions = map[string]*letterReport{}, map[tuple.Source]*partition{}
 	e.budget.limit = int64(options.Memory - options.Memory/readAheadShare)
 	for _, planned := range plan.Nodes {
 		e.nodes = append(e.nodes, newNode(e, planned))
@@ -114,7 +110,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { e.stop(errDone) })()
 	defer e.closeState()
-	e.workers.Go(e.enforceGrace)
+	e.goroutines.Go(e.enforceGrace)
 	err := e.start()
 	if err == nil {
 		err = e.coordinate()
@@ -122,7 +118,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		err = nil // The stop interrupted the start.
 	}
 	e.abort(cmp.Or(err, errDone))
-	e.workers.Wait()
+	e.goroutines.Wait()
 	return cmp.Or(failure(context.Cause(e.life)), failure(context.Cause(e.stopping)), e.closeTasks())
 }
 

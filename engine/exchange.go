@@ -45,7 +45,9 @@ type exchange struct {
 	message []byte
 	trees   trees
 
-	clocks exchangeClocks
+	// clocks are those that this worker last sent, by component. Those that it has heard are saved as
+	// positions, since they come only when they change.
+	clocks map[string]sharedClock
 }
 
 // A header is the first line of a message, in JSON. A saved frame follows, unless it reports a clock.
@@ -73,7 +75,7 @@ func (w Worker) addExchange(t *topology.Topology) *exchange {
 	if w.Inbound == nil {
 		return nil
 	}
-	x := &exchange{courier: w.Outbound, scratch: outboundMessages.NewFrame(), clocks: exchangeClocks{}}
+	x := &exchange{courier: w.Outbound, scratch: outboundMessages.NewFrame(), clocks: map[string]sharedClock{}}
 	t.Spout(InboundName, w.Inbound)
 	t.Bolt(exchangeName, x).From(InboundName)
 	return x
@@ -101,10 +103,10 @@ func (x *exchange) Open(context.Context, *topology.Task) (topology.Executor, err
 	n := x.node
 	x.open.outbox = &outbox{node: n, couriers: []topology.Courier{x.courier}, window: math.MaxInt}
 	n.outbox, n.positions.current = x.open.outbox, n.saved.Positions
-	if n.engine.last.Load().Stopped {
+	if n.engine.manifest.Load().Stopped {
 		n.positions.set(settlingKey, topology.Position{Offset: 1})
 	}
-	x.number = n.engine.last.Load().ID // Higher than any that an earlier run used.
+	x.number = n.engine.manifest.Load().ID // Higher than any that an earlier run used.
 	return x, nil
 }
 
@@ -132,7 +134,7 @@ func (x *exchange) send(r *route, task int, p parcel) error {
 func (x *exchange) post(worker int, h header, body [][]byte) {
 	e := x.node.engine
 	x.number++
-	h.Version, h.Sender, h.Number = exchangeVersion, e.last.Load().StateID, x.number
+	h.Version, h.Sender, h.Number = exchangeVersion, e.manifest.Load().StateID, x.number
 	line, _ := json.Marshal(h) // Strings and numbers cannot fail.
 	x.message = append(append(x.message[:0], line...), '\n')
 	for _, part := range body {
@@ -144,9 +146,9 @@ func (x *exchange) post(worker int, h header, body [][]byte) {
 	x.scratch.EndRow(tuple.NoParent)
 	x.open.Append(x.scratch, 0, 1)
 	if messages, size := x.open.Open(); size >= min(exchangeBytes, int(e.budget.limit)/batchShare) {
-		e.wanted.raise()
+		e.checkpointDue.raise()
 	} else if messages == 1 {
-		time.AfterFunc(exchangeDelay, e.wanted.raise)
+		time.AfterFunc(exchangeDelay, e.checkpointDue.raise)
 	}
 }
 
@@ -173,7 +175,7 @@ func (x *exchange) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		}
 		// A replayed dead letter has an old number, and yet its tuples have not been taken in.
 		if replayed := out.(*boltTask).in.sender == fromReplay; !replayed && x.isRepeat(in.Source().Partition, h) {
-			x.node.meters.get("repeats_dropped_total").Add(1)
+			x.node.meters.get(meterRepeats).Add(1)
 			continue
 		}
 		if h.Clock != nil {

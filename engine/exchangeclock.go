@@ -21,10 +21,6 @@ type sharedClock struct {
 	Idle       bool  `json:"idle,omitempty"`
 }
 
-// exchangeClocks are the clocks that this worker last sent, by component. Those that it has heard are
-// positions of the exchange, since they come only when they change.
-type exchangeClocks map[string]sharedClock
-
 func (c sharedClock) key() string {
 	return fmt.Sprintf("clock of %s in worker %d", c.Component, c.Worker)
 }
@@ -54,10 +50,10 @@ func (x *exchange) clocksFor(n *node, input topology.Input) []sharedClock {
 	if x == nil || !n.crosses(input) {
 		return nil
 	}
-	var clocks []sharedClock
 	if x.settling() {
-		return append(clocks, sharedClock{Hold: endOfTime})
+		return []sharedClock{{Hold: endOfTime}}
 	}
+	var clocks []sharedClock
 	for worker, self := 0, n.engine.worker; worker < self.Count; worker++ {
 		if worker != self.Index {
 			c := sharedClock{Component: input.From, Worker: worker}

@@ -135,7 +135,7 @@ func (t *boltTask) releaseHolds() {
 		}
 	}
 	if len(hs.released) > 0 && hs.count == 0 {
-		t.node.engine.progress.raise()
+		t.node.engine.mayEnd.raise()
 	}
 	hs.released = nil
 }

@@ -64,7 +64,7 @@ func (e *Engine) post(letters ...DeadLetter) {
 	}
 	e.active.Store(true)
 	if box.bytes >= min(unsavedLetterBytes, int(e.budget.limit/4)) {
-		e.wanted.raise()
+		e.checkpointDue.raise()
 	}
 }
 
@@ -103,16 +103,12 @@ func (e *Engine) lettersSaved(letters []DeadLetter, retired int) {
 			e.options.OnDeadLetter(letter)
 			continue
 		}
-		if box.reports == nil {
-			box.reports = map[string]*letterReport{}
-		}
 		if box.reports[letter.Component] == nil {
 			box.reports[letter.Component] = new(letterReport)
 		}
-		if report := box.reports[letter.Component]; report.count == 0 {
-			report.count, report.example = 1, letter
-		} else {
-			report.count++
+		report := box.reports[letter.Component]
+		if report.count++; report.count == 1 {
+			report.example = letter
 		}
 	}
 	if len(letters) > 0 {
@@ -146,13 +142,6 @@ func (e *Engine) reportLetters(final bool) {
 	}
 }
 
-// recheckLetters notices that another process has made room.
-func (e *Engine) recheckLetters() {
-	if e.letters.full.Load() {
-		e.remeasureLetters()
-	}
-}
-
 func (e *Engine) remeasureLetters() {
 	if err := e.measureLetters(); err != nil {
 		e.log.Warn("the dead letters cannot be listed", "error", err)
@@ -161,7 +150,7 @@ func (e *Engine) remeasureLetters() {
 
 // measureLetters pauses the spouts while the dead letters are over their limit.
 func (e *Engine) measureLetters() error {
-	files, err := e.store.LetterFiles(e.last.Load())
+	files, err := e.store.LetterFiles(e.manifest.Load())
 	if err != nil {
 		return err
 	}
@@ -187,7 +176,7 @@ func (e *Engine) joinLetters() error {
 		return nil
 	}
 	e.letters.unjoined.Store(0)
-	manifest := e.last.Load()
+	manifest := e.manifest.Load()
 	through := manifest.ID
 	for _, n := range e.nodes {
 		if n.streamsLetters() {

@@ -45,7 +45,7 @@ type letterReader struct {
 func (r *letterReader) Next(_ context.Context, out topology.SpoutOutput) error {
 	e := r.node.engine
 	if len(r.files) == 0 {
-		files, err := e.store.LetterFiles(e.last.Load())
+		files, err := e.store.LetterFiles(e.manifest.Load())
 		if err != nil {
 			return topology.Temporary(err)
 		}

@@ -20,6 +20,9 @@ const (
 	meterDelay        = "last_delay_nanoseconds"
 	meterUndelivered  = "undelivered_rows"
 	meterStateSize    = "state_bytes"
+	meterWatermark    = "watermark_unix_seconds"
+	meterPressure     = "batches_sealed_by_pressure_total"
+	meterRepeats      = "repeats_dropped_total"
 )
 
 // The meters of the engine itself.

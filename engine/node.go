@@ -43,6 +43,15 @@ func newNode(e *Engine, planned *topology.Node) *node {
 	return n
 }
 
+// node returns the named component, or nil.
+func (e *Engine) node(name string) *node {
+	i := slices.IndexFunc(e.nodes, func(n *node) bool { return n.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return e.nodes[i]
+}
+
 // wire numbers the tasks and makes their queues, once the plan is settled.
 func (e *Engine) wire() {
 	next := 1 // As in Storm, where 0 means no task.
@@ -67,19 +76,12 @@ func (n *node) localTasks() (indexes []int) {
 	return indexes
 }
 
-// readAheadShare is the part of the budget that spouts have for themselves, and batchShare the part that
-// open batches may take: one is filled while one is saved and one is sent.
-const (
-	readAheadShare = 8
-	batchShare     = 3
-)
-
 func (n *node) newTask(index int, host topology.Host) *topology.Task {
 	e := n.engine
 	task := &topology.Task{
 		Host: host, Topology: e.plan.Name, Component: n.Name, Index: index, Count: n.Tasks, Log: n.log,
 		Worker: e.worker.Index, Workers: e.worker.Count, Shared: e.options.Worker != nil,
-		Drain: e.options.Drain, DryRun: e.options.DryRun, StateID: e.last.Load().StateID,
+		Drain: e.options.Drain, DryRun: e.options.DryRun, StateID: e.manifest.Load().StateID,
 		Dir: filepath.Join(e.dir, "components", n.Name), Positions: n.saved.Positions, MaxPending: n.MaxPending,
 		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,
 	}

@@ -166,7 +166,7 @@ func (o *outbox) enqueue(at int, batches ...*batch) {
 		e.budget.sealed.Add(1)
 		e.budget.sealedBytes.Add(int64(b.footprint))
 	}
-	e.wanted.raise()
+	e.checkpointDue.raise()
 }
 
 // free gives back a sealed batch's memory.

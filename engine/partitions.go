@@ -77,9 +77,6 @@ func (et *eventTime) enrol(t *spoutTask) {
 	}
 	et.mu.Lock()
 	defer et.mu.Unlock()
-	if et.partitions == nil {
-		et.partitions = map[tuple.Source]*partition{}
-	}
 	et.partitions[unnamedPartitions(t)] = &partition{partitionState: partitionState{lag: lag, unnamed: true}, task: t, next: lag}
 }
 
@@ -117,8 +114,8 @@ func (et *eventTime) see(t *spoutTask, name string) {
 	}
 }
 
-// settle applies the changes of lag that waited for the task's rows.
-func (et *eventTime) settle(t *spoutTask) {
+// applyLags makes the changes of lag that waited for the task's rows.
+func (et *eventTime) applyLags(t *spoutTask) {
 	if !t.emitting.Load() {
 		return
 	}

@@ -45,15 +45,15 @@ func (p *positions) get(key string) topology.Position {
 	return p.current[key]
 }
 
-// A mark is a spout's positions at a cut.
-type mark struct {
+// A bookmark is a spout's positions at a cut.
+type bookmark struct {
 	positions map[string]topology.Position
 	version   uint64
 }
 
-func (p *positions) snapshot() (m mark, changed bool) {
+func (p *positions) snapshot() (m bookmark, changed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	changed, p.owned = p.owned, false
-	return mark{p.current, p.version}, changed
+	return bookmark{p.current, p.version}, changed
 }

@@ -19,7 +19,7 @@ func (e *Engine) serveReplays() {
 	for {
 		_ = tracker.Retry(e.stopping, e.replay)
 		if e.letters.replaying.Swap(false) {
-			e.progress.raise()
+			e.mayEnd.raise()
 		}
 		if err := e.joinLetters(); err != nil && e.life.Err() == nil {
 			e.log.Warn("small files of dead letters could not be joined", "error", err)
@@ -41,7 +41,7 @@ func (e *Engine) replay() error {
 	if err := e.awaitRetirement(); err != nil { // An earlier attempt may have failed midway.
 		return err
 	}
-	files, err := e.store.LetterFiles(e.last.Load())
+	files, err := e.store.LetterFiles(e.manifest.Load())
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (e *Engine) awaitRetirement() error {
 		if e.letters.retiring.Load() == 0 {
 			return nil
 		}
-		e.wanted.raise()
+		e.checkpointDue.raise()
 		select {
 		case <-saved:
 		case <-e.stopping.Done():

@@ -2,16 +2,11 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math/bits"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/gofrs/flock"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
@@ -19,24 +14,6 @@ import (
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
-
-// ErrStateInUse is returned when another process is running on the same state directory.
-var ErrStateInUse = errors.New("in use by another process; stop that one, or give this one its own state")
-
-func lockState(dir string) (release func(), err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, option.Under("state", err)
-	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		err = fmt.Errorf("%s is %w", dir, ErrStateInUse)
-	}
-	if err != nil {
-		return nil, option.Under("state", err)
-	}
-	return func() { _ = lock.Close() }, nil
-}
 
 // Saved is a state, local or shared, as of its last checkpoints. It can be read while engines run on it.
 type Saved struct {

@@ -70,9 +70,9 @@ func (t *spoutTask) launch() {
 	t.acks.acker, _ = t.reader.(topology.Acker)
 	if target, ok := t.reader.(topology.Committer); ok && !e.options.DryRun {
 		t.committer = newCommitter(t.node, target)
-		e.workers.Go(t.committer.run)
+		e.goroutines.Go(t.committer.run)
 	}
-	e.workers.Go(t.run)
+	e.goroutines.Go(t.run)
 }
 
 func (t *spoutTask) run() {
@@ -99,12 +99,12 @@ func (t *spoutTask) run() {
 			}
 			continue
 		}
-		if !n.Urgent() && e.budget.await(ctx, lettersFull) != nil {
+		if !n.IsUrgent() && e.budget.await(ctx, lettersFull) != nil {
 			break
 		}
 		began, revivals := time.Now(), t.revivals.Load()
 		interrupted, readErr := t.acks.interruptible(ctx, func(ctx context.Context) error { return t.reader.Next(ctx, t) })
-		produced, err := t.commit()
+		produced, err := t.publish()
 		switch {
 		case err != nil:
 			e.abort(&topology.Error{Component: n.Name, Err: err})
@@ -144,7 +144,7 @@ func (t *spoutTask) exhaust(endless bool, revivals int64) {
 	t.endless.Store(endless)
 	t.exhausted.Store(t.revivals.Load() == revivals)
 	e.eventTime.endAll(t)
-	e.progress.raise()
+	e.mayEnd.raise()
 }
 
 // revive has an exhausted Reader asked again.
@@ -156,10 +156,10 @@ func (t *spoutTask) revive() {
 	t.revived.raise()
 }
 
-// commit sends what Next emitted and moves its positions, as one step that no cut can split.
-func (t *spoutTask) commit() (produced bool, err error) {
+// publish sends what Next emitted and moves its positions, as one step that no cut can split.
+func (t *spoutTask) publish() (produced bool, err error) {
 	e := t.node.engine
-	defer e.eventTime.settle(t)
+	defer e.eventTime.applyLags(t)
 	if err := t.closeFrames(); err != nil {
 		return false, err
 	}

@@ -19,8 +19,6 @@ const (
 	endOfTime   = math.MaxInt64
 )
 
-const meterWatermark = "watermark_unix_seconds"
-
 // A nodeClock is a component's place in event time, in Unix nanoseconds. Only waves touch it.
 type nodeClock struct {
 	// acts is set if the component acts on event time, matters if it or some bolt below it does, and
@@ -65,7 +63,7 @@ func (et *eventTime) trace(nodes []*node) {
 			c.isOrigin = c.isOrigin && !hasEventTime(input.Schema)
 		}
 		// It is read from the manifest, since a component that has nothing else saved starts with nothing.
-		if saved := e.last.Load().Components[n.Name]; saved != nil && saved.Watermark != 0 {
+		if saved := e.manifest.Load().Components[n.Name]; saved != nil && saved.Watermark != 0 {
 			c.given, c.furthest = saved.Watermark, saved.Watermark
 		}
 		for _, t := range n.bolts {

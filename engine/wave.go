@@ -60,8 +60,8 @@ func (e *Engine) pause(w wave, still func()) error {
 	return nil
 }
 
-// cross is a task's part in a wave. It then waits, so that no tick emits into the cut.
-func (t *boltTask) cross(b *barrier) error {
+// waitAt is a task's part in a wave. It then waits, so that no tick emits into the cut.
+func (t *boltTask) waitAt(b *barrier) error {
 	e := t.node.engine
 	if err := t.advanceWatermark(b.watermark); err != nil {
 		return err

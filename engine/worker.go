@@ -62,7 +62,7 @@ func HasExchanged(ctx context.Context, state string) (bool, error) {
 // Listeners, which go on in the Keeper, so that a later run of the worker finds their messages.
 func (e *Engine) StandBy() error {
 	e.dir = e.worker.Dir
-	e.last.Store(new(checkpoint.Manifest))
+	e.manifest.Store(new(checkpoint.Manifest))
 	for _, n := range e.nodes {
 		if listener, listens := n.Spout.(topology.Listener); listens {
 			for _, index := range n.localTasks() {

@@ -99,3 +99,9 @@ func (e *Emitter) Input() *Input { return &e.task.Inputs[e.out.Input()] }
 
 // Sender returns the id of the task that sent the tuple being executed.
 func (e *Emitter) Sender() int { return e.out.Sender() }
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -14,8 +14,7 @@ import (
 //	column  nulls:uvarint {byte}, then by type: {uint64}, {16 bytes}, or
 //	        first-start:uvarint {end:uint32} followed by the bytes or the column of items
 
-// ErrDamaged is returned for bytes that Encode did not write.
-var ErrDamaged = errors.New("not a valid saved frame")
+var errNotAFrame = errors.New("not a valid saved frame")
 
 // Encode appends to parts the saved form of the rows from up to to. The parts borrow the frame's
 // memory; rows may be added to it meanwhile, but none removed.
@@ -66,7 +65,7 @@ func Decode(data []byte, like *Schema) (*Frame, error) {
 	if like == nil || !slices.Equal(like.fields, fields) {
 		var err error
 		if schema, err = NewSchema(fields...); err != nil {
-			return nil, ErrDamaged
+			return nil, errNotAFrame
 		}
 	}
 	frame, rows := schema.NewFrame(), d.count()
@@ -74,7 +73,7 @@ func Decode(data []byte, like *Schema) (*Frame, error) {
 		d.column(column, rows)
 	}
 	if d.failed || len(d.rest) > 0 || len(fields) == 0 && rows > 1<<20 {
-		return nil, ErrDamaged
+		return nil, errNotAFrame
 	}
 	frame.EndRows(slices.Repeat([]int32{NoParent}, rows))
 	return frame, nil

@@ -39,12 +39,12 @@ type Entry struct {
 	Size int64
 }
 
-// TempSuffix marks a file that WriteFile has not finished.
-const TempSuffix = ".tmp"
+// tempSuffix marks a file that WriteFile has not finished.
+const tempSuffix = ".tmp"
 
 // WriteFile durably replaces the file at path with the joined parts. After a crash it is whole or as it was.
 func WriteFile(fsys FS, path string, parts ...[]byte) error {
-	temp := path + TempSuffix
+	temp := path + tempSuffix
 	file, err := fsys.Create(temp)
 	if err != nil {
 		return err

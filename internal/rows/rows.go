@@ -4,8 +4,6 @@ package rows
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/tuple"
@@ -125,14 +123,14 @@ func (w *Writer) open(name string, direct bool, values int) (*stream, error) {
 }
 
 func (w *Writer) undeclared(name string) error {
-	names := map[string]bool{}
+	var names []string
 	for _, s := range w.streams {
-		names[s.name] = true
+		names = append(names, s.name)
 	}
 	if len(names) == 0 {
 		return fmt.Errorf("stream %q was not declared; say which fields the component emits", name)
 	}
-	return fmt.Errorf("stream %q was not declared; %s", name, suggest.Hint(name, slices.Sorted(maps.Keys(names))))
+	return fmt.Errorf("stream %q was not declared; %s", name, suggest.Hint(name, names))
 }
 
 func (s *stream) misuse(direct bool, values int) error {

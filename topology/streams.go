@@ -84,9 +84,3 @@ func (s Streams) writer() (w rows.Writer) {
 	}
 	return w
 }
-
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
