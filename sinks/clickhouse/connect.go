@@ -30,18 +30,18 @@ func (s *Sink) clientOf(hosts []string) (*server.Client, error) {
 }
 
 // target connects to the server or to every shard, and returns a courier for each.
-func (s *Sink) target(ctx context.Context, task *topology.Task, mayCreate bool) (batching.Target, []*courier, error) {
+func (s *Sink) target(ctx context.Context, task *topology.Task, mayChange bool) (batching.Target, []*courier, error) {
 	if _, err := s.home(); err != nil {
 		return batching.Target{}, nil, err
 	}
 	if len(s.Shards) == 0 {
-		c, columns, err := s.connect(ctx, task, nil, mayCreate)
+		c, columns, err := s.connect(ctx, task, nil, mayChange)
 		if err != nil {
 			return batching.Target{}, nil, err
 		}
 		return batching.Target{Columns: columns, Writer: c, Window: c.window}, []*courier{c}, nil
 	}
-	r, columns, err := s.connectShards(ctx, task, mayCreate)
+	r, columns, err := s.connectShards(ctx, task, mayChange)
 	if err != nil {
 		return batching.Target{}, nil, err
 	}
@@ -53,13 +53,13 @@ func (s *Sink) target(ctx context.Context, task *topology.Task, mayCreate bool) 
 }
 
 // connect returns a courier for a table that is known to take the input, and what fills its columns.
-func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string, mayCreate bool) (*courier, []batching.Column, error) {
+func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string, mayChange bool) (*courier, []batching.Column, error) {
 	client, err := s.clientOf(hosts)
 	if err != nil {
 		return nil, nil, err
 	}
 	c := newCourier(s, task, client)
-	columns, err := c.start(ctx, mayCreate)
+	columns, err := c.start(ctx, mayChange)
 	if err != nil {
 		client.Close()
 		return nil, nil, server.Explain(err)

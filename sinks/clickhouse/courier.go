@@ -58,11 +58,12 @@ func newCourier(sink *Sink, task *topology.Task, client *server.Client) *courier
 	return c
 }
 
-// start finds or creates the table, and makes sure that the input can be inserted into it.
-func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column, error) {
+// start finds or creates the table, and makes sure that the input can be inserted into it. A check and
+// a dry run may change nothing.
+func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column, error) {
 	t, err := c.sink.find(ctx, c.client)
 	if err == nil && t == nil {
-		if t = c.sink.plan(c.task.Input); mayCreate {
+		if t = c.sink.plan(c.task.Input); mayChange {
 			if err := c.client.Exec(ctx, t.Definition); err != nil {
 				return nil, err
 			}
@@ -75,6 +76,9 @@ func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column,
 	}
 	c.table.Store(t)
 	c.first, c.read = t, time.Now()
+	if err := c.checkLastRun(t); err != nil {
+		return nil, err
+	}
 	columns, err := c.sink.match(t, c.task.Input)
 	if err != nil {
 		return nil, err
@@ -90,7 +94,10 @@ func (c *courier) start(ctx context.Context, mayCreate bool) ([]batching.Column,
 	if t.planned {
 		return columns, nil
 	}
-	return columns, c.rehearse(ctx, t, columns)
+	if err := c.rehearse(ctx, t, columns); err != nil || !mayChange {
+		return columns, err
+	}
+	return columns, c.saveLastRun(t, columns)
 }
 
 // rehearse inserts no rows, which tries the grants and the settings.
@@ -211,7 +218,7 @@ func (c *courier) send(ctx context.Context, batch topology.Batch) (err error) {
 		}
 	}
 	if len(load.rejected) > 0 {
-		return refuse(t, load.rejected, batch.Resent)
+		return refuse(t, batch, load.rejected)
 	}
 	if err := c.checkDropped(load); err != nil {
 		return err

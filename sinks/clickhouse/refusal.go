@@ -1,9 +1,11 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/downspout-go/downspout/internal/clickhouse/native"
@@ -39,23 +41,26 @@ func (c *courier) isolate(ctx context.Context, t *table, batch topology.Batch) (
 	rejected := map[int]error{}
 	for _, trial := range t.trials(batch.Frames[0].Schema().Offered()) {
 		// The table's own rejects may be all that is wrong, and views are the most work to try.
-		if err != nil || trial.inView && len(rejected) > 0 {
+		if err != nil || trial.inView && len(rejected) > 0 || len(rejected) >= maxRejected(batch) {
 			break
 		}
-		err = c.sift(ctx, t, batch, trial, func(row int, reason error) {
-			if rejected[row] == nil {
-				rejected[row] = reason
-			}
-		})
+		err = c.sift(ctx, t, batch, trial, rejected)
 	}
 	if len(rejected) == 0 {
 		return err
 	}
-	return refuse(t, rejected, batch.Resent)
+	return refuse(t, batch, rejected)
 }
 
-func refuse(t *table, rejected map[int]error, mayHaveLanded bool) error {
-	if mayHaveLanded {
+// maxRejected is how many rows one refusal makes dead letters of. A letter takes several times its row's memory,
+// and they are all made at once. The other bad rows are refused when the batch comes again.
+func maxRejected(batch topology.Batch) int { return max(4096, batch.Len()/16) }
+
+func refuse(t *table, batch topology.Batch, rejected map[int]error) error {
+	for _, row := range slices.Sorted(maps.Keys(rejected))[min(len(rejected), maxRejected(batch)):] {
+		delete(rejected, row)
+	}
+	if batch.Resent {
 		for row, reason := range rejected {
 			rejected[row] = fmt.Errorf("%w; %s may have the row already, and would get it again from a replay", reason, t)
 		}
@@ -63,9 +68,9 @@ func refuse(t *table, rejected map[int]error, mayHaveLanded bool) error {
 	return &topology.Refusal{Rejected: rejected}
 }
 
-// sift rejects the rows that fail a trial. SQL cannot catch an exception, so rows that throw are searched
-// for: among distinct values only, in runs that double after a success and halve after a failure.
-func (c *courier) sift(ctx context.Context, t *table, batch topology.Batch, trial trial, reject native.Reject) error {
+// sift adds the rows that fail a trial to rejected. SQL cannot catch an exception, so rows that throw are
+// searched for: among distinct values only, in runs that double after a success and halve after a failure.
+func (c *courier) sift(ctx context.Context, t *table, batch topology.Batch, trial trial, rejected map[int]error) error {
 	values, alike := distinct(batch, trial.uses)
 	run := values.Schema().NewFrame()
 	if _, err := c.try(ctx, t, []*tuple.Frame{run}, trial); err != nil {
@@ -77,10 +82,10 @@ func (c *courier) sift(ctx context.Context, t *table, batch topology.Batch, tria
 	}
 	rejectAlike := func(value int, reason error) {
 		for _, row := range alike[value] {
-			reject(row, reason)
+			rejected[row] = cmp.Or(rejected[row], reason)
 		}
 	}
-	for from, size := 0, values.Len(); from < values.Len(); {
+	for from, size := 0, values.Len(); from < values.Len() && len(rejected) < maxRejected(batch); {
 		size = min(size, values.Len()-from)
 		run.Truncate(0)
 		run.AppendRange(values, from, from+size)

@@ -173,3 +173,16 @@ func TestAFaultThatIsNoRowsWaitsForTheOperator(t *testing.T) {
 	letters(t, run, 0)
 	db.want(t, "SELECT count(), (SELECT sum(n) FROM counts) FROM logs", "2\t2")
 }
+
+func TestTheDeadLettersOfALargeBatchAreMadeAFewAtATime(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt32, CONSTRAINT few CHECK id % 1000 = 0", "")
+	sink := db.sink("logs")
+	sink.Batch = whole
+	run := load(t, sink, "id int", numbered(30_000)...)
+	letters(t, run, 29_970)
+	db.want(t, "SELECT count(), uniqExact(id) FROM logs", "30\t30")
+	// The server counts a failed insert for each refusal, and one refusal's letters are saved before the next.
+	db.want(t, "SELECT value >= 7 FROM system.errors WHERE name = 'VIOLATED_CONSTRAINT'", "1")
+}

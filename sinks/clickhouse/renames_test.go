@@ -1,6 +1,7 @@
 package clickhouse_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/downspout-go/downspout/engine"
@@ -62,4 +63,36 @@ func TestARenameThatTheUserMayNotSeePausesDelivery(t *testing.T) {
 	sink.Columns, sink.Omit = []clickhouse.Column{{Name: "b", From: "a"}}, []string{"spare"}
 	finish(t, topologytest.Start(t, pipe(feeder, sink), options))
 	db.want(t, "SELECT * FROM logs ORDER BY id", "0\ta0\t7\n1\ta1\t7\n2\ta2\t7")
+}
+
+func TestARenameBetweenRunsThatTheUserMayNotSeeIsRefused(t *testing.T) {
+	t.Parallel()
+	server := servertest.ClickHouse(t, devserver.ClickHouseOptions{Files: withUsers})
+	db := database{server, "clickhouse", server.Addr}
+	db.table("logs", "id UInt32, a String DEFAULT 'none', spare UInt8 DEFAULT 7", "")
+	options := engine.Options{State: t.TempDir()}
+	run := func(fieldList string, columns ...clickhouse.Column) error {
+		sink := &clickhouse.Sink{URL: option.Secret("clickhouse://writer@" + db.Addr), Password: "p@ss/w#rd", Table: "logs", Columns: columns}
+		return topologytest.Start(t, pipe(topologytest.Rows(fields(fieldList)), sink), options).Wait()
+	}
+	accepted := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	accepted(run("id int, a string"))
+
+	db.Exec("ALTER TABLE logs RENAME COLUMN a TO b")
+	// JSON input has a field for every column, as the second list does. Neither refusal may wear off.
+	for _, list := range []string{"id int, a string", "id int, b string"} {
+		contains(t, fmt.Sprint(run(list)), `column "a"`, "dropped or renamed", `columns: [{name: "b", from: "a"}]`)
+	}
+	accepted(run("id int, a string", clickhouse.Column{Name: "b", From: "a"}))
+
+	// A column that comes or goes by itself, or that takes the place of one that was not filled, raises no doubt.
+	for _, change := range []string{"ADD COLUMN c String DEFAULT ''", "DROP COLUMN b", "RENAME COLUMN spare TO other"} {
+		db.Exec("ALTER TABLE logs " + change)
+		accepted(run("id int, b string"))
+	}
 }

@@ -54,7 +54,7 @@ func (s *Sink) home() (int, error) {
 }
 
 // connectShards returns a router for shards that are known to take the input, and the columns of its batches.
-func (s *Sink) connectShards(ctx context.Context, task *topology.Task, mayCreate bool) (_ *router, columns []batching.Column, err error) {
+func (s *Sink) connectShards(ctx context.Context, task *topology.Task, mayChange bool) (_ *router, columns []batching.Column, err error) {
 	r := &router{byID: map[string]*lane{}}
 	defer func() {
 		if err != nil {
@@ -64,7 +64,7 @@ func (s *Sink) connectShards(ctx context.Context, task *topology.Task, mayCreate
 	var place placement
 	for i, shard := range s.Shards {
 		key := "shards." + strconv.Itoa(i)
-		c, own, err := s.connect(ctx, task, shard.Hosts, mayCreate)
+		c, own, err := s.connect(ctx, task, shard.Hosts, mayChange)
 		if err != nil {
 			return nil, nil, fmt.Errorf("at %s: %w", key, err)
 		}

@@ -1,0 +1,68 @@
+package clickhouse
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/option"
+)
+
+// A lastRun is how the sink found its table when it last started. It shows a rename that the server does
+// not: the user may not read system.mutations, or that has forgotten it.
+type lastRun struct {
+	Columns []string
+	Filled  map[string]string // each column's field
+}
+
+func (c *courier) lastRunPath(t *table) string {
+	return filepath.Join(c.task.Dir, fmt.Sprintf("columns-%.8x.json", sha256.Sum256([]byte(t.quoted()+t.UUID))))
+}
+
+// checkLastRun refuses a table that has lost a filled column and gained another, until the options say what
+// fills the new one. If it is the old one renamed, it would else take its DEFAULT, or JSON's null, unnoticed.
+func (c *courier) checkLastRun(t *table) error {
+	var last lastRun
+	text, _ := os.ReadFile(c.lastRunPath(t)) // Without a record there is nothing to compare.
+	_ = json.Unmarshal(text, &last)
+	added := slices.DeleteFunc(t.names(), func(name string) bool {
+		_, insertable := t.column(name)
+		return !insertable || slices.Contains(last.Columns, name)
+	})
+	unsettled := slices.IndexFunc(added, func(name string) bool {
+		return c.sink.mapping(name) < 0 && name != c.sink.Rest && !slices.Contains(c.sink.Omit, name)
+	})
+	for _, gone := range slices.Sorted(maps.Keys(last.Filled)) {
+		_, explained := t.fates[gone]
+		followed := slices.ContainsFunc(added, func(name string) bool { return c.sink.source(name) == last.Filled[gone] })
+		if unsettled >= 0 && !explained && !followed && !slices.Contains(t.names(), gone) {
+			return option.Errorf("columns", "%s has lost column %q and gained %q since the last start, and it is not known whether that was dropped or renamed; "+
+				"if it was renamed, add columns: [{name: %[3]q, from: %[4]q}], and otherwise name %[3]q in columns or omit", t, gone, added[unsettled], last.Filled[gone])
+		}
+	}
+	return nil
+}
+
+func (c *courier) saveLastRun(t *table, filled []batching.Column) error {
+	run := lastRun{Columns: t.names(), Filled: map[string]string{}}
+	for _, column := range filled {
+		if column.From != restField { // The rest option has to name its column.
+			run.Filled[column.Name] = column.From
+		}
+	}
+	text, _ := json.Marshal(run) // It has nothing that can fail.
+	if saved, _ := os.ReadFile(c.lastRunPath(t)); bytes.Equal(saved, text) {
+		return nil
+	}
+	if err := disk.OS.MkdirAll(c.task.Dir); err != nil {
+		return err
+	}
+	return disk.WriteFile(disk.OS, c.lastRunPath(t), text)
+}
