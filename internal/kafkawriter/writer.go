@@ -43,7 +43,6 @@ type Writer struct {
 	token    string
 	dealer   dealer
 	rejected map[int]error
-	refused  bool // all else of the batch is written, and its rejected rows were reported
 }
 
 // New returns a Writer that owns the client.
@@ -61,16 +60,13 @@ func NewAddressed(client *kafkaclient.Client, topic string, partitions int) *Wri
 
 // Deliver implements topology.Courier.
 func (w *Writer) Deliver(ctx context.Context, batch topology.Batch) error {
-	if batch.Token == w.token && w.refused {
-		return nil
-	}
 	if w.leaders == nil {
 		if err := w.locate(ctx); err != nil {
 			return err
 		}
 	}
 	if batch.Token != w.token || len(w.leaders) != len(w.dealer.queues) {
-		w.token, w.rejected, w.refused = batch.Token, map[int]error{}, false
+		w.token, w.rejected = batch.Token, map[int]error{}
 		w.dealer.reset(len(w.leaders))
 	}
 	for w.dealer.deal(batch, w.leaders) {
@@ -79,10 +75,10 @@ func (w *Writer) Deliver(ctx context.Context, batch topology.Batch) error {
 			return err
 		}
 	}
-	if w.refused = len(w.rejected) > 0; w.refused {
-		return &topology.Refusal{Rejected: w.rejected}
-	}
 	w.leaders = nil // The next batch sees added partitions.
+	if len(w.rejected) > 0 {
+		return &topology.Refusal{Rejected: w.rejected, Delivered: slices.Repeat([]bool{true}, batch.Len())}
+	}
 	return nil
 }
 

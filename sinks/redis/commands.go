@@ -88,7 +88,6 @@ func (s *Sink) commands(key string, r row) (commands [][]any) {
 		if add("set", r.text(plain)); s.TTL > 0 {
 			commands[0] = append(commands[0], "px", s.TTL.Milliseconds())
 		}
-		return commands
 	case Hash:
 		pairs, nulls := r.pairs()
 		if pairs != nil {
@@ -118,8 +117,13 @@ func (s *Sink) commands(key string, r row) (commands [][]any) {
 			add("publish", r.text(plain))
 		}
 	}
-	if s.TTL > 0 {
-		add("pexpire", s.TTL.Milliseconds())
-	}
 	return commands
+}
+
+// expiry returns the command that gives a written key its TTL, or nil if it needs none.
+func (s *Sink) expiry(key string) []any {
+	if s.TTL <= 0 || s.Write == String {
+		return nil
+	}
+	return []any{"pexpire", key, s.TTL.Milliseconds()}
 }

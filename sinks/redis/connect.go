@@ -58,8 +58,8 @@ func (s *Sink) rehearse(ctx context.Context, client *redisconn.Client) error {
 	}
 	sample := tuple.NewColumn(tuple.Field{Name: "field", Type: tuple.Float})
 	sample.AppendFloat(0)
-	for _, command := range s.commands(key, row{&layout{fields: []*tuple.Column{sample}, score: sample}, 0}) {
-		if err == nil {
+	for _, command := range append(s.commands(key, row{&layout{fields: []*tuple.Column{sample}, score: sample}, 0}), s.expiry(key)) {
+		if err == nil && command != nil {
 			err = call(command...)
 		}
 	}

@@ -43,7 +43,7 @@ type Sink struct {
 	Batch   batching.Limits `option:"batch" doc:"When a batch is sealed."`
 }
 
-// A batch has the fields to write, and these. It so keeps its meaning when the config changes.
+// A batch has these columns beside the fields to write, so that it keeps its meaning when the config changes.
 const (
 	byColumn    = "#by" // followed by a number
 	scoreColumn = "#score"

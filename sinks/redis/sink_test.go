@@ -126,10 +126,11 @@ func TestKeyOfAnotherTypeCostsItsRowOnly(t *testing.T) {
 	t.Parallel()
 	r := redistest.Single(t)
 	r.Must("set", "s:bob", "text")
-	if letters := run(t, r, visits(), Sink{Write: Stream, Key: "s:", By: []string{"user"}}).DeadLetters(); len(letters) != 2 {
+	if letters := run(t, r, visits(), Sink{Write: Stream, Key: "s:", By: []string{"user"}, TTL: time.Hour}).DeadLetters(); len(letters) != 2 {
 		t.Errorf("got dead letters %v", letters)
 	}
 	expect(t, r, "2", "xlen", "s:ann")
+	expect(t, r, "-1", "ttl", "s:bob") // It is someone else's, and must not expire.
 }
 
 func TestFailoverLosesNothing(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -15,14 +16,12 @@ type writer struct {
 	*Sink
 	client *redisconn.Client
 	dryRun bool
-	// written is the token of a batch that was refused for some rows after all the others had been written.
-	written string
 }
 
 func (w *writer) Close() error { return w.client.Close() }
 
 func (w *writer) Deliver(ctx context.Context, batch topology.Batch) error {
-	if w.dryRun || batch.Token == w.written {
+	if w.dryRun {
 		return nil
 	}
 	rejected := map[int]error{}
@@ -45,19 +44,26 @@ func (w *writer) Deliver(ctx context.Context, batch topology.Batch) error {
 		if err != nil && !goredis.HasErrorPrefix(err, "WRONGTYPE") {
 			return w.client.Explain(err, "key")
 		}
+		// Keys get their TTL only once they are known to be ours: PEXPIRE takes a key of any type.
+		expiring := map[string]bool{}
 		for i, result := range results {
-			// A key that a row's values chose must not hold up the other rows.
-			if err := result.Err(); len(w.By) > 0 && goredis.HasErrorPrefix(err, "WRONGTYPE") {
-				rejected[rows[i]] = fmt.Errorf("the key %q holds another type of value", keys[rows[i]])
-			} else if err != nil {
+			switch key, err := keys[rows[i]], result.Err(); {
+			case len(w.By) > 0 && goredis.HasErrorPrefix(err, "WRONGTYPE"): // A key that a row chose must not hold up the others.
+				rejected[rows[i]] = fmt.Errorf("the key %q holds another type of value", key)
+			case err != nil:
 				return w.client.Explain(err, "key")
+			case !expiring[key] && w.expiry(key) != nil:
+				expiring[key] = true
+				pipeline.Do(ctx, w.expiry(key)...)
 			}
+		}
+		if _, err := pipeline.Exec(ctx); err != nil {
+			return w.client.Explain(err, "key")
 		}
 		first += frame.Len()
 	}
 	if len(rejected) > 0 {
-		w.written = batch.Token
-		return &topology.Refusal{Rejected: rejected}
+		return &topology.Refusal{Rejected: rejected, Delivered: slices.Repeat([]bool{true}, batch.Len())}
 	}
 	return nil
 }
