@@ -109,7 +109,7 @@ func (r *reader) nextOfFile(ctx context.Context, out topology.SpoutOutput) error
 	r.task.Meter(topology.ProgressDone).Store(r.passed)
 	if !r.spout.Follow {
 		r.task.SetLag(f.path, topology.Ended)
-	} else if !f.due || !errors.Is(err, errRewritten) {
+	} else if !errors.Is(err, errRewritten) {
 		r.task.SetLag(f.path, topology.CaughtUp)
 	}
 	return nil

@@ -20,6 +20,9 @@ var (
 	errRewritten = errors.New("the file was truncated or replaced while it was read")
 )
 
+// otherMagics start the files of other compressors. Taken for text, those would give lines of noise.
+var otherMagics = map[string]string{"\x28\xb5\x2f\xfd": "zstd", "\xfd7zXZ\x00": "xz", "BZh91AY&SY": "bzip2"}
+
 // decode returns the text of a file's bytes: decompressed, in UTF-8, and without a byte order mark.
 // The expected size spares thousands of small files a large buffer each.
 func decode(raw io.Reader, expected int64) io.Reader {
@@ -28,8 +31,18 @@ func decode(raw io.Reader, expected int64) io.Reader {
 	if magic, _ := buffered.Peek(len(gzipMagic)); bytes.Equal(magic, gzipMagic) { // A failed read fails again.
 		raw = &gunzipper{raw: buffered}
 	}
+	start, _ := buffered.Peek(buffered.Buffered()) // Asking for more would hold up a pipe's short first line.
+	for magic, tool := range otherMagics {
+		if bytes.HasPrefix(start, []byte(magic)) {
+			return failedText{fmt.Errorf("it is compressed with %s, and only gzip is read; pipe it through %[1]s -dc, or leave it out of paths", tool)}
+		}
+	}
 	return transform.NewReader(raw, unicode.BOMOverride(transform.Nop))
 }
+
+type failedText struct{ err error }
+
+func (f failedText) Read([]byte) (int, error) { return 0, f.err }
 
 // A gunzipper says that an error is gzip's, which "unexpected EOF" does not.
 type gunzipper struct {
