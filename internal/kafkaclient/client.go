@@ -55,7 +55,7 @@ type peer struct {
 // New checks the options brokers, tls and sasl. It uses no network.
 func New(brokers []string, tlsOptions *option.TLS, saslOptions *SASL) (*Client, error) {
 	c := &Client{Patience: 10 * time.Second, peers: map[string]*peer{}}
-	for _, addr := range strings.Fields(strings.ReplaceAll(strings.Join(brokers, ","), ",", " ")) {
+	for _, addr := range Split(brokers) {
 		if strings.ContainsAny(addr, "/@") {
 			return nil, option.Errorf("brokers", "takes addresses such as localhost:9092, not URLs; security is set with tls and sasl")
 		}
@@ -157,5 +157,9 @@ func (c *Client) release(addr string, p *peer, failed bool) {
 	}
 }
 
-// Address joins a broker's host and port.
-func Address(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
+// Split also takes apart the items that are lists themselves, as Kafka's own tools write them: "a,b".
+func Split(items []string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(items, ","), ",", " "))
+}
+
+func address(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }

@@ -74,7 +74,7 @@ func (g *Group) find(ctx context.Context) (string, error) {
 	if err := g.Failure(reply.ErrorCode); err != nil {
 		return "", err
 	}
-	addr := Address(reply.Host, reply.Port)
+	addr := address(reply.Host, reply.Port)
 	g.coordinator.Store(&addr)
 	return addr, nil
 }

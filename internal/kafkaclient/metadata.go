@@ -40,7 +40,7 @@ func (c *Client) Topics(ctx context.Context, names ...string) ([]Topic, error) {
 	}
 	brokers := map[int32]string{}
 	for _, broker := range reply.Brokers {
-		brokers[broker.NodeID] = Address(broker.Host, broker.Port)
+		brokers[broker.NodeID] = address(broker.Host, broker.Port)
 	}
 	c.mu.Lock()
 	c.known, c.controller = slices.Collect(maps.Values(brokers)), brokers[reply.ControllerID]

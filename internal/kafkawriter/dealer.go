@@ -25,11 +25,11 @@ type message struct {
 // A dealer turns a batch's rows into messages, and deals them to the partitions' queues.
 type dealer struct {
 	queues    []queue
-	indexes   []int
+	indexes   []int  // of the partitions, for the balancer
 	dealt     int    // rows of the batch
 	text      []byte // what the queued messages borrow from
-	turn      int
-	addressed bool
+	turn      int    // whose it is among the partitions, for messages without a key
+	addressed bool   // rows name their partition: see NewAddressed
 }
 
 func (d *dealer) reset(partitions int) {

@@ -36,7 +36,7 @@ const (
 type Writer struct {
 	client  *kafkaclient.Client
 	topic   string
-	least   int // the partitions that rows may be addressed to
+	least   int // how many partitions the topic must have
 	encoder encoder
 	leaders []string // by partition; nil after a failure
 

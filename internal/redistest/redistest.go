@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"math/big"
 	"net"
@@ -62,7 +63,7 @@ func Single(t testing.TB, args ...string) *Redis {
 func (r *Redis) Must(args ...any) string {
 	r.t.Helper()
 	reply, err := r.Do(r.t.Context(), args...).Result()
-	if err != nil && err != redis.Nil { //nolint:errorlint // It is never wrapped.
+	if err != nil && !errors.Is(err, redis.Nil) {
 		r.t.Fatalf("%.80v: %v", args, err)
 	}
 	return fmt.Sprint(reply)

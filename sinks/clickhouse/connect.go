@@ -31,7 +31,8 @@ func (s *Sink) clientOf(hosts []string) (*server.Client, error) {
 
 // target connects to the server or to every shard, and returns a courier for each.
 func (s *Sink) target(ctx context.Context, task *topology.Task, mayChange bool) (batching.Target, []*courier, error) {
-	if _, err := s.home(); err != nil {
+	home, err := s.home()
+	if err != nil {
 		return batching.Target{}, nil, err
 	}
 	if len(s.Shards) == 0 {
@@ -41,7 +42,7 @@ func (s *Sink) target(ctx context.Context, task *topology.Task, mayChange bool) 
 		}
 		return batching.Target{Columns: columns, Writer: c, Window: c.window}, []*courier{c}, nil
 	}
-	r, columns, err := s.connectShards(ctx, task, mayChange)
+	r, columns, err := s.connectShards(ctx, task, home, mayChange)
 	if err != nil {
 		return batching.Target{}, nil, err
 	}

@@ -177,9 +177,7 @@ func (c *courier) reread(ctx context.Context) (changed bool, err error) {
 		err = c.recheck(ctx, t)
 	}
 	if err != nil {
-		if c.client.Hosts() > 1 && c.client.Host() == host {
-			c.client.Next()
-		}
+		c.client.Leave(host)
 		return false, err
 	}
 	c.read = time.Now()

@@ -87,3 +87,11 @@ func storage(field tuple.Field) (columnType, codec string) {
 	}
 	return columnType, general
 }
+
+// CreateStatement returns what Create would run for an input, with a line for each column.
+func (s *Sink) CreateStatement(input *tuple.Schema) string {
+	definition := s.plan(input).Definition
+	head, columns := sqltext.Call(definition)
+	engine := strings.TrimPrefix(definition, head+"("+strings.Join(columns, ", ")+") ")
+	return strings.TrimSpace(head) + "\n(\n    " + strings.Join(columns, ",\n    ") + "\n)\n" + engine + ";\n"
+}

@@ -21,7 +21,7 @@ const riskyResends = "resends_outside_window_total"
 type crowding struct {
 	task   *topology.Task
 	client *server.Client
-	shard  string
+	shard  string // its id, if the sink has shards
 
 	mark    mark
 	inserts int // since the mark

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -17,7 +16,6 @@ import (
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/topology"
 )
 
 const (
@@ -102,17 +100,6 @@ func (t *table) setting(ctx context.Context, client *server.Client, name string,
 	return strconv.Atoi(value)
 }
 
-// selectText returns an expression's value in a query's first row, or "".
-func selectText(ctx context.Context, client *server.Client, expression, from string) (string, error) {
-	var rows []struct {
-		Text string `ch:"text"`
-	}
-	if err := client.Select(ctx, &rows, "SELECT toString("+expression+") AS text FROM "+from); err != nil || len(rows) == 0 {
-		return "", err
-	}
-	return rows[0].Text, nil
-}
-
 // stores returns the tables in which an insert leaves rows, once for each way that it gets there.
 func (t *table) stores() []*table {
 	var stores []*table
@@ -190,37 +177,5 @@ func (c *courier) recheck(ctx context.Context, t *table) error {
 	if _, err := t.safeWindow(c.window, c.client.Hosts()); err != nil {
 		return fmt.Errorf("%w; a restart also settles it, by keeping fewer inserts unconfirmed", err)
 	}
-	return c.checkShard(ctx, t)
-}
-
-// checkShard refuses a host that is not a replica of the first one that was asked.
-func (c *courier) checkShard(ctx context.Context, t *table) error {
-	if c.client.Hosts() == 1 {
-		return nil
-	}
-	for _, store := range t.stores() {
-		path, err := selectText(ctx, c.client, "zookeeper_path", "system.replicas WHERE "+store.where())
-		if err != nil {
-			return err
-		}
-		if first := cmp.Or(c.paths[store.quoted()], path); first != path {
-			return option.Errorf("url", "lists hosts of different shards, which keep %s under %s and %s; list the replicas of one shard, and several shards in shards", store, first, path)
-		}
-		c.paths[store.quoted()] = path
-	}
-	return nil
-}
-
-// checkHosts asks each host that is up which shard it holds. The others are asked when their turn comes.
-func (c *courier) checkHosts(ctx context.Context, t *table) error {
-	for range c.client.Hosts() {
-		host := c.client.Host()
-		if err := server.Explain(c.checkShard(ctx, t)); err != nil && !topology.IsTemporary(err) {
-			return err
-		}
-		if c.client.Hosts() > 1 && c.client.Host() == host {
-			c.client.Next()
-		}
-	}
-	return nil
+	return c.checkReplica(ctx, t)
 }

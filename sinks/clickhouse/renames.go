@@ -63,7 +63,8 @@ func (s *Sink) checkRenamed(t *table, c column, input *tuple.Schema) error {
 	return nil
 }
 
-// followRenames returns frames whose fields have the names that their columns have now.
+// followRenames returns frames whose fields have the names that their columns have now. It pauses delivery
+// if a column is gone for no known reason, and one that the frames do not fill could be it under a new name.
 func (c *courier) followRenames(t *table, frames []*tuple.Frame) ([]*tuple.Frame, error) {
 	fields, renamed := slices.Clone(frames[0].Schema().Fields()), false
 	var unfilled, unexplained []string
@@ -90,14 +91,14 @@ func (c *courier) followRenames(t *table, frames []*tuple.Frame) ([]*tuple.Frame
 	}
 	for _, gone := range unexplained {
 		_, sawIt := c.first.column(gone)
-		heirs := slices.DeleteFunc(slices.Clone(unfilled), func(name string) bool {
+		candidates := slices.DeleteFunc(slices.Clone(unfilled), func(name string) bool {
 			_, sawBoth := c.first.column(name) // Columns that stood side by side cannot be the same one.
 			return sawIt && sawBoth || slices.Contains(c.sink.Omit, name)
 		})
-		if len(heirs) > 0 && !c.dropped[gone] {
+		if len(candidates) > 0 && !c.dropped[gone] {
 			return nil, fmt.Errorf("a batch has values for column %q, which %s now lacks, and it is not known whether that was dropped or renamed; "+
 				"run GRANT SELECT ON system.mutations TO the user, or restart with columns: [{name: NEW_NAME, from: %[1]q}] if it was renamed, and with omit: [%[3]s] if not",
-				gone, t, sqltext.List(heirs, strconv.Quote))
+				gone, t, sqltext.List(candidates, strconv.Quote))
 		}
 		c.dropped[gone] = true
 	}

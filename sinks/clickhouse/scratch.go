@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/churl"
@@ -14,14 +15,6 @@ import (
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
 )
-
-// CreateStatement returns what Create would run for an input, with a line for each column.
-func (s *Sink) CreateStatement(input *tuple.Schema) string {
-	definition := s.plan(input).Definition
-	head, columns := sqltext.Call(definition)
-	engine := strings.TrimPrefix(definition, head+"("+strings.Join(columns, ", ")+") ")
-	return strings.TrimSpace(head) + "\n(\n    " + strings.Join(columns, ",\n    ") + "\n)\n" + engine + ";\n"
-}
 
 // A Scratch is a table to try inserts on. It has the columns, indexes, constraints and keys of a sink's
 // table, and shares nothing with it: it is a plain MergeTree on one host, with no views.
@@ -91,13 +84,11 @@ func (s *Scratch) Create(ctx context.Context) error {
 
 // Parts returns how many parts inserts have made, whether or not they have been merged since.
 func (s *Scratch) Parts(ctx context.Context) (int, error) {
-	var found []struct {
-		Parts int64 `ch:"parts"`
-	}
-	if err := s.client.Select(ctx, &found, "SELECT toInt64(max(max_block_number)) AS parts FROM system.parts WHERE "+s.table.where()); err != nil {
+	parts, err := selectText(ctx, s.client, "max(max_block_number)", "system.parts WHERE "+s.table.where())
+	if err != nil {
 		return 0, err
 	}
-	return int(found[0].Parts), nil
+	return strconv.Atoi(parts)
 }
 
 // Drop removes the table if it exists, and closes the connection.

@@ -45,7 +45,8 @@ func (c *courier) screen(ctx context.Context, t *table, batch topology.Batch) er
 	return nil
 }
 
-// strand holds a batch that the table took and a view refused, as one that was made just now may do.
+// strand pauses delivery of a batch that the table took and a view refused. That happens with a view too
+// new to have been screened.
 func (c *courier) strand(batch topology.Batch, cause error) error {
 	c.stranded = batch.Token
 	return fmt.Errorf("a materialized view refuses rows that %s has stored already; change the view so that it takes them, or drop it: %w", c.table.Load(), cause)

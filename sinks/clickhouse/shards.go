@@ -54,7 +54,7 @@ func (s *Sink) home() (int, error) {
 }
 
 // connectShards returns a router for shards that are known to take the input, and the columns of its batches.
-func (s *Sink) connectShards(ctx context.Context, task *topology.Task, mayChange bool) (_ *router, columns []batching.Column, err error) {
+func (s *Sink) connectShards(ctx context.Context, task *topology.Task, home int, mayChange bool) (_ *router, columns []batching.Column, err error) {
 	r := &router{byID: map[string]*lane{}}
 	defer func() {
 		if err != nil {
@@ -82,10 +82,6 @@ func (s *Sink) connectShards(ctx context.Context, task *topology.Task, mayChange
 		}
 		place.add(c.shard, shard.Weight)
 		r.byID[c.shard] = r.lanes[i]
-	}
-	home, err := s.home()
-	if err != nil {
-		return nil, nil, err
 	}
 	r.home = r.lanes[home]
 	window := slices.MinFunc(r.lanes, func(a, b *lane) int { return a.window - b.window }).window

@@ -124,7 +124,10 @@ func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error)
 			lines = append(lines, fmt.Sprintf("shards.%d has the id %s, and answers at %s", i, c.shard, c.client.Host()))
 		}
 	}
-	t, filled := couriers[0].first, len(target.Columns)-min(len(lines), 1) // The copy of the key fills none.
+	t, filled := couriers[0].first, len(target.Columns)
+	if len(s.Shards) > 0 {
+		filled-- // The copy of the shard key fills none.
+	}
 	fit := fmt.Sprintf("table %s (%s) fits: the input fills %d of its %d columns", t, t.Engine, filled, len(t.columns))
 	if t.planned {
 		fit = fmt.Sprintf("table %s is missing, and would be made by %s", t, t.Definition)

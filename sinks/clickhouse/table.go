@@ -179,7 +179,7 @@ func (t *table) readReach(ctx context.Context, client *server.Client, depth int)
 	}
 	read := func(name *table) (*table, error) {
 		found, err := readTable(ctx, client, name)
-		if _, hidden := err.(*missingTable); hidden { //nolint:errorlint // readTable does not wrap it.
+		if _, hidden := errors.AsType[*missingTable](err); hidden {
 			return nil, option.Errorf("table", "%s feeds %s, which is missing or hidden from this user, so deduplication cannot be checked; "+
 				"run GRANT SHOW TABLES, SHOW COLUMNS ON %s TO the user", t, name, name.quoted())
 		}
@@ -239,4 +239,15 @@ func mentions(sql, name string) bool {
 	}
 	return strings.Contains(sql, name) &&
 		regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(strings.ToValidUTF8(name, "\uFFFD"))+`(\W|$)`).MatchString(sql)
+}
+
+// selectText returns an expression's value in a query's first row, or "".
+func selectText(ctx context.Context, client *server.Client, expression, from string) (string, error) {
+	var rows []struct {
+		Text string `ch:"text"`
+	}
+	if err := client.Select(ctx, &rows, "SELECT toString("+expression+") AS text FROM "+from); err != nil || len(rows) == 0 {
+		return "", err
+	}
+	return rows[0].Text, nil
 }

@@ -6,12 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/sinks/internal/fields"
 	"github.com/downspout-go/downspout/topology"
-	"github.com/downspout-go/downspout/tuple"
 )
 
 // Sink writes JSON lines. To a file it is exactly-once; to standard output or a pipe, at-least-once.
@@ -35,16 +34,15 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range s.Fields {
-		if _, err := input.Lookup(name); err != nil {
-			return option.Under("fields", err)
-		}
-	}
-	return nil
+	_, err = fields.Columns(input, s.Fields)
+	return err
 }
 
 // Check implements topology.Checker.
 func (s *Sink) Check(context.Context, *topology.Task) ([]string, error) {
+	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
+		return nil, option.Errorf("path", "%s is a folder; name a file in it", s.Path)
+	}
 	if !s.isFile() {
 		return []string{"at least once, to a stream"}, nil
 	}
@@ -61,13 +59,11 @@ func (s *Sink) isFile() bool {
 
 // Open implements topology.Bolt.
 func (s *Sink) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
-	target := batching.Target{Columns: batching.Columns(task.Input)}
-	if len(s.Fields) > 0 {
-		target.Columns = nil
-		for _, name := range s.Fields {
-			target.Columns = append(target.Columns, batching.Column{Name: name})
-		}
+	columns, err := fields.Columns(task.Input, s.Fields)
+	if err != nil {
+		return nil, err
 	}
+	target := batching.Target{Columns: columns}
 	switch {
 	case s.Stdout != nil && s.Path == "-":
 		target.Writer = NewPrinter(s.Stdout)
@@ -91,50 +87,4 @@ func (s *Sink) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 type pipe struct {
 	*Printer
 	io.Closer
-}
-
-// A Printer is a courier that writes JSON lines to a stream. It is safe for concurrent use.
-type Printer struct {
-	mu   sync.Mutex
-	to   io.Writer
-	text []byte
-}
-
-// NewPrinter returns a Printer that writes to w.
-func NewPrinter(w io.Writer) *Printer { return &Printer{to: w} }
-
-// Deliver implements topology.Courier.
-func (p *Printer) Deliver(ctx context.Context, batch topology.Batch) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, frame := range batch.Frames {
-		p.text = appendLines(p.text[:0], frame)
-		if err := p.write(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// write gives up when ctx ends, since a pipe that nobody reads would keep the process from stopping.
-func (p *Printer) write(ctx context.Context) error {
-	text, written := p.text, make(chan error, 1)
-	go func() {
-		_, err := p.to.Write(text)
-		written <- err
-	}()
-	select {
-	case err := <-written:
-		return err
-	case <-ctx.Done():
-		p.text = nil // The write still has it.
-		return ctx.Err()
-	}
-}
-
-func appendLines(text []byte, frame *tuple.Frame) []byte {
-	for row := range frame.Len() {
-		text = append(frame.Tuple(row).AppendJSON(text), '\n')
-	}
-	return text
 }

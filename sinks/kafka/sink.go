@@ -14,6 +14,7 @@ import (
 	"github.com/downspout-go/downspout/internal/kafkaclient"
 	"github.com/downspout-go/downspout/internal/kafkawriter"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/sinks/internal/fields"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -61,23 +62,17 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 }
 
 func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
-	var columns []batching.Column
+	columns, err := fields.Columns(input, s.Fields)
 	switch {
 	case s.Value != "" && len(s.Fields) > 0:
 		return nil, option.Errorf("fields", "is for JSON messages, and value makes the message one field; remove one of them")
+	case err != nil:
+		return nil, err
 	case s.Value != "":
 		if _, err := input.Lookup(s.Value); err != nil {
 			return nil, option.Under("value", err)
 		}
-		columns = append(columns, batching.Column{Name: kafkawriter.ValueColumn, From: s.Value, Check: rejectNulls})
-	case len(s.Fields) == 0:
-		columns = batching.Columns(input)
-	}
-	for _, name := range s.Fields {
-		if _, err := input.Lookup(name); err != nil {
-			return nil, option.Under("fields", err)
-		}
-		columns = append(columns, batching.Column{Name: name})
+		columns = []batching.Column{{Name: kafkawriter.ValueColumn, From: s.Value, Check: rejectNulls}}
 	}
 	if s.Key != "" {
 		if _, err := input.Lookup(s.Key); err != nil {
@@ -88,7 +83,7 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 	return columns, nil
 }
 
-var errNullValue = errors.New("is null, and Kafka would take a message without a value for a deletion")
+var errNullValue = errors.New("the value is null, and Kafka would take a message without a value for a deletion")
 
 func rejectNulls(values *tuple.Column, reject func(row int, reason error)) {
 	for row, null := range values.Nulls() {

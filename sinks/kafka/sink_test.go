@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { servertest.Main(m) }
 
-var fields = []tuple.Field{{Name: "user", Type: tuple.String}, {Name: "status", Type: tuple.Int}, {Name: "line", Type: tuple.String}}
+var rowFields = []tuple.Field{{Name: "user", Type: tuple.String}, {Name: "status", Type: tuple.Int}, {Name: "line", Type: tuple.String}}
 
 // newSink returns a sink to a new topic, and a function that reads all that the topic holds.
 func newSink(t *testing.T, partitions int, configs map[string]*string) (*Sink, func() []*kgo.Record) {
@@ -57,7 +57,7 @@ func newSink(t *testing.T, partitions int, configs map[string]*string) (*Sink, f
 
 func pipeline(sink *Sink, rows ...[]any) *topology.Topology {
 	topo := topology.New("test")
-	topo.Spout("in", topologytest.Rows(fields, rows...))
+	topo.Spout("in", topologytest.Rows(rowFields, rows...))
 	topo.Bolt("out", sink).From("in")
 	return topo
 }

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/sinks/internal/fields"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -34,7 +34,7 @@ type Sink struct {
 	Write   string          `option:"write,required" choices:"string,hash,sorted_set,stream,publish" doc:"What each row becomes: a key's string or hash, which the latest row replaces; a member of a sorted set; an entry of a stream; or a published message."`
 	Key     string          `option:"key,required" doc:"The key or channel. With by, it is the start of the name, such as \"user:\"."`
 	By      []string        `option:"by" doc:"The fields whose values follow key, joined by colons. A row with a null among them is a dead letter."`
-	Fields  []string        `option:"fields" doc:"The fields to write, as those of a hash or an entry, and otherwise as a JSON object. The default is all of them."`
+	Fields  []string        `option:"fields" doc:"The fields to write, as those of a hash or an entry, and otherwise as a JSON object. By default all but the facts about the source, such as _topic."`
 	Value   string          `option:"value" doc:"The one field to write, as plain text, instead of fields."`
 	Score   string          `option:"score" doc:"For a sorted set, the field that orders it: a number, or a time, which counts as Unix seconds."`
 	TTL     time.Duration   `option:"ttl" doc:"A key expires this long after it was last written. The default is never."`
@@ -95,25 +95,16 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 }
 
 func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
-	var columns []batching.Column
-	var errs []error
+	columns, err := fields.Columns(input, s.Fields)
 	add := func(key string, column batching.Column) {
-		if _, err := input.Lookup(column.From); err != nil {
-			errs = append(errs, option.Under(key, err))
+		if _, unknown := input.Lookup(column.From); unknown != nil && err == nil {
+			err = option.Under(key, unknown)
 		}
 		columns = append(columns, column)
 	}
-	for i, name := range s.Fields {
-		if slices.Index(s.Fields, name) < i {
-			return nil, option.Errorf("fields", "lists %q twice; remove one", name)
-		}
-		add("fields", batching.Column{Name: name, From: name})
-	}
 	if s.Value != "" {
+		columns = nil
 		add("value", batching.Column{Name: s.Value, From: s.Value, Check: present(s.Value)})
-	}
-	if columns == nil {
-		columns = batching.Columns(input)
 	}
 	for i, name := range s.By {
 		add("by", batching.Column{Name: byColumn + strconv.Itoa(i), From: name, Check: present(name)})
@@ -125,10 +116,7 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 		}
 		add("score", score)
 	}
-	if errs != nil {
-		return nil, errs[0]
-	}
-	return columns, nil
+	return columns, err
 }
 
 // present rejects the rows in which a field has no value that Redis could use.

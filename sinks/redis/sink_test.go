@@ -17,10 +17,10 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-var fields = []tuple.Field{{Name: "user", Type: tuple.String}, {Name: "path", Type: tuple.String}, {Name: "time", Type: tuple.Time}}
+var visitFields = []tuple.Field{{Name: "user", Type: tuple.String}, {Name: "path", Type: tuple.String}, {Name: "time", Type: tuple.Time}}
 
 func visits() *topologytest.Feeder {
-	return topologytest.Rows(fields,
+	return topologytest.Rows(visitFields,
 		[]any{"ann", "/a", time.Unix(3, 5e8)}, []any{"bob", "/b\r\n", time.Unix(2, 0)},
 		[]any{nil, "/nobody", time.Unix(4, 0)}, []any{"ann", "/c", nil})
 }
@@ -117,7 +117,7 @@ func TestPublish(t *testing.T) {
 func TestValuesCannotForgeAnotherKey(t *testing.T) {
 	t.Parallel()
 	r := redistest.Single(t)
-	rows := topologytest.Rows(fields, []any{"a:b", "c", nil}, []any{"a", "b:c", nil}, []any{"a%3Ab", "c", nil})
+	rows := topologytest.Rows(visitFields, []any{"a:b", "c", nil}, []any{"a", "b:c", nil}, []any{"a%3Ab", "c", nil})
 	run(t, r, rows, Sink{Write: String, Key: "k:", By: []string{"user", "path"}, Value: "user"})
 	expect(t, r, "[a:b a a%3Ab]", "mget", "k:a%3Ab:c", "k:a:b:c", "k:a%253Ab:c")
 }
@@ -138,7 +138,7 @@ func TestFailoverLosesNothing(t *testing.T) {
 	for name, deploy := range map[string]func(testing.TB) *redistest.Redis{"cluster": redistest.Cluster, "sentinel": redistest.Sentinel} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, feeder := deploy(t), topologytest.NewFeeder(fields...)
+			r, feeder := deploy(t), topologytest.NewFeeder(visitFields...)
 			sink := Sink{Write: Hash, Key: "{logs}", By: []string{"user"}}
 			sink.Batch.Size = 1
 			running := start(t, r, feeder, sink)
@@ -188,6 +188,6 @@ func TestMistakesNameTheOption(t *testing.T) {
 			t.Errorf("want a mistake in %s, got %v", key, err)
 		}
 	}
-	run(t, r, topologytest.Rows(fields), Sink{Write: Hash, Key: "logs"})
+	run(t, r, topologytest.Rows(visitFields), Sink{Write: Hash, Key: "logs"})
 	expect(t, r, "0", "exists", "logs") // Trying the permission writes nothing.
 }

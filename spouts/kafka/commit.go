@@ -20,7 +20,10 @@ func (r *reader) Commit(ctx context.Context, positions map[string]topology.Posit
 	if r.task.Shared {
 		return r.commitUnder(ctx, nil, positions)
 	}
-	for r.member != nil {
+	if r.member == nil { // A dry run.
+		return nil
+	}
+	for {
 		held, err := r.member.acquire(ctx, nil)
 		if err != nil || held == nil || held.Rival != nil {
 			return err
@@ -29,7 +32,6 @@ func (r *reader) Commit(ctx context.Context, positions map[string]topology.Posit
 			return err
 		}
 	}
-	return nil
 }
 
 // commitUnder moves only the offsets that still bear the position's stamp, or have expired. Any other

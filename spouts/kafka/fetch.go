@@ -22,7 +22,7 @@ const (
 
 	// idleWait is how long a broker holds a fetch that it has nothing for.
 	idleWait = 5 * time.Second
-	// aheadWait is how soon a partition that was Ahead is considered again.
+	// aheadWait is how soon a partition whose event time was ahead of the others' is considered again.
 	aheadWait = 50 * time.Millisecond
 	// linger spaces the fetches that keep up with a live topic, so that each brings more than a message.
 	linger = 10 * time.Millisecond

@@ -34,6 +34,47 @@ const (
 
 var errFraming = errors.New("the compressed data is malformed")
 
+// A window is the undecoded part of a batch's records. It is decompressed as it is needed, so that it
+// stays in the cache, and a batch of any size takes little memory.
+type window struct {
+	data []byte
+	// excess is the bytes of an oversized record that must be passed over before the next.
+	excess   int64
+	buffer   []byte
+	inflater inflater
+}
+
+func (w *window) open(codec byte, payload []byte) {
+	if w.data, w.excess = nil, 0; codec == uncompressed {
+		w.data, payload = payload, nil
+	}
+	w.inflater.open(codec, payload)
+}
+
+// need makes data at least size bytes long.
+func (w *window) need(size int) error {
+	if len(w.data) >= size && w.excess == 0 {
+		return nil
+	}
+	return w.fill(size)
+}
+
+func (w *window) fill(size int) (err error) {
+	for {
+		skipped := min(w.excess, int64(len(w.data)))
+		if w.data, w.excess = w.data[skipped:], w.excess-skipped; len(w.data) >= size {
+			return nil
+		}
+		w.buffer = append(w.buffer[:0], w.data...) // This moves nothing if data is at the front already.
+		if w.buffer, err = w.inflater.appendBlock(w.buffer); errors.Is(err, io.EOF) {
+			return errors.New("the batch ends inside a record")
+		} else if err != nil {
+			return err
+		}
+		w.data = w.buffer
+	}
+}
+
 // An inflater decompresses one batch after another, a block at a time, and allocates for none of them.
 type inflater struct {
 	codec   byte

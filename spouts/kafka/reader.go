@@ -35,7 +35,7 @@ type reader struct {
 	outage    *outage.Tracker
 	joined    bool // the member has had a lease
 	resumed   bool // some term has taken up the positions
-	proven    bool // the options have been seen to work
+	proven    bool // the options have been seen to work, so a mistake is now waited out
 
 	planned chan plannedTerm // set between terms
 	term    *term
@@ -169,7 +169,7 @@ func (r *reader) handOver(t *term) {
 	}
 }
 
-// prove ends the start, or an outage, once every leader has answered.
+// prove takes the start, or an outage, to be over once every leader has answered a fetch.
 func (r *reader) prove() {
 	if r.term.unproven == 0 {
 		if r.proven = r.proven || r.term.fault == nil || len(r.term.resumptions) > 0; r.term.fault == nil {
@@ -225,7 +225,7 @@ func (r *reader) setPosition(p *partition, offset int64, out topology.SpoutOutpu
 	out.SetPosition(p.name, r.positions[p.name])
 }
 
-// settle reports a partition whose fetched messages have all been emitted.
+// settle tells the engine whether a partition has caught up, once all that was fetched of it has been emitted.
 func (r *reader) settle(t *term, p *partition, end int64) {
 	position := p.position.Load()
 	if r.setCaughtUp(p, position >= end); position >= p.goal && position < end {

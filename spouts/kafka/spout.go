@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -98,7 +99,7 @@ func (s *Spout) source(task *topology.Task) (*source, error) {
 	}
 	client.Patience = cmp.Or(s.patience, client.Patience)
 	src := &source{task: task, client: client, group: newGroup(client, cmp.Or(s.Group, task.Topology))}
-	src.topics = strings.Fields(strings.ReplaceAll(strings.Join(s.Topics, ","), ",", " "))
+	src.topics = kafkaclient.Split(s.Topics)
 	if s.TopicPattern != "" {
 		if src.pattern, err = regexp.Compile(s.TopicPattern); err != nil {
 			return nil, option.Errorf("topic_pattern", "%w; write a regular expression, such as logs-.*", err)
@@ -123,10 +124,9 @@ func parseStart(start string) (int64, error) {
 	case "latest":
 		return latest, nil
 	}
-	text, moment := tuple.NewColumn(tuple.Field{Type: tuple.String}), tuple.NewColumn(tuple.Field{Type: tuple.Time})
-	text.AppendString(start)
-	// A bare number would more likely be meant as an offset than as a time.
-	if strings.Trim(start, "-0123456789") == "" && strings.LastIndex(start, "-") <= 0 || new(tuple.Converter).Convert(moment, text, 0) != nil || moment.IsNull(0) {
+	moment := tuple.NewColumn(tuple.Field{Type: tuple.Time})
+	_, notNumber := strconv.Atoi(start) // A number would more likely be meant as an offset than as a time.
+	if notNumber == nil || new(tuple.Converter).Parse(moment, []byte(start)) != nil || moment.IsNull(0) {
 		return 0, option.Errorf("start", "cannot be %q; write earliest, latest, or a time such as 2026-03-10T08:00:00Z", start)
 	}
 	return max(moment.Time(0).UnixMilli(), 0), nil

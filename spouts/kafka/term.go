@@ -24,7 +24,7 @@ type term struct {
 	fetched chan *fetch
 	// unproven counts the leaders that have not yet answered a fetch.
 	unproven int
-	// unpaced is set once a drain has stopped short in some partition: the others would be Ahead of it for ever.
+	// unpaced is set once a drain has stopped short in some partition: the others would wait for its event time for ever.
 	unpaced atomic.Bool
 }
 

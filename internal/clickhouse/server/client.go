@@ -47,10 +47,12 @@ func (c *Client) Addresses() []string { return c.driver.Addr }
 // Host returns the address of the host in use.
 func (c *Client) Host() string { return c.driver.Addr[c.host] }
 
-// Next moves to the next host.
-func (c *Client) Next() {
-	c.Close()
-	c.host = (c.host + 1) % c.Hosts()
+// Leave moves to the next host, unless there is no other or a fault has moved the client on already.
+func (c *Client) Leave(host string) {
+	if c.Hosts() > 1 && c.Host() == host {
+		c.Close()
+		c.host = (c.host + 1) % c.Hosts()
+	}
 }
 
 // Close ends the connections. The next call makes new ones.
@@ -151,7 +153,8 @@ func (c *Client) call(ctx context.Context, patience time.Duration, do func(conte
 	}
 	err = asException(cmp.Or(interrupted, err))
 	if code := Code(err); ctx.Err() == nil && (code == 0 || slices.Contains(hostFaults, code)) {
-		c.Next()
+		c.Close()
+		c.Leave(host)
 	}
 	return fmt.Errorf("ClickHouse at %s: %w", host, err)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/option"
@@ -20,47 +21,51 @@ import (
 // ErrSilent is the cause of a call that was given up on.
 var ErrSilent = errors.New("nothing was sent or received")
 
-// The server's error codes.
-const (
-	unknownDatabase = 81
-	unknownSetting  = 115
-	readOnly        = 164
-	tooManyParts    = 252
-	fixedSetting    = 452
-	accessDenied    = 497
-)
-
 var (
 	// hostFaults are troubles of one replica: its disk, its memory, its link to Keeper, or its shutting down.
-	hostFaults = []int{225, 236, 241, 242, 243, 425, 999}
-	// passing faults end by themselves.
-	passing = slices.Concat(hostFaults, outsideFaults, []int{3, 159, 201, 202, 203, 209, 210, 216, tooManyParts, 285, 286, 319, 394, 439, 473, 574, 745, 1002})
+	hostFaults = []proto.Error{
+		proto.ErrNoZookeeper, proto.ErrKeeperException, proto.ErrTableIsReadOnly, proto.ErrAborted,
+		proto.ErrMemoryLimitExceeded, proto.ErrNotEnoughSpace, proto.ErrSystemError,
+	}
 	// outsideFaults are those of what the server reads and writes: files, buckets, and the sources of dictionaries.
-	outsideFaults = []int{74, 75, 76, 86, 107, 156, 173, 198, 279, 499, 614, 1000, 1001}
-	// wrongLogin is an unknown user, a wrong or missing password, or an address that is not allowed.
-	wrongLogin = []int{192, 193, 194, 195, 516}
-	// needOperator are faults of the schema, the settings or the grants.
-	needOperator = slices.Concat(wrongLogin, []int{16, 44, 47, 60, unknownDatabase, unknownSetting, readOnly, 291, fixedSetting, accessDenied})
+	outsideFaults = []proto.Error{
+		proto.ErrCannotReadFromFileDescriptor, proto.ErrCannotWriteToFileDescriptor, proto.ErrCannotOpenFile, proto.ErrFileDoesntExist,
+		proto.ErrReceivedErrorFromRemoteIOServer, proto.ErrS3Error, proto.ErrDNSError, proto.ErrAllConnectionTriesFailed,
+		proto.ErrDictionariesWasNotLoaded, proto.ErrPostgresqlConnectionFailure, proto.ErrCannotAllocateMemory, proto.ErrPocoException, proto.ErrStdException,
+	}
+	// passing faults end by themselves.
+	passing = slices.Concat(hostFaults, outsideFaults, []proto.Error{
+		proto.ErrUnexpectedEndOfFile, proto.ErrSocketTimeout, proto.ErrNetworkError, proto.ErrNoFreeConnection, proto.ErrTimeoutExceeded,
+		proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrTooManyParts, proto.ErrServerOverloaded, proto.ErrCannotScheduleTask,
+		proto.ErrQueryWithSameIDIsAlreadyRunning, proto.ErrQueryWasCancelled, proto.ErrDeadlockAvoided, proto.ErrUnknownException,
+		proto.ErrTooFewLiveReplicas, proto.ErrUnsatisfiedQuorumForPreviousWrite, proto.ErrUnknownStatusOfInsert, proto.ErrDistributedTooManyPendingBytes,
+	})
+	wrongLogin = []proto.Error{proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword, proto.ErrIPAddressNotAllowed, proto.ErrAuthenticationFailed}
+	// needOperator are faults of the login, the schema, the settings or the grants.
+	needOperator = slices.Concat(wrongLogin, []proto.Error{
+		proto.ErrNoSuchColumnInTable, proto.ErrIllegalColumn, proto.ErrUnknownIdentifier, proto.ErrUnknownTable, proto.ErrUnknownDatabase,
+		proto.ErrUnknownSetting, proto.ErrSettingConstraintViolation, proto.ErrReadonly, proto.ErrDatabaseAccessDenied, proto.ErrAccessDenied,
+	})
 )
 
 // An Exception is the server's answer to a statement that failed, whichever driver brought it.
 type Exception struct {
-	Code    int
+	Code    proto.Error
 	Message string
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("%s (code %d)", e.Message, e.Code) }
 
 func asException(err error) error {
-	exception := func(code int, message string) error {
+	exception := func(code proto.Error, message string) error {
 		message, _, _ = strings.Cut(strings.TrimPrefix(message, "DB::Exception: "), "\n")
 		return &Exception{code, message}
 	}
 	if e, ok := ch.AsException(err); ok {
-		return exception(int(e.Code), e.Message)
+		return exception(e.Code, e.Message)
 	}
 	if e, ok := errors.AsType[*clickhouse.Exception](err); ok {
-		return exception(int(e.Code), e.Message)
+		return exception(proto.Error(e.Code), e.Message)
 	}
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return e.Err // The URL holds the whole statement and its settings.
@@ -69,7 +74,7 @@ func asException(err error) error {
 }
 
 // Code returns the code of the exception in err, or 0 if the server did not answer with one.
-func Code(err error) int {
+func Code(err error) proto.Error {
 	if exception, ok := errors.AsType[*Exception](err); ok {
 		return exception.Code
 	}
@@ -78,14 +83,14 @@ func Code(err error) int {
 
 // TooManyPartitions tells a block that can never be inserted from "too many parts", which has the same code.
 func TooManyPartitions(err error) bool {
-	return Code(err) == tooManyParts && strings.Contains(err.Error(), "Too many partitions")
+	return Code(err) == proto.ErrTooManyParts && strings.Contains(err.Error(), "Too many partitions")
 }
 
 // FromView reports whether err arose in a materialized view, by when the table may have the rows.
 func FromView(err error) bool { return strings.Contains(err.Error(), "while pushing to view") }
 
 // Denied reports whether the user lacks a grant.
-func Denied(err error) bool { return Code(err) == accessDenied }
+func Denied(err error) bool { return Code(err) == proto.ErrAccessDenied }
 
 // Passing reports whether err is a fault of the link or the server that ends by itself.
 func Passing(err error) bool {
@@ -111,11 +116,11 @@ func Explain(err error) error {
 	switch text := err.Error(); {
 	case slices.Contains(wrongLogin, code):
 		return option.Errorf("url", "has a user or password that is refused; correct it there, or in password: %w", err)
-	case code == unknownDatabase:
+	case code == proto.ErrUnknownDatabase:
 		return option.Errorf("url", "names a database that is missing; create it, or correct the path: %w", err)
-	case code == accessDenied, code == readOnly:
+	case code == proto.ErrAccessDenied, code == proto.ErrReadonly:
 		return option.Errorf("url", "has a user who lacks a permission; grant it, or use another user: %w", err)
-	case code == unknownSetting, code == fixedSetting:
+	case code == proto.ErrUnknownSetting, code == proto.ErrSettingConstraintViolation:
 		return option.Errorf("settings", "a setting, here or in the url, is unknown or may not be changed by this user: %w", err)
 	case unknownHost:
 		return topology.Temporary(option.Errorf("url", "has a host that is unknown: %w", err))
