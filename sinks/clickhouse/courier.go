@@ -97,7 +97,10 @@ func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column,
 	if err := c.rehearse(ctx, t, columns); err != nil || !mayChange {
 		return columns, err
 	}
-	return columns, c.saveLastRun(t, columns)
+	if err := c.saveLastRun(t, columns); err != nil { // A full or read-only disk must not keep saved batches from leaving.
+		c.task.Log.Warn("the table's columns cannot be noted, so a rename before the next start may go unnoticed", "error", err)
+	}
+	return columns, nil
 }
 
 // rehearse inserts no rows, which tries the grants and the settings.
