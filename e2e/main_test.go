@@ -22,7 +22,7 @@ var binary string
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "downspout-e2e-")
 	if err == nil {
-		binary, err = rig.Build(context.Background(), dir)
+		binary, err = rig.Build(context.Background(), dir, "cmd/downspout")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

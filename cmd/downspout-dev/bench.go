@@ -32,7 +32,7 @@ func benchCommand() *cobra.Command {
 		options.Progress = cmd.ErrOrStderr()
 		results, err := bench.Run(cmd.Context(), options)
 		if len(results) > 0 {
-			fmt.Printf("\nMedians of %d runs of %d rows. Every table was verified.\n\n", options.Runs, options.Rows)
+			fmt.Printf("\nMedians of %d runs, mostly of %d rows. Every table was verified.\n\n", options.Runs, options.Rows)
 			err = errors.Join(err, bench.Report(cmd.OutOrStdout(), results))
 		}
 		return err

@@ -10,41 +10,34 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
-// A Job is what a case does instead of storing each line of the workload. Its cost is per input message.
-type Job struct {
-	// Table creates the table logs.
-	Table    string
-	Messages func(load *workload.Workload, count int) iter.Seq[[]byte]
-	Verify   func(ctx context.Context, db clickhouse.Conn, load *workload.Workload, messages int) error
-}
-
 // windowCase is kafka-text with requests, bytes and p95 for each minute and path.
 var windowCase = Case{
-	Name: "kafka-window", Source: kafka(4), Shape: workload.Text,
+	Name: "bolt-window", Source: kafka(4), Shape: workload.Text,
 	Settings: []string{
 		"bolts.traffic.type=window", "bolts.traffic.input=parse", "bolts.traffic.by=[path]", "bolts.traffic.size=1m",
 		"bolts.traffic.aggregates=[{name: requests, function: count}, {name: bytes, function: sum, field: bytes}," +
 			" {name: p95, function: quantile, field: request_time, level: 0.95}]",
 		"sinks.warehouse.input=traffic",
 	},
-	Job: &Job{
-		Table: `CREATE TABLE logs (window_start DateTime('UTC'), path String, requests UInt64, bytes UInt64, p95 Float32)
-			ENGINE = MergeTree ORDER BY window_start SETTINGS non_replicated_deduplication_window = 1000`,
-		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] { return load.Lines(workload.Text, 0, count) },
-		Verify:   verifyWindows,
+	Job: func(b *bench) (Job, error) {
+		return Job{
+			Table: `CREATE TABLE logs (window_start DateTime('UTC'), path String, requests UInt64, bytes UInt64, p95 Float32)
+				ENGINE = MergeTree ORDER BY window_start SETTINGS non_replicated_deduplication_window = 1000`,
+			Messages: b.load.Lines(workload.Text, 0, b.Rows),
+			Verify:   b.verifyWindows,
+		}, nil
 	},
 }
 
 // verifyWindows expects every window but those of the last two minutes, which a drain leaves open.
-func verifyWindows(ctx context.Context, db clickhouse.Conn, load *workload.Workload, messages int) error {
-	closedBy := load.Event(uint64(messages - 1)).Time.Add(-time.Minute).Truncate(time.Minute)
+func (b *bench) verifyWindows(ctx context.Context, db clickhouse.Conn) error {
+	closedBy := b.load.Event(uint64(b.Rows - 1)).Time.Add(-time.Minute).Truncate(time.Minute)
 	var got, want [3]uint64
-	for id := range uint64(messages) {
-		if e := load.Event(id); e.Time.Before(closedBy) {
+	for e := range b.load.Events(0, b.Rows) {
+		if e.Time.Before(closedBy) {
 			path, _, _ := strings.Cut(e.URI, "?")
 			weight := uint64(crc32.ChecksumIEEE([]byte(path))) * uint64(e.Time.Unix()/60)
 			want[0], want[1] = want[0]+weight, want[1]+weight*e.Bytes
@@ -64,7 +57,7 @@ func verifyWindows(ctx context.Context, db clickhouse.Conn, load *workload.Workl
 // and saved until no other partner can come.
 func joinCase(match string) Case {
 	return Case{
-		Name: "kafka-join-" + match, Source: twoTopics,
+		Name: "bolt-join-" + match, Source: twoTopics,
 		Shape: workload.Shape{Format: strings.Replace(workload.Text.Format, "$user_id", "$remote_user", 1)},
 		Settings: []string{
 			"bolts.events.type=parse", "bolts.events.input=other", "bolts.events.format=json",
@@ -74,27 +67,22 @@ func joinCase(match string) Case {
 			"bolts.joined.kind=inner", "bolts.joined.within=30s", "bolts.joined.match=" + match,
 			"sinks.warehouse.input=joined",
 		},
-		Job: &Job{
-			Table: workload.Table,
-			Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] {
-				return func(yield func([]byte) bool) {
-					for id := range uint64(count / 2) {
-						if e := load.Event(id); !yield(workload.Text.Append(nil, e)) || !yield(workload.JSON.Append(nil, e)) {
-							return
-						}
+		Job: func(b *bench) (Job, error) {
+			pairs := b.load.Events(0, b.Rows/2)
+			return storing(func(yield func([]byte) bool) {
+				for e := range pairs {
+					if !yield(workload.Text.Append(nil, e)) || !yield(workload.JSON.Append(nil, e)) {
+						return
 					}
 				}
-			},
-			Verify: func(ctx context.Context, db clickhouse.Conn, load *workload.Workload, messages int) error {
-				return load.Sums(messages/2).Verify(ctx, db)
-			},
+			}, workload.Text.Columns, pairs), nil
 		},
 	}
 }
 
 // twoTopics puts the JSON messages in a topic of their own, which the spout "other" reads. Each has two partitions.
 func twoTopics(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*feed, error) {
-	only := func(json bool) iter.Seq[[]byte] {
+	ofKind := func(json bool) iter.Seq[[]byte] {
 		return func(yield func([]byte) bool) {
 			for message := range messages {
 				if (message[0] == '{') == json && !yield(message) {
@@ -103,22 +91,14 @@ func twoTopics(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*fee
 			}
 		}
 	}
-	lines, err := kafka(2)(ctx, site, only(false))
+	lines, err := kafka(2)(ctx, site, ofKind(false))
 	if err != nil {
 		return nil, err
 	}
-	events, err := kafka(2)(ctx, site, only(true))
+	events, err := kafka(2)(ctx, site, ofKind(true))
 	if err != nil {
 		return nil, err
 	}
 	lines.other = events.Source
 	return lines, nil
-}
-
-func (f *feed) spouts() map[string]rig.Options {
-	spouts := map[string]rig.Options{"source": f.Spout()}
-	if f.other != nil {
-		spouts["other"] = f.other.Spout()
-	}
-	return spouts
 }

@@ -5,14 +5,14 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/rig"
@@ -51,13 +51,11 @@ type Result struct {
 type bench struct {
 	Options
 	load *workload.Workload
-	sums workload.Sums
 }
 
 // Run measures the cases. It returns the results that it has even after an error.
 func Run(ctx context.Context, options Options) ([]Result, error) {
 	b := &bench{Options: options, load: workload.New(options.Seed)}
-	b.sums = b.load.Sums(b.Rows)
 
 	var broker *devserver.Server
 	kafka := sync.OnceValues(func() (*devserver.Server, error) {
@@ -83,24 +81,24 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 }
 
 func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Server, error)) (Result, error) {
-	if c.MaxRows > 0 && c.MaxRows < b.Rows {
-		shorter := *b
-		shorter.Rows, shorter.sums = c.MaxRows, b.load.Sums(c.MaxRows)
-		b = &shorter
-	}
+	b = new(*b)
+	b.Rows = min(b.Rows, cmp.Or(c.MaxRows, b.Rows)) * cmp.Or(c.Scale, 1)
 	result := Result{Case: c.Name, Rows: b.Rows}
 	if c.Alone != nil {
 		line, err := c.Alone(ctx, b.Options)
 		return Result{Case: c.Name, Line: line}, err
 	}
-	job := cmp.Or(c.Job, b.plainJob(c.Shape))
+	job, err := b.jobOf(c)
+	if err != nil {
+		return result, err
+	}
 	dir, err := os.MkdirTemp("", "downspout-bench-")
 	if err != nil {
 		return result, err
 	}
 	site := &site{dir: dir, kafka: kafka}
 	defer site.close()
-	feed, err := c.Source(ctx, site, job.Messages(b.load, b.Rows))
+	feed, err := c.Source(ctx, site, job.Messages)
 	if err != nil {
 		return result, err
 	}
@@ -132,18 +130,15 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 	return result, nil
 }
 
-func (b *bench) plainJob(shape workload.Shape) *Job {
-	return &Job{
-		Table:    workload.Table,
-		Messages: func(load *workload.Workload, count int) iter.Seq[[]byte] { return load.Lines(shape, 0, count) },
-		Verify: func(ctx context.Context, db clickhouse.Conn, _ *workload.Workload, _ int) error {
-			return b.sums.Verify(ctx, db)
-		},
+func (b *bench) jobOf(c Case) (Job, error) {
+	if c.Job != nil {
+		return c.Job(b)
 	}
+	return b.plainJob(c.Shape), nil
 }
 
 // measure has ingest fill the table of a new ClickHouse, and verifies it.
-func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions, job *Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
+func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions, job Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
 	var sample Sample
 	db, err := rig.StartWarehouseWith(ctx, server, job.Table, "SYSTEM STOP MERGES logs")
 	if err != nil {
@@ -164,7 +159,7 @@ func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions,
 		return sample, err
 	}
 	sample.ClickHouseCPU, sample.ClickHouseRSS = after-before, rig.PeakRSS(db.PID())
-	return sample, job.Verify(ctx, db.Conn, b.load, b.Rows)
+	return sample, job.Verify(ctx, db.Conn)
 }
 
 // runDownspout counts the whole life of the process, with its start and its last checkpoint.
@@ -178,17 +173,12 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 	if c.HTTP {
 		url = "http://" + db.HTTPAddr + "/default"
 	}
-	service, err := rig.NewService(b.Binary, dir, rig.Pipeline{
-		Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: url,
-	})
-	if err != nil {
-		return err
+	var run *rig.Process
+	if c.Start != nil {
+		run, err = c.Start(ctx, dir, feed.Source, url)
+	} else {
+		run, err = b.startService(c, dir, feed, url)
 	}
-	args := append(rig.Set(c.Settings...), rig.Set(b.Settings...)...)
-	if feed.live == nil {
-		args = append(args, "--drain")
-	}
-	run, err := service.Start(args...)
 	if err != nil {
 		return err
 	}
@@ -205,4 +195,22 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 		sample.IngesterCPU, sample.IngesterRSS = run.CPU(), run.PeakRSS()
 	}
 	return err
+}
+
+func (b *bench) startService(c Case, dir string, feed *feed, url string) (*rig.Process, error) {
+	if c.Data != nil {
+		data, err := c.Data()
+		if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "data"), data, 0o600)); err != nil {
+			return nil, err
+		}
+	}
+	service, err := rig.NewService(b.Binary, dir, rig.Pipeline{Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: url})
+	if err != nil {
+		return nil, err
+	}
+	args := rig.Set(slices.Concat(parseSettings(c.Shape), c.Settings, b.Settings)...)
+	if feed.live == nil {
+		args = append(args, "--drain")
+	}
+	return service.Start(args...)
 }

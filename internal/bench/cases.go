@@ -2,7 +2,9 @@ package bench
 
 import (
 	"context"
+	"slices"
 
+	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
@@ -13,31 +15,36 @@ type Case struct {
 	Shape  workload.Shape
 	// Settings change Downspout's defaults, each written key=value.
 	Settings []string
+	// Data, if set, makes a file that the settings can name as "data".
+	Data func() ([]byte, error)
 	// Peer, for a Kafka source, is the query with which the Kafka table engine parses its lines.
 	Peer string
-	// MaxRows, if set, shortens a case that is slow by design.
-	MaxRows int
+	// MaxRows, if set, shortens a case that is slow by design. Scale, if set, multiplies the rows.
+	MaxRows, Scale int
 	// HTTP inserts over HTTP instead of the native protocol.
 	HTTP bool
-	// Job, if set, replaces the usual messages and table.
-	Job *Job
+	// Job, if set, replaces that of storing the workload in the shape.
+	Job func(*bench) (Job, error)
+	// Start, if set, starts another program than downspout.
+	Start Starter
 	// Alone, if set, is all of a case that sets up its own runs. It returns a line for the report.
 	Alone func(ctx context.Context, options Options) (string, error)
 }
 
+// A Starter starts a program in dir that drains source into the ClickHouse at url.
+type Starter func(ctx context.Context, dir string, source rig.Source, url string) (*rig.Process, error)
+
 // Cases are all there are. To measure something else, add a line.
-var Cases = append([]Case{
+var Cases = slices.Concat([]Case{
 	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
 	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
-	transformCase,
-	windowCase, joinCase("once"), joinCase("all"),
-	windowKeysCase, joinKeysCase, dedupeKeysCase,
-	workersCase,
 	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},
 	{Name: "list-text", Source: list, Shape: workload.Text},
 	{Name: "file-text", Source: file, Shape: workload.Text},
 	{Name: "file-json", Source: file, Shape: workload.JSON},
-	watchedCase, liveCase,
-}, variety()...)
+	liveCase, watchedCase, workersCase,
+	windowCase, joinCase("once"), joinCase("all"),
+	windowKeysCase, joinKeysCase, dedupeKeysCase,
+}, boltCases, shapeCases(), sampleCases(), variety(), goCases)

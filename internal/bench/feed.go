@@ -29,6 +29,14 @@ type feed struct {
 	live func(ctx context.Context, run *rig.Process) error
 }
 
+func (f *feed) spouts() map[string]rig.Options {
+	spouts := map[string]rig.Options{"source": f.Spout()}
+	if f.other != nil {
+		spouts["other"] = f.other.Spout()
+	}
+	return spouts
+}
+
 // A site is where one case runs.
 type site struct {
 	dir      string

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/downspout-go/downspout/internal/admin"
@@ -18,17 +19,22 @@ import (
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
-// liveCase is a service as it mostly runs, on Pub/Sub and Kafka at once: its delay under steady traffic,
-// its cost while idle, and how soon it reads again after a restart.
+// liveCase is a service as it mostly runs, on Pub/Sub and Kafka at once: its delay under steady traffic
+// and under a trickle, its cost while idle, and how soon it reads again after a restart.
 var liveCase = Case{Name: "live", Alone: runLive}
 
 const (
-	liveRate  = 100_000
-	liveSteps = 2000
-	liveStep  = 10 * time.Millisecond
-	stepRows  = int(liveRate * liveStep / time.Second)
-	idleTime  = 15 * time.Second
+	liveStep = 10 * time.Millisecond
+	liveTime = 20 * time.Second
 )
+
+// A pace is so many messages at each step.
+type pace struct {
+	rows int
+	step time.Duration
+}
+
+var steady, trickle = pace{1000, liveStep}, pace{1, 10 * liveStep}
 
 func runLive(ctx context.Context, o Options) (string, error) {
 	dir, err := os.MkdirTemp("", "downspout-bench-")
@@ -75,11 +81,23 @@ func runLive(ctx context.Context, o Options) (string, error) {
 		return "", err
 	}
 
-	delays, err := measureDelays(ctx, channel, db, load)
-	if err != nil {
+	var report string
+	for _, p := range []pace{steady, trickle} {
+		var delays []time.Duration
+		cost, err := measureCost(run.PID(), func() (err error) {
+			delays, err = measureDelays(ctx, channel, db, load, p)
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+		report += fmt.Sprintf("\n- at %d messages a second, publish to queryable is %v at the median and %v at p99; %s",
+			p.rows*int(time.Second/p.step), delays[len(delays)/2], delays[len(delays)*99/100], cost)
+	}
+	if err := rig.Sleep(ctx, 3*time.Second); err != nil {
 		return "", err
 	}
-	idle, err := measureIdling(ctx, run.PID())
+	idle, err := measureCost(run.PID(), func() error { return rig.Sleep(ctx, liveTime) })
 	if err == nil {
 		err = errors.Join(run.Stop(ctx), topic.Publish(ctx, load.Lines(workload.Text, 0, 1)))
 	}
@@ -92,20 +110,24 @@ func runLive(ctx context.Context, o Options) (string, error) {
 	}
 	defer run.Kill()
 	err = run.Await(ctx, 5*time.Millisecond, func() error { return hasRead(ctx, server) })
-	return fmt.Sprintf("at %d messages a second, publish to queryable is %v at the median and %v at p99; %s; a restart reads its first Kafka row after %v",
-		liveRate, delays[len(delays)/2], delays[len(delays)*99/100], idle, time.Since(began).Round(time.Millisecond)), err
+	return fmt.Sprintf("%s\n- idle, %s\n- a restart reads its first Kafka row after %v", report, idle, time.Since(began).Round(time.Millisecond)), err
 }
 
 // measureDelays returns, sorted, how long each step's rows took to be counted in the table.
-func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, load *workload.Workload) ([]time.Duration, error) {
+func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, load *workload.Workload, p pace) ([]time.Duration, error) {
 	var published, counted []time.Time
+	steps := int(liveTime / p.step)
+	had, err := db.Number(ctx, "SELECT count() FROM logs")
+	if err != nil {
+		return nil, err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return channel.Pipeline(ctx, func(conn io.Writer) (err error) {
-			for step, began := 0, time.Now(); step < liveSteps && err == nil; step++ {
-				time.Sleep(time.Until(began.Add(time.Duration(step) * liveStep)))
+			for step, began := 0, time.Now(); step < steps && err == nil; step++ {
+				time.Sleep(time.Until(began.Add(time.Duration(step) * p.step)))
 				published = append(published, time.Now())
-				err = channel.Encode(conn, load.Lines(workload.Text, step*stepRows, (step+1)*stepRows))
+				err = channel.Encode(conn, load.Lines(workload.Text, had+step*p.rows, had+(step+1)*p.rows))
 			}
 			return err
 		})
@@ -113,10 +135,10 @@ func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, l
 	group.Go(func() error {
 		return rig.Await(ctx, liveStep, func() error {
 			rows, err := db.Number(ctx, "SELECT count() FROM logs")
-			for (len(counted)+1)*stepRows <= rows {
+			for had+(len(counted)+1)*p.rows <= rows {
 				counted = append(counted, time.Now())
 			}
-			if len(counted) < liveSteps {
+			if len(counted) < steps {
 				return errors.Join(err, fmt.Errorf("only %d rows have arrived", rows))
 			}
 			return nil
@@ -125,7 +147,7 @@ func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, l
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	delays := make([]time.Duration, liveSteps)
+	delays := make([]time.Duration, steps)
 	for step := range delays {
 		delays[step] = counted[step].Sub(published[step]).Round(time.Millisecond)
 	}
@@ -135,25 +157,24 @@ func measureDelays(ctx context.Context, channel *rig.Redis, db *rig.Warehouse, l
 
 var writtenBytes = regexp.MustCompile(`(?m)^write_bytes: (\d+)`)
 
-func measureIdling(ctx context.Context, pid int) (string, error) {
-	var cpu [2]time.Duration
-	var written [2]int64
-	for i, wait := range []time.Duration{3 * time.Second, idleTime} {
-		if err := rig.Sleep(ctx, wait); err != nil {
-			return "", err
-		}
+// measureCost says what a process takes of the machine during a phase.
+func measureCost(pid int, phase func() error) (string, error) {
+	usage := func() (cpu time.Duration, written uint64, err error) {
 		counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 		if err == nil {
-			_, err = fmt.Sscanf(string(writtenBytes.Find(counts)), "write_bytes: %d", &written[i])
+			_, err = fmt.Sscanf(string(writtenBytes.Find(counts)), "write_bytes: %d", &written)
 		}
 		if err == nil {
-			cpu[i], err = rig.CPU(pid)
+			cpu, err = rig.CPU(pid)
 		}
-		if err != nil {
-			return "", err
-		}
+		return cpu, written, err
 	}
-	return fmt.Sprintf("idle, it takes %.2f%% of a core and writes %d bytes to disk", 100*float64(cpu[1]-cpu[0])/float64(idleTime), written[1]-written[0]), nil
+	began := time.Now()
+	cpuBefore, writtenBefore, errBefore := usage()
+	errDuring := phase()
+	cpu, written, err := usage()
+	return fmt.Sprintf("it takes %.2f%% of a core and writes %s to disk in %.0f s", 100*float64(cpu-cpuBefore)/float64(time.Since(began)),
+		humanize.Bytes(written-writtenBefore), time.Since(began).Seconds()), errors.Join(errBefore, errDuring, err)
 }
 
 var readSomething = regexp.MustCompile(`rows_out_total\{component="backbone"\} [1-9]`)

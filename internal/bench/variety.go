@@ -1,12 +1,21 @@
 package bench
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/downspout-go/downspout/internal/workload"
 )
+
+// shapeCases are kafka-text in other formats, each into a table of the columns that it has.
+func shapeCases() (cases []Case) {
+	for _, shape := range slices.Concat(workload.Formats, workload.Awkward) {
+		cases = append(cases, Case{Name: "format-" + shape.Name, Source: kafka(4), Shape: shape})
+	}
+	return cases
+}
 
 // variety is kafka-text with one thing changed at a time.
 func variety() []Case {
@@ -19,10 +28,11 @@ func variety() []Case {
 	size := func(rows, maxRows int, settings ...string) Case {
 		return text("size-"+strconv.Itoa(rows), kafka(4), maxRows, append(settings, "sinks.warehouse.batch.size="+strconv.Itoa(rows))...)
 	}
-	overHTTP := text("http", kafka(4), 0)
-	overHTTP.HTTP = true
 	return []Case{
-		overHTTP,
+		{Name: "http", Source: kafka(4), Shape: workload.Text, HTTP: true},
+		{Name: "volume-kafka", Source: kafka(4), Shape: workload.Text, Scale: 10},
+		{Name: "volume-pubsub", Source: pubSub, Shape: workload.Text, Scale: 4},
+		text("volume-small", kafka(4), 30_000),
 		text("partitions-64", kafka(64), 0),
 		// No two lines fit in a batch of this size, bar the shortest.
 		text("tiny-kafka-batches", kafka(4, kgo.ProducerBatchMaxBytes(560), kgo.ProducerLinger(0)), 200_000),

@@ -37,12 +37,13 @@ type fleetSample struct {
 
 type fleetBench struct {
 	bench
+	job        Job
 	broker, s3 string
 }
 
 func runWorkers(ctx context.Context, options Options) (string, error) {
 	b := &fleetBench{bench: bench{Options: options, load: workload.New(options.Seed)}}
-	b.sums = b.load.Sums(b.Rows)
+	b.job = b.plainJob(workload.Text)
 	broker, err := devserver.StartKafka(ctx)
 	if err != nil {
 		return "", err
@@ -87,7 +88,7 @@ func (b *fleetBench) measureFleet(ctx context.Context, setup fleetSetup) (result
 		return result, err
 	}
 	defer topic.Close()
-	result.Sample, err = b.measure(ctx, devserver.ClickHouseOptions{}, b.plainJob(workload.Text), func(db *rig.Warehouse, sample *Sample) error {
+	result.Sample, err = b.measure(ctx, devserver.ClickHouseOptions{}, b.job, func(db *rig.Warehouse, sample *Sample) error {
 		dir, dirErr := os.MkdirTemp("", "downspout-bench-")
 		dbLink, dbErr := faultproxy.Start(db.Addr)
 		s3Link, s3Err := faultproxy.Start(b.s3)

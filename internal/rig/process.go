@@ -22,13 +22,13 @@ import (
 
 var spoolFile = regexp.MustCompile(`^\d+-\w+\.v\d+$`)
 
-// Build compiles downspout into dir, as make build does, and returns its path.
-func Build(ctx context.Context, dir string) (string, error) {
-	binary := filepath.Join(dir, "downspout")
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", binary, "github.com/downspout-go/downspout/cmd/downspout")
+// Build compiles a main package of this module into dir, as make build does, and returns its path.
+func Build(ctx context.Context, dir, main string) (string, error) {
+	binary := filepath.Join(dir, filepath.Base(main))
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", binary, "github.com/downspout-go/downspout/"+main)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build downspout: %w\n%s", err, output)
+		return "", fmt.Errorf("build %s: %w\n%s", main, err, output)
 	}
 	return binary, nil
 }
@@ -43,12 +43,17 @@ type Service struct {
 
 // Start begins downspout run, with further arguments. Its dashboard gets a free port.
 func (s *Service) Start(args ...string) (*Process, error) {
+	return s.Exec(slices.Concat([]string{"run", "-c", s.Config}, Set("http.listen="+devserver.FreeAddr()), args)...)
+}
+
+// Exec begins the binary with just these arguments.
+func (s *Service) Exec(args ...string) (*Process, error) {
 	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	cmd := s.Command("run", append(Set("http.listen="+devserver.FreeAddr()), args...)...)
+	cmd := s.command(args)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -64,7 +69,11 @@ func (s *Service) Start(args ...string) (*Process, error) {
 
 // Command returns one of downspout's commands, on the service's config.
 func (s *Service) Command(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(s.Binary, slices.Concat(strings.Fields(name), []string{"-c", s.Config}, args)...)
+	return s.command(slices.Concat(strings.Fields(name), []string{"-c", s.Config}, args))
+}
+
+func (s *Service) command(args []string) *exec.Cmd {
+	cmd := exec.Command(s.Binary, args...)
 	cmd.Dir, cmd.Env = s.Dir, append(os.Environ(), s.Env...)
 	devserver.DieWithParent(cmd)
 	return cmd

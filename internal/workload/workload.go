@@ -15,6 +15,9 @@ import (
 // LinesPerSecond is the pace of log time.
 const LinesPerSecond = 1000
 
+// Users is how many there are. They are named u0, u1 and so on.
+const Users = 100_000
+
 var epoch = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
 
 // An Event is one request.
@@ -45,7 +48,7 @@ func New(seed uint64) *Workload {
 	sites := []string{"www.example.com/products", "search.example.org/results", "news.example.net/story", "m.example.com/category"}
 	return &Workload{
 		seed:  seed,
-		users: newZipf(100_000, func(i int) string { return fmt.Sprintf("u%d", i) }),
+		users: newZipf(Users, func(i int) string { return fmt.Sprintf("u%d", i) }),
 		paths: newZipf(50_000, func(i int) string { return fmt.Sprintf("/%s/%d", sections[i%len(sections)], i) }),
 		referers: newZipf(5_000, func(i int) string {
 			if i == 0 {
