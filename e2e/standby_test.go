@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -24,7 +25,7 @@ func publishSteadily(t *testing.T, channel *rig.Redis, db warehouse) (verify fun
 	t.Cleanup(publishing.Wait)
 	publishing.Go(func() {
 		err := channel.Pipeline(context.Background(), func(conn io.Writer) (err error) {
-			for ; err == nil && rig.Sleep(ctx, 5*time.Millisecond) == nil; sent += each {
+			for ; err == nil && outage.Sleep(ctx, 5*time.Millisecond) == nil; sent += each {
 				err = channel.Encode(conn, load.Lines(workload.Text, sent, sent+each))
 			}
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -181,7 +182,7 @@ func (d *demo) publishSecond(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := rig.Sleep(ctx, time.Until(start.Add(time.Duration(slice)*time.Second/slices))); err != nil {
+		if err := outage.Sleep(ctx, time.Until(start.Add(time.Duration(slice)*time.Second/slices))); err != nil {
 			return err
 		}
 	}

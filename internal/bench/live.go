@@ -15,6 +15,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/admin"
 	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -94,10 +95,10 @@ func runLive(ctx context.Context, o Options) (string, error) {
 		report += fmt.Sprintf("\n- at %d messages a second, publish to queryable is %v at the median and %v at p99; %s",
 			p.rows*int(time.Second/p.step), delays[len(delays)/2], delays[len(delays)*99/100], cost)
 	}
-	if err := rig.Sleep(ctx, 3*time.Second); err != nil {
+	if err := outage.Sleep(ctx, 3*time.Second); err != nil {
 		return "", err
 	}
-	idle, err := measureCost(run.PID(), func() error { return rig.Sleep(ctx, liveTime) })
+	idle, err := measureCost(run.PID(), func() error { return outage.Sleep(ctx, liveTime) })
 	if err == nil {
 		err = errors.Join(run.Stop(ctx), topic.Publish(ctx, load.Lines(workload.Text, 0, 1)))
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/admin"
 	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
@@ -80,6 +80,6 @@ func watch(ctx context.Context, server admin.Settings, path string, every time.D
 			received.Add(size)
 			wait = every
 		}
-		_ = rig.Sleep(ctx, wait)
+		_ = outage.Sleep(ctx, wait)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/faultproxy"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -179,5 +180,5 @@ func (f *Fleet) add() error {
 }
 
 func (f *Fleet) linger(ctx context.Context, limit time.Duration) error {
-	return rig.Sleep(ctx, time.Duration(f.random.Int64N(int64(limit))))
+	return outage.Sleep(ctx, time.Duration(f.random.Int64N(int64(limit))))
 }

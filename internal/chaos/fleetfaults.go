@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 )
 
@@ -101,7 +102,7 @@ func (f *Fleet) freezeBeforeInsert(ctx context.Context) error {
 	}
 	link.SetDelay(2 * time.Second)
 	defer f.wake(sleeper)
-	if err := errors.Join(rig.Sleep(ctx, 2*time.Second), f.takeOver(ctx, sleeper, syscall.SIGSTOP)); err != nil {
+	if err := errors.Join(outage.Sleep(ctx, 2*time.Second), f.takeOver(ctx, sleeper, syscall.SIGSTOP)); err != nil {
 		return err
 	}
 	if link.SetDelay(0); resends() == before {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -93,7 +94,7 @@ func (p *pacer) publish(ctx context.Context, phase string, length time.Duration)
 			from := p.sent
 			p.sent = first + int(due.Seconds()*float64(p.Rate))
 			err := p.channel.Encode(conn, p.load.Lines(workload.Text, from, p.sent))
-			if err = errors.Join(err, p.run.Alive(), rig.Sleep(ctx, time.Until(start.Add(due)))); err != nil {
+			if err = errors.Join(err, p.run.Alive(), outage.Sleep(ctx, time.Until(start.Add(due)))); err != nil {
 				return err
 			}
 			if due%report == 0 || due+step > length {

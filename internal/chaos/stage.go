@@ -15,6 +15,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/faultproxy"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
@@ -166,7 +167,7 @@ func (s *stage) start(args ...string) error {
 
 // linger lets a random time pass, up to a limit.
 func (s *stage) linger(ctx context.Context, limit time.Duration) error {
-	if err := rig.Sleep(ctx, time.Duration(s.random.Int64N(int64(limit)))); err != nil {
+	if err := outage.Sleep(ctx, time.Duration(s.random.Int64N(int64(limit)))); err != nil {
 		return err
 	}
 	return s.run.Alive()

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -32,7 +33,7 @@ func (t exchangeTopic) await(ctx context.Context) error {
 		if command, err := t.provide(ctx, false); err != nil || command == "" {
 			return err
 		}
-		kafkaclient.Sleep(ctx, 250*time.Millisecond)
+		_ = outage.Sleep(ctx, 250*time.Millisecond)
 	}
 }
 

@@ -78,7 +78,7 @@ func (k *Kafka) Join(ctx context.Context, member Member, assigned func(workers [
 				assigned(m.holds)
 			}
 			proven = true
-			kafkaclient.Sleep(ctx, heartbeatPeriod)
+			_ = outage.Sleep(ctx, heartbeatPeriod)
 		case kafkaclient.Outdated(err):
 			if m.seated = false; errors.Is(err, kafka.UnknownMemberId) {
 				m.holds = nil // It timed out, and others have them.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/downspout-go/downspout/internal/outage"
 )
 
 // WorkersSuffix ends the name of the group in which a pipeline's copies meet.
@@ -57,7 +59,7 @@ func (g *Group) Ask(ctx context.Context, requests func(coordinator kmsg.Requesto
 		}
 		g.coordinator.Store(nil)
 		moving := errors.Is(err, kafka.GroupLoadInProgress) || errors.Is(err, kafka.GroupCoordinatorNotAvailable) || errors.Is(err, kafka.NotCoordinatorForGroup)
-		if !moving || attempt == 100 || !Sleep(ctx, 100*time.Millisecond) {
+		if !moving || attempt == 100 || outage.Sleep(ctx, 100*time.Millisecond) != nil {
 			return err
 		}
 	}
@@ -179,14 +181,4 @@ func (g *Group) Leave(seat Seat) {
 func Outdated(err error) bool {
 	return errors.Is(err, kafka.RebalanceInProgress) || errors.Is(err, kafka.IllegalGeneration) ||
 		errors.Is(err, kafka.UnknownMemberId) || errors.Is(err, kafka.MemberIDRequired)
-}
-
-// Sleep reports whether it lasted for the whole duration.
-func Sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

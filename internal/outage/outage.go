@@ -46,8 +46,13 @@ func (t *Tracker) Failed(ctx context.Context, cause error) error {
 	}
 	wait := t.delay/2 + rand.N(t.delay/2)
 	t.delay = min(2*t.delay, maxDelay)
+	return Sleep(ctx, wait)
+}
+
+// Sleep waits for a duration, or returns ctx's error.
+func Sleep(ctx context.Context, duration time.Duration) error {
 	select {
-	case <-time.After(wait):
+	case <-time.After(duration):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/downspout-go/downspout/internal/outage"
 )
 
 // Patience is a time that only a hang exceeds.
@@ -24,18 +26,8 @@ func Await(ctx context.Context, every time.Duration, check func() error) error {
 		case time.Since(since) > Patience:
 			return err
 		}
-		if ended := Sleep(ctx, every); ended != nil {
+		if ended := outage.Sleep(ctx, every); ended != nil {
 			return errors.Join(err, ended)
 		}
-	}
-}
-
-// Sleep waits for a duration, or returns ctx's error.
-func Sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -35,9 +35,9 @@ const (
 	Message Kind = iota
 	// Oversize is the start of a message that was too large to keep.
 	Oversize
-	// Mark is no message, only a time at which the source was heard. Messages may be missing next to it.
+	// Break is no message, but a time at which the source was heard, next to which messages may be missing.
 	// Its payload, if it has one, is the time since which they are, as 8 bytes.
-	Mark
+	Break
 	// Marker is no message, but a place that the source gave to other spools too. Its payload is its
 	// number in decimal, and its channel says how it was heard.
 	Marker
@@ -70,16 +70,16 @@ func (b *Batch) Add(kind Kind, time int64, channel, payload []byte) {
 	le.PutUint64(header[timeAt:], uint64(time))
 	le.PutUint32(header[kindAt:], uint32(kind)<<channelBits|uint32(len(channel)))
 	b.bytes = append(append(b.bytes, channel...), payload...)
-	if b.time = time; kind < Mark {
+	if b.time = time; kind < Break {
 		b.messages++
 	}
 }
 
-// markBreak puts a Mark before the records.
+// markBreak puts a Break before the records.
 func (b *Batch) markBreak() {
-	var mark Batch
-	mark.Add(Mark, b.time, nil, nil)
-	b.bytes = slices.Insert(b.bytes, 0, mark.bytes...)
+	var first Batch
+	first.Add(Break, b.time, nil, nil)
+	b.bytes = slices.Insert(b.bytes, 0, first.bytes...)
 }
 
 // Empty reports whether the batch has no record.

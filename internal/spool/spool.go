@@ -296,7 +296,7 @@ func (s *Spool) Close(heard int64) error {
 	s.closeSegment()
 	if heard != 0 {
 		var batch Batch
-		batch.Add(Mark, heard, nil, nil)
+		batch.Add(Break, heard, nil, nil)
 		_ = s.Write(&batch) // Without the mark, the next gap is reported from an earlier time.
 		s.closeSegment()
 	}

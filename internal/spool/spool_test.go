@@ -273,7 +273,7 @@ func TestWriterDropsWhileThereIsNoRoom(t *testing.T) {
 		expect(t, seen.lines[2:], "resumed 3")
 		w.Close()
 		cursor := s.Cursor(position)
-		if record, err := cursor.Next(); err != nil || record.Kind != Mark {
+		if record, err := cursor.Next(); err != nil || record.Kind != Break {
 			t.Errorf("%s: the break is not marked: %+v, %v", fault, record, err)
 		}
 		cursor.Close()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -62,7 +63,7 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 		r.task.SetLag(r.pipes[0].path, topology.Ended)
 		r.pipes = r.pipes[1:]
 	case r.endless():
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := outage.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 		r.startRound(out)
@@ -216,7 +217,7 @@ func (r *reader) advance(f *logFile, to mark, opening []byte, out topology.Spout
 func (r *reader) reachEnd(ctx context.Context, f *logFile, out topology.SpoutOutput) error {
 	finished := !r.spout.Follow || f.finished() || f.startsWith(gzipMagic)
 	if c := f.cursor; finished && c != nil && c.lines.unfinished() {
-		if err := sleep(ctx, min(settleTime, settleTime-time.Since(f.info.ModTime()))); err != nil {
+		if err := outage.Sleep(ctx, min(settleTime, settleTime-time.Since(f.info.ModTime()))); err != nil {
 			return err
 		}
 		if now, err := f.handle.Stat(); err == nil && now.Size() != f.info.Size() {
@@ -262,13 +263,4 @@ func (r *reader) Close() error {
 		f.close()
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/internal/outage"
 )
 
 const (
@@ -88,7 +89,7 @@ func (f *fetcher) run(t *term) error {
 		switch {
 		case len(wanted) == 0:
 			free <- reply
-			kafkaclient.Sleep(t.ctx, aheadWait)
+			_ = outage.Sleep(t.ctx, aheadWait)
 			continue
 		case first:
 			wait = 0
@@ -102,7 +103,7 @@ func (f *fetcher) run(t *term) error {
 		full := len(reply.buffer) >= minFetchBytes/2
 		t.fetched <- reply // It has room for every buffer.
 		if behind := f.requeue(); !behind || !full {
-			kafkaclient.Sleep(t.ctx, linger-time.Since(asked))
+			_ = outage.Sleep(t.ctx, linger-time.Since(asked))
 		}
 	}
 	return nil

@@ -125,7 +125,7 @@ func (m *member) extend(held *lease, confirmed time.Time) {
 
 // keep sends heartbeats until the lease ends, and then gets the next one.
 func (m *member) keep(held *lease) {
-	for period := firstHeartbeat; kafkaclient.Sleep(held.ctx, period) && held.valid(); period = min(period*3/2, m.timeout/10) {
+	for period := firstHeartbeat; outage.Sleep(held.ctx, period) == nil && held.valid(); period = min(period*3/2, m.timeout/10) {
 		asked := time.Now()
 		ctx, cancel := context.WithTimeout(held.ctx, m.timeout/5)
 		err := m.group.Heartbeat(ctx, held.Seat)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/internal/outage"
 )
 
 // errReplan ends a term for a reason that is no fault: a rebalance, or a change in the topics.
@@ -147,7 +148,7 @@ func (r *reader) watch(ctx context.Context, t *term) {
 	if t.fault != nil {
 		period = min(period, 100*time.Millisecond)
 	}
-	for ; kafkaclient.Sleep(ctx, period); period = min(2*period, r.surveyPeriod) {
+	for ; outage.Sleep(ctx, period) == nil; period = min(2*period, r.surveyPeriod) {
 		found, err := r.describeOwn(ctx)
 		if err != nil {
 			continue // The fetchers report an outage.

@@ -38,17 +38,17 @@ func (s *List) Declare(d *topology.Declaration) error {
 // Open implements topology.Spout.
 func (s *List) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
 	like := feed{option: "lists", reclaimAfter: s.ReclaimAfter}
-	return pull(task, s.Options, s.URL, &like, s.Lists, func(f *feed) source { return s.newQueue(f) })
+	return pull(task, s.Options, s.URL, &like, s.Lists, func(f *feed) source { return s.newSource(f) })
 }
 
-func (s *List) newQueue(f *feed) *queue {
+func (s *List) newSource(f *feed) *listSource {
 	stem := f.key
 	if s.Cluster && !hasHashTag(stem) {
 		stem = "{" + stem + "}"
 	}
-	q := &queue{feed: f, reader: readerName(f.task), stem: stem + ":"}
-	q.positionKey = q.positionOf(q.reader)
-	return q
+	list := &listSource{feed: f, reader: readerName(f.task), stem: stem + ":"}
+	list.positionKey = list.positionOf(list.reader)
+	return list
 }
 
 // hasHashTag reports whether a cluster places a key by a part of its name, which stands in braces.
@@ -60,12 +60,12 @@ func hasHashTag(key string) bool {
 // Check implements topology.Checker.
 func (s *List) Check(ctx context.Context, task *topology.Task) ([]string, error) {
 	lines, err := checkKeys(ctx, s.Options, s.URL, "lists", s.Lists, func(l *link, key string) (string, error) {
-		q := s.newQueue(&feed{task: task, key: key})
-		if err := q.start(l); err != nil {
+		list := s.newSource(&feed{task: task, key: key})
+		if err := list.start(l); err != nil {
 			return "", err
 		}
 		l.queue("LLEN", key)
-		l.queue("LLEN", q.keys(q.reader)[1])
+		l.queue("LLEN", list.keys(list.reader)[1])
 		return fmt.Sprintf("%d messages wait, and %d are taken but not yet delivered", l.Int(), l.Int()), l.Err()
 	})
 	if err != nil {

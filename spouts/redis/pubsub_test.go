@@ -30,7 +30,7 @@ func TestOverlappingSubscriptionsGiveOneRow(t *testing.T) {
 		r.Must("publish", channel, "same")
 	}
 	p.finish(slices.Repeat([]string{"same"}, len(channels))...)
-	if got := p.sink.Strings(ChannelField); !slices.Equal(got, channels) {
+	if got := p.sink.Strings(channelField); !slices.Equal(got, channels) {
 		t.Errorf("got channels %q", got)
 	}
 	p.expectMeter("gaps_total", 0)

@@ -33,11 +33,11 @@ func (s *Streams) Declare(d *topology.Declaration) error {
 // Open implements topology.Spout.
 func (s *Streams) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
 	like := feed{option: "streams", reclaimAfter: s.ReclaimAfter}
-	return pull(task, s.Options, s.URL, &like, s.Streams, func(f *feed) source { return s.newStream(f) })
+	return pull(task, s.Options, s.URL, &like, s.Streams, func(f *feed) source { return s.newSource(f) })
 }
 
-func (s *Streams) newStream(f *feed) *stream {
-	return &stream{
+func (s *Streams) newSource(f *feed) *streamSource {
+	return &streamSource{
 		feed: f, group: cmp.Or(s.Group, f.task.Topology), reader: readerName(f.task), latest: s.Start == "latest",
 		entries: entries{field: s.Field},
 	}
@@ -46,7 +46,7 @@ func (s *Streams) newStream(f *feed) *stream {
 // Check implements topology.Checker.
 func (s *Streams) Check(ctx context.Context, task *topology.Task) ([]string, error) {
 	lines, err := checkKeys(ctx, s.Options, s.URL, "streams", s.Streams, func(l *link, key string) (string, error) {
-		stream := s.newStream(&feed{task: task, key: key})
+		stream := s.newSource(&feed{task: task, key: key})
 		if err := stream.probe(l); err != nil {
 			return "", err
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-// A stream reads one key through lanes. A lane is a consumer of the group whose entries are emitted in
+// A streamSource reads one key through lanes. A lane is a consumer of the group whose entries are emitted in
 // the order of their ids, so one position says which of its pending entries a checkpoint has counted.
 // Each connection reads new entries into a fresh lane, and each takeover claims into another. Whatever a
 // crash or a lost reply leaves in a lane is read again from that lane's position.
-type stream struct {
+type streamSource struct {
 	*feed
 	group   string
 	reader  string // the consumer that only shows this task to be alive; lanes are named reader/…
@@ -29,16 +29,16 @@ type stream struct {
 	acks     *link
 }
 
-func (s *stream) newLane() string {
+func (s *streamSource) newLane() string {
 	return s.reader + "/" + strconv.FormatInt(time.Now().UnixNano(), 36)
 }
 
 // positionKey names a lane's position.
-func (s *stream) positionKey(lane string) string { return s.key + " " + s.group + " " + lane }
+func (s *streamSource) positionKey(lane string) string { return s.key + " " + s.group + " " + lane }
 
 // probe fails if the user may not read or acknowledge. It names a group that does not exist, and so
 // changes nothing.
-func (s *stream) probe(l *link) error {
+func (s *streamSource) probe(l *link) error {
 	absent := s.newLane()
 	l.queue("XREADGROUP", "GROUP", absent, absent, "STREAMS", s.key, "0")
 	l.queue("XPENDING", s.key, absent)
@@ -51,7 +51,7 @@ func (s *stream) probe(l *link) error {
 	return l.Err()
 }
 
-func (s *stream) start(l *link) error {
+func (s *streamSource) start(l *link) error {
 	if err := s.probe(l); err != nil {
 		return err
 	}
@@ -94,12 +94,12 @@ func (s *stream) start(l *link) error {
 	return nil
 }
 
-func (s *stream) warnWentBack(from, reached entryID) {
+func (s *streamSource) warnWentBack(from, reached entryID) {
 	s.log.Warn("the consumer group was moved back, or Redis lost its latest writes; the group wins, so entries may repeat",
 		"group", s.group, "now_at", from.String(), "was_at", reached.String())
 }
 
-func (s *stream) createGroup(l *link, from entryID, counted int64) error {
+func (s *streamSource) createGroup(l *link, from entryID, counted int64) error {
 	create := []string{"XGROUP", "CREATE", s.key, s.group, from.String(), "MKSTREAM"}
 	l.queue(append(create, "ENTRIESREAD", strconv.FormatInt(counted, 10))...)
 	if l.Skip(1); goredis.HasErrorPrefix(l.Err(), "Unknown subcommand") { // Before version 7, Redis does not count.
@@ -113,7 +113,7 @@ func (s *stream) createGroup(l *link, from entryID, counted int64) error {
 	return l.Err()
 }
 
-func (s *stream) fetch(ctx context.Context, l *link) (bool, error) {
+func (s *streamSource) fetch(ctx context.Context, l *link) (bool, error) {
 	read := []string{"XREADGROUP", "GROUP", s.group, s.live, "COUNT", strconv.Itoa(s.count)}
 	after := ">"
 	if s.task.DryRun {
@@ -155,7 +155,7 @@ type receipt struct {
 }
 
 // receive puts a reply to XREADGROUP into pages, and sends all but the last.
-func (s *stream) receive(ctx context.Context, l *link, lane string) (got receipt, err error) {
+func (s *streamSource) receive(ctx context.Context, l *link, lane string) (got receipt, err error) {
 	if l.Array() <= 0 {
 		return got, l.Err()
 	}
@@ -192,14 +192,14 @@ func (s *stream) receive(ctx context.Context, l *link, lane string) (got receipt
 	return got, l.Err()
 }
 
-func (s *stream) beat(ctx context.Context) error {
+func (s *streamSource) beat(ctx context.Context) error {
 	// A read of its own past, which is empty, is all that resets a consumer's idle time.
 	return s.client.XReadGroup(ctx, &goredis.XReadGroupArgs{
 		Group: s.group, Consumer: s.reader, Streams: []string{s.key, entryID{math.MaxInt64, 0}.String()}, Block: -1,
 	}).Err()
 }
 
-func (s *stream) close() {
+func (s *streamSource) close() {
 	if s.acks != nil {
 		s.acks.close()
 		s.acks = nil

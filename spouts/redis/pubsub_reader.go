@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/spool"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -16,8 +17,8 @@ func savedCheckpoint(task *topology.Task) spool.Checkpoint {
 	return parseBookmark(task.Positions[spoolKey]).Checkpoint
 }
 
-// spooled is PubSub's Reader. It emits what the intake has put in the spool.
-type spooled struct {
+// A spoolReader is PubSub's Reader. It emits what the intake has put in the spool.
+type spoolReader struct {
 	task   *topology.Task
 	intake *intake
 	cursor *spool.Cursor
@@ -26,8 +27,8 @@ type spooled struct {
 	follower *follower
 }
 
-func (in *intake) newReader(task *topology.Task) *spooled {
-	r := &spooled{task: task, intake: in, end: math.MaxInt64}
+func (in *intake) newReader(task *topology.Task) *spoolReader {
+	r := &spoolReader{task: task, intake: in, end: math.MaxInt64}
 	position, warning := in.spool.Resume(savedCheckpoint(task))
 	if task.Shared {
 		r.follower, position = newFollower(in, task)
@@ -44,7 +45,7 @@ func (in *intake) newReader(task *topology.Task) *spooled {
 	return r
 }
 
-func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
+func (r *spoolReader) Next(ctx context.Context, out topology.SpoutOutput) error {
 	if r.follower != nil && r.intake.refused() == nil && r.intake.stopping.Err() == nil {
 		if err := r.follower.prepare(ctx); err != nil && r.cursor.Position() >= r.intake.spool.End() {
 			return topology.Temporary(err)
@@ -54,7 +55,7 @@ func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 		return err
 	}
 	if r.intake.stopping.Err() == nil && r.task.Ahead(spoolKey) {
-		return sleep(ctx, aheadPause)
+		return outage.Sleep(ctx, aheadPause)
 	}
 	r.intake.yield()
 	err := r.emit(out)
@@ -70,7 +71,7 @@ func (r *spooled) Next(ctx context.Context, out topology.SpoutOutput) error {
 }
 
 // await returns nil once there is something to read.
-func (r *spooled) await(ctx context.Context) error {
+func (r *spoolReader) await(ctx context.Context) error {
 	for {
 		switch refusal := r.intake.refused(); {
 		case refusal != nil:
@@ -91,7 +92,7 @@ func (r *spooled) await(ctx context.Context) error {
 	}
 }
 
-func (r *spooled) report() {
+func (r *spoolReader) report() {
 	backlog, lag := r.intake.spool.End()-r.cursor.Position(), topology.Behind
 	if backlog == 0 && r.intake.up() && (r.follower == nil || !r.follower.seeking) {
 		lag = topology.CaughtUp
@@ -104,7 +105,7 @@ func (r *spooled) report() {
 // maxSkip is how many bytes one call of Next passes over.
 const maxSkip = 64 << 20
 
-func (r *spooled) emit(out topology.SpoutOutput) error {
+func (r *spoolReader) emit(out topology.SpoutOutput) error {
 	rows := newRows(out, spoolKey)
 	for from := r.cursor.Position(); !rows.full() && r.cursor.Position() < r.end; {
 		record, err := r.cursor.Next()
@@ -136,9 +137,9 @@ func (r *spooled) emit(out topology.SpoutOutput) error {
 	return nil
 }
 
-func (r *spooled) Stop() { r.intake.stop() }
+func (r *spoolReader) Stop() { r.intake.stop() }
 
-func (r *spooled) Commit(_ context.Context, positions map[string]topology.Position) error {
+func (r *spoolReader) Commit(_ context.Context, positions map[string]topology.Position) error {
 	defer r.intake.measure()
 	switch delivered := parseBookmark(positions[spoolKey]); {
 	case r.follower != nil:
@@ -149,7 +150,7 @@ func (r *spooled) Commit(_ context.Context, positions map[string]topology.Positi
 	return nil
 }
 
-func (r *spooled) Close() error {
+func (r *spoolReader) Close() error {
 	if r.follower != nil {
 		r.intake.beacon.reading.Store(false)
 	}

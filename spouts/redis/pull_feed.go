@@ -117,7 +117,7 @@ func (f *feed) session(ctx context.Context, worked func()) error {
 			time.Sleep(fetchPause)
 		}
 		for f.task.Ahead(f.key) {
-			if err := sleep(ctx, aheadPause); err != nil {
+			if err := outage.Sleep(ctx, aheadPause); err != nil {
 				return err
 			}
 		}
@@ -144,7 +144,7 @@ func (f *feed) silence() time.Duration {
 
 // beat goes on while the sinks are stalled, which is when other readers could take this one for dead.
 func (f *feed) beat(ctx context.Context) {
-	for sleep(ctx, f.beatEvery()) == nil {
+	for outage.Sleep(ctx, f.beatEvery()) == nil {
 		if f.source.beat(ctx) != nil { // The fetches meet the same fault, and report it.
 			f.inTouch.Store(0)
 		} else {

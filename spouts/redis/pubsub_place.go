@@ -36,7 +36,7 @@ func (p *place) pass(record *spool.Record) {
 	case spool.Marker:
 		marker, _ := strconv.ParseInt(string(record.Payload), 10, 64) // Zero is safe.
 		*p = place{marker: marker, route: parseRoute(string(record.Channel))}
-	case spool.Mark, spool.Damage:
+	case spool.Break, spool.Damage:
 		*p = place{}
 	}
 }

@@ -13,17 +13,17 @@ type streamInfo struct {
 	missed, fetched int64
 }
 
-func (s *stream) inspect(l *link) (streamInfo, error) {
+func (s *streamSource) inspect(l *link) (streamInfo, error) {
 	s.queueInspect(l)
 	return s.readInspect(l)
 }
 
-func (s *stream) queueInspect(l *link) {
+func (s *streamSource) queueInspect(l *link) {
 	l.queue("XINFO", "STREAM", s.key)
 	l.queue("XINFO", "GROUPS", s.key)
 }
 
-func (s *stream) readInspect(l *link) (info streamInfo, err error) {
+func (s *streamSource) readInspect(l *link) (info streamInfo, err error) {
 	absent := func() bool { return goredis.HasErrorPrefix(l.Err(), "no such key") && l.Refusal() != nil }
 	if info.stream = l.properties(); absent() {
 		info.stream = nil
@@ -59,7 +59,7 @@ func (i streamInfo) unread(missed int64) int64 {
 // countMissed reports the entries that were trimmed before the group read them. Redis skips them in
 // silence, but its count of the entries read then falls short of those that lie behind the group. The
 // shortfall that has been reported is saved as a position.
-func (s *stream) countMissed(info *streamInfo) {
+func (s *streamSource) countMissed(info *streamInfo) {
 	read, known := info.group.number("entries-read")
 	if !known || s.task.DryRun {
 		return
@@ -88,14 +88,14 @@ func (s *stream) countMissed(info *streamInfo) {
 // missedLane stands for a lane in the name of the shortfall's position.
 const missedLane = "missed"
 
-func (s *stream) missed() int64 { return s.positions[s.positionKey(missedLane)].Offset }
+func (s *streamSource) missed() int64 { return s.positions[s.positionKey(missedLane)].Offset }
 
-func (s *stream) setMissed(shortfall int64) {
+func (s *streamSource) setMissed(shortfall int64) {
 	key, position := s.positionKey(missedLane), topology.Position{Offset: shortfall}
 	s.page.positions[key], s.positions[key] = position, position
 }
 
-func (s *stream) reportMissed(entries int64) {
+func (s *streamSource) reportMissed(entries int64) {
 	if entries > 0 {
 		s.task.Meter("gaps_total").Add(1)
 		s.task.Meter("missed_messages_total").Add(entries)

@@ -1,8 +1,6 @@
-// Package redis has the spouts that read from Redis: [PubSub], [Streams] and [List].
 package redis
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -15,8 +13,8 @@ import (
 
 // Facts about a message, beside tuple.RawField and tuple.OffsetField.
 const (
-	ChannelField    = "_channel" // the channel, stream or list that it came from
-	ReceivedAtField = "_received_at"
+	channelField    = "_channel" // the channel, stream or list that it came from
+	receivedAtField = "_received_at"
 )
 
 var errOversize = errors.New("the message is larger than the limit of " + option.Size(topology.MaxMessageSize).String())
@@ -24,7 +22,7 @@ var errOversize = errors.New("the message is larger than the limit of " + option
 func declareFields(d *topology.Declaration) {
 	d.Stream(topology.Default,
 		tuple.Field{Name: tuple.RawField, Type: tuple.String}, tuple.Field{Name: tuple.OffsetField, Type: tuple.Int},
-		tuple.Field{Name: ChannelField, Type: tuple.String}, tuple.Field{Name: ReceivedAtField, Type: tuple.Time})
+		tuple.Field{Name: channelField, Type: tuple.String}, tuple.Field{Name: receivedAtField, Type: tuple.Time})
 }
 
 // rows appends messages to one frame.
@@ -39,7 +37,7 @@ func newRows(out topology.SpoutOutput, partition string) rows {
 	frame := out.Frame(topology.Default)
 	return rows{
 		frame: frame, raw: frame.Named(tuple.RawField), offset: frame.Named(tuple.OffsetField),
-		channel: frame.Named(ChannelField), receivedAt: frame.Named(ReceivedAtField),
+		channel: frame.Named(channelField), receivedAt: frame.Named(receivedAtField),
 	}
 }
 
@@ -80,12 +78,3 @@ func checkNames(key string, names []string) error {
 
 // aheadPause is how long a spout waits before it asks again whether it is too far ahead in event time.
 const aheadPause = 50 * time.Millisecond
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

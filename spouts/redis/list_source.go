@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -79,8 +80,8 @@ if moved == 0 and ARGV[2] ~= '0' then redis.call('HDEL', readers, reader, reader
 return moved`
 )
 
-// A queue reads one list. Its position is the number of the next message to emit.
-type queue struct {
+// A listSource reads one list. Its position is the number of the next message to emit.
+type listSource struct {
 	*feed
 	reader      string
 	positionKey string
@@ -89,40 +90,40 @@ type queue struct {
 }
 
 // positionOf names a reader's position. Each worker numbers its own messages.
-func (q *queue) positionOf(reader string) string {
-	if _, fellow := workerOf(q.task, reader); fellow {
-		return q.key + " " + reader
+func (s *listSource) positionOf(reader string) string {
+	if _, fellow := workerOf(s.task, reader); fellow {
+		return s.key + " " + reader
 	}
-	return q.key
+	return s.key
 }
 
-func (q *queue) keys(reader string) []string {
-	return []string{q.key, q.stem + reader, q.stem + readerPrefix + "readers"}
+func (s *listSource) keys(reader string) []string {
+	return []string{s.key, s.stem + reader, s.stem + readerPrefix + "readers"}
 }
 
-func (q *queue) queueScript(l *link, script string, args ...string) {
-	l.queue(append(append(append([]string{"EVAL", script, "3"}, q.keys(q.reader)...), q.reader), args...)...)
+func (s *listSource) queueScript(l *link, script string, args ...string) {
+	l.queue(append(append(append([]string{"EVAL", script, "3"}, s.keys(s.reader)...), s.reader), args...)...)
 }
 
 // start fails if the user may not run scripts on the keys.
-func (q *queue) start(l *link) error {
-	q.queueScript(l, "return redis.call('LLEN', KEYS[1])")
+func (s *listSource) start(l *link) error {
+	s.queueScript(l, "return redis.call('LLEN', KEYS[1])")
 	l.Int()
 	return l.Err()
 }
 
-func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
+func (s *listSource) fetch(ctx context.Context, l *link) (bool, error) {
 	script := takeScript
 	switch {
-	case q.task.DryRun:
-		if script = peekScript; q.caughtUp {
-			_ = sleep(ctx, aheadPause) // The link sees the end of ctx.
+	case s.task.DryRun:
+		if script = peekScript; s.caughtUp {
+			_ = outage.Sleep(ctx, aheadPause) // The link sees the end of ctx.
 		}
-	case q.caughtUp: // Moving the head to the head changes nothing, and waits until there is one.
-		l.queue("BLMOVE", q.key, q.key, "LEFT", "LEFT", strconv.FormatFloat(l.patience().Seconds(), 'f', 3, 64))
+	case s.caughtUp: // Moving the head to the head changes nothing, and waits until there is one.
+		l.queue("BLMOVE", s.key, s.key, "LEFT", "LEFT", strconv.FormatFloat(l.patience().Seconds(), 'f', 3, 64))
 		l.Skip(1)
 	}
-	q.queueScript(l, script, strconv.FormatInt(q.positions[q.positionKey].Offset, 10), strconv.Itoa(q.count))
+	s.queueScript(l, script, strconv.FormatInt(s.positions[s.positionKey].Offset, 10), strconv.Itoa(s.count))
 	l.Array()
 	next, backlog, n, bytes := l.Int(), l.Int(), l.Array(), 0
 	for range n {
@@ -131,15 +132,15 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 		case l.Err() != nil:
 			return false, l.Err()
 		case whole:
-			q.page.add(message, next)
+			s.page.add(message, next)
 			bytes += len(message)
 		default:
-			q.page.reject(message, next, errOversize)
+			s.page.reject(message, next, errOversize)
 			bytes += topology.MaxMessageSize
 		}
-		if next++; q.page.full() {
-			q.page.positions[q.positionKey] = topology.Position{Offset: next, Note: q.reader}
-			if err := q.send(ctx); err != nil {
+		if next++; s.page.full() {
+			s.page.positions[s.positionKey] = topology.Position{Offset: next, Note: s.reader}
+			if err := s.send(ctx); err != nil {
 				return false, err
 			}
 		}
@@ -147,33 +148,33 @@ func (q *queue) fetch(ctx context.Context, l *link) (bool, error) {
 	if l.Err() != nil {
 		return false, l.Err()
 	}
-	if next != q.positions[q.positionKey].Offset {
-		q.page.positions[q.positionKey] = topology.Position{Offset: next, Note: q.reader}
+	if next != s.positions[s.positionKey].Offset {
+		s.page.positions[s.positionKey] = topology.Position{Offset: next, Note: s.reader}
 	}
-	if q.task.Drain && q.goal == nil {
-		q.goal = new(next + backlog)
+	if s.task.Drain && s.goal == nil {
+		s.goal = new(next + backlog)
 	}
-	return q.goal != nil && (next >= *q.goal || backlog <= 0), q.fetched(ctx, n, bytes, backlog)
+	return s.goal != nil && (next >= *s.goal || backlog <= 0), s.fetched(ctx, n, bytes, backlog)
 }
 
-func (q *queue) tidy(ctx context.Context, _ *link, silent time.Duration) error {
-	if q.task.Shared && q.task.Worker == 0 {
-		if err := q.inherit(ctx); err != nil {
+func (s *listSource) tidy(ctx context.Context, _ *link, silent time.Duration) error {
+	if s.task.Shared && s.task.Worker == 0 {
+		if err := s.inherit(ctx); err != nil {
 			return err
 		}
 	}
 	if silent == 0 {
 		return nil
 	}
-	dead, err := q.silentReaders(ctx, silent)
+	dead, err := s.silentReaders(ctx, silent)
 	for _, reader := range dead {
-		if _, fellow := workerOf(q.task, reader); fellow || q.wasSingle(reader) || err != nil {
+		if _, fellow := workerOf(s.task, reader); fellow || s.wasSingle(reader) || err != nil {
 			continue
 		}
 		var total int64
-		if total, err = q.putBack(ctx, reader, silent); total > 0 {
-			q.task.Meter("reclaimed_messages_total").Add(total)
-			q.log.Warn("put back the messages of a silent reader; any that it had just delivered will repeat", "reader", reader, "messages", total)
+		if total, err = s.putBack(ctx, reader, silent); total > 0 {
+			s.task.Meter("reclaimed_messages_total").Add(total)
+			s.log.Warn("put back the messages of a silent reader; any that it had just delivered will repeat", "reader", reader, "messages", total)
 		}
 	}
 	return err
@@ -181,39 +182,39 @@ func (q *queue) tidy(ctx context.Context, _ *link, silent time.Duration) error {
 
 // inherit puts back what the state has not counted of the messages held by workers that are no more, and by
 // the single process whose state this once was.
-func (q *queue) inherit(ctx context.Context) error {
-	readers, err := q.silentReaders(ctx, 0)
+func (s *listSource) inherit(ctx context.Context) error {
+	readers, err := s.silentReaders(ctx, 0)
 	for _, reader := range readers {
-		if worker, fellow := workerOf(q.task, reader); err == nil && (fellow && worker >= q.task.Workers || q.wasSingle(reader)) {
-			if err = q.client.Eval(ctx, commitScript, q.keys(reader), reader, q.positions[q.positionOf(reader)].Offset).Err(); err == nil {
-				_, err = q.putBack(ctx, reader, 0)
+		if worker, fellow := workerOf(s.task, reader); err == nil && (fellow && worker >= s.task.Workers || s.wasSingle(reader)) {
+			if err = s.client.Eval(ctx, commitScript, s.keys(reader), reader, s.positions[s.positionOf(reader)].Offset).Err(); err == nil {
+				_, err = s.putBack(ctx, reader, 0)
 			}
 		}
 	}
 	return err
 }
 
-func (q *queue) wasSingle(reader string) bool {
-	return q.task.Shared && q.positions[q.key].Note == reader
+func (s *listSource) wasSingle(reader string) bool {
+	return s.task.Shared && s.positions[s.key].Note == reader
 }
 
-func (q *queue) silentReaders(ctx context.Context, silent time.Duration) ([]string, error) {
-	return q.client.Eval(ctx, deadScript, q.keys(q.reader), q.reader, silent.Milliseconds()).StringSlice()
+func (s *listSource) silentReaders(ctx context.Context, silent time.Duration) ([]string, error) {
+	return s.client.Eval(ctx, deadScript, s.keys(s.reader), s.reader, silent.Milliseconds()).StringSlice()
 }
 
-func (q *queue) putBack(ctx context.Context, reader string, silent time.Duration) (total int64, err error) {
+func (s *listSource) putBack(ctx context.Context, reader string, silent time.Duration) (total int64, err error) {
 	for moved := int64(1); moved > 0 && err == nil; total += moved {
-		moved, err = q.client.Eval(ctx, returnScript, q.keys(reader), reader, silent.Milliseconds()).Int64()
+		moved, err = s.client.Eval(ctx, returnScript, s.keys(reader), reader, silent.Milliseconds()).Int64()
 	}
 	return total, err
 }
 
-func (q *queue) beat(ctx context.Context) error {
-	return q.client.Eval(ctx, beatScript, q.keys(q.reader), q.reader).Err()
+func (s *listSource) beat(ctx context.Context) error {
+	return s.client.Eval(ctx, beatScript, s.keys(s.reader), s.reader).Err()
 }
 
-func (q *queue) commit(ctx context.Context, positions map[string]topology.Position) error {
-	return q.client.Eval(ctx, commitScript, q.keys(q.reader), q.reader, positions[q.positionKey].Offset).Err()
+func (s *listSource) commit(ctx context.Context, positions map[string]topology.Position) error {
+	return s.client.Eval(ctx, commitScript, s.keys(s.reader), s.reader, positions[s.positionKey].Offset).Err()
 }
 
-func (*queue) close() {}
+func (*listSource) close() {}

@@ -25,7 +25,7 @@ func TestTakeoverNeverDoubles(t *testing.T) {
 			record := &spool.Record{Kind: spool.Message, Position: int64(i)}
 			switch {
 			case random.IntN(25) == 0:
-				record.Kind = []spool.Kind{spool.Mark, spool.Damage}[random.IntN(2)]
+				record.Kind = []spool.Kind{spool.Break, spool.Damage}[random.IntN(2)]
 				i += random.IntN(10)
 			case flow[i]:
 				record.Kind, record.Channel, record.Payload = spool.Marker, []byte("server "+topics), []byte(strconv.Itoa(i+1))

@@ -66,7 +66,7 @@ func (f *follower) skips(record *spool.Record) bool {
 	f.at.pass(record)
 	f.at.time = max(f.at.time, record.Time)
 	if !f.seeking {
-		if record.Kind == spool.Mark && len(record.Payload) == 8 {
+		if record.Kind == spool.Break && len(record.Payload) == 8 {
 			f.intake.reportGap(subscriptionGap, int64(binary.LittleEndian.Uint64(record.Payload)), record.Time)
 		}
 		return false

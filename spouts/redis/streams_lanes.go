@@ -18,7 +18,7 @@ import (
 const pendingPage = 2000
 
 // lanes yields this stream's lanes among positions, with the last entry emitted from each.
-func (s *stream) lanes(positions map[string]topology.Position) iter.Seq2[string, entryID] {
+func (s *streamSource) lanes(positions map[string]topology.Position) iter.Seq2[string, entryID] {
 	return func(yield func(string, entryID) bool) {
 		for key, position := range positions {
 			if name, is := strings.CutPrefix(key, s.positionKey(readerPrefix)); is && !yield(readerPrefix+name, parseID(position.Note)) {
@@ -29,7 +29,7 @@ func (s *stream) lanes(positions map[string]topology.Position) iter.Seq2[string,
 }
 
 // reached returns the last entry that any lane has emitted.
-func (s *stream) reached() (last entryID) {
+func (s *streamSource) reached() (last entryID) {
 	for _, id := range s.lanes(s.positions) {
 		if last.before(id) {
 			last = id
@@ -48,7 +48,7 @@ func owner(consumer string) string {
 
 // answersFor reports whether a consumer's entries are this task's to emit and acknowledge. The first worker
 // inherits those of workers that are no more, and of the single process whose state this once was.
-func (s *stream) answersFor(consumer string, positions map[string]topology.Position) bool {
+func (s *streamSource) answersFor(consumer string, positions map[string]topology.Position) bool {
 	if worker, is := workerOf(s.task, owner(consumer)); is {
 		return worker == s.task.Worker || worker >= s.task.Workers && s.task.Worker == 0
 	}
@@ -65,14 +65,14 @@ const dropScript = `
 if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) > 0 then return 0 end
 return redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])`
 
-func (s *stream) drop(ctx context.Context, consumer string) error {
+func (s *streamSource) drop(ctx context.Context, consumer string) error {
 	if s.task.Shared { // A frozen copy may wake and read into its lane at any time.
 		return s.client.Eval(ctx, dropScript, []string{s.key}, s.group, consumer).Err()
 	}
 	return s.client.XGroupDelConsumer(ctx, s.key, s.group, consumer).Err()
 }
 
-func (s *stream) tidy(ctx context.Context, l *link, silent time.Duration) error {
+func (s *streamSource) tidy(ctx context.Context, l *link, silent time.Duration) error {
 	consumers, err := s.client.XInfoConsumers(ctx, s.key, s.group).Result()
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (s *stream) tidy(ctx context.Context, l *link, silent time.Duration) error 
 }
 
 // reread emits what a lane holds past its position.
-func (s *stream) reread(ctx context.Context, l *link, lane string) error {
+func (s *streamSource) reread(ctx context.Context, l *link, lane string) error {
 	for {
 		after := parseID(s.positions[s.positionKey(lane)].Note)
 		l.queue("XREADGROUP", "GROUP", s.group, lane, "COUNT", strconv.Itoa(s.count), "STREAMS", s.key, after.String())
@@ -123,7 +123,7 @@ func (s *stream) reread(ctx context.Context, l *link, lane string) error {
 }
 
 // reclaim moves a dead consumer's entries to a new lane, and emits them.
-func (s *stream) reclaim(ctx context.Context, l *link, dead string, silent time.Duration) error {
+func (s *streamSource) reclaim(ctx context.Context, l *link, dead string, silent time.Duration) error {
 	lane, claimed := s.newLane(), 0
 	for from := "-"; ; {
 		pending, err := s.client.XPendingExt(ctx, &goredis.XPendingExtArgs{
@@ -157,7 +157,7 @@ func (s *stream) reclaim(ctx context.Context, l *link, dead string, silent time.
 }
 
 // countVanished reports the entries that a claim left out because they are no longer in the stream.
-func (s *stream) countVanished(l *link, asked, got []string) error {
+func (s *streamSource) countVanished(l *link, asked, got []string) error {
 	vanished := int64(0)
 	for _, id := range asked {
 		if len(got) > 0 && got[0] == id {
@@ -177,7 +177,7 @@ func (s *stream) countVanished(l *link, asked, got []string) error {
 
 // commit acknowledges each lane's entries up to its position. Redis knows which those are, so no id is
 // held in memory however long delivery takes.
-func (s *stream) commit(ctx context.Context, positions map[string]topology.Position) (err error) {
+func (s *streamSource) commit(ctx context.Context, positions map[string]topology.Position) (err error) {
 	if s.acks != nil && s.client.Deposed(ctx, s.acks.addr) {
 		s.close()
 	}
@@ -202,7 +202,7 @@ func (s *stream) commit(ctx context.Context, positions map[string]topology.Posit
 	return nil
 }
 
-func (s *stream) acknowledge(l *link, lane string, last entryID) error {
+func (s *streamSource) acknowledge(l *link, lane string, last entryID) error {
 	for n := pendingPage; n == pendingPage && l.Err() == nil; {
 		l.queue("XPENDING", s.key, s.group, "-", last.String(), strconv.Itoa(pendingPage), lane)
 		if n = l.Array(); n <= 0 {

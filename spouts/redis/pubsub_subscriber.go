@@ -108,7 +108,7 @@ func (s *subscriber) announce(addr string) {
 	default: // It loses nothing unless this copy comes to read that part of its spool.
 		gap = binary.LittleEndian.AppendUint64(nil, uint64(heard))
 	}
-	s.batch.Add(spool.Mark, now, nil, gap)
+	s.batch.Add(spool.Break, now, nil, gap)
 	if beacon != nil {
 		s.route = beacon.route(addr)
 		beacon.broke(true)
@@ -166,7 +166,7 @@ func (s *subscriber) newPushes() (p *pushes) {
 			}
 			return
 		case !whole:
-			s.batch.Add(spool.Mark, s.readAt, nil, nil)
+			s.batch.Add(spool.Break, s.readAt, nil, nil)
 		case !beacon.unmarked.Load():
 			beacon.unmarked.Store(true)
 		}
@@ -196,7 +196,7 @@ func (s *subscriber) watch(ctx, live context.Context, socket net.Conn, addr stri
 		}
 	}
 	_ = s.send(socket, s.topics.command("UN"))
-	_ = sleep(live, min(s.client.Timeout(), unsubscribeWait))
+	_ = outage.Sleep(live, min(s.client.Timeout(), unsubscribeWait))
 	return errMoved
 }
 
