@@ -70,6 +70,15 @@ func (r *Reader) Peek() byte {
 	return r.buffer[r.from]
 }
 
+// Consume reads past text if it is next, and has already arrived.
+func (r *Reader) Consume(text []byte) bool {
+	if r.err != nil || !bytes.HasPrefix(r.buffer[r.from:r.to], text) {
+		return false
+	}
+	r.from += len(text)
+	return true
+}
+
 // Array returns the length of an array, whose items follow. A null has -1.
 func (r *Reader) Array() int { return int(r.number(Array)) }
 

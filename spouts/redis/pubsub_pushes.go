@@ -19,6 +19,8 @@ type pushes struct {
 	// subscriptions is how many there are when all are confirmed, and confirmed how many there are now.
 	subscriptions, confirmed int
 	pattern, channel         []byte
+	// lead is all of the previous message but its payload. The next mostly starts the same.
+	lead []byte
 	// control is the channel whose messages are markers. Its subscription is the last to start, and never ends.
 	control string
 
@@ -62,6 +64,10 @@ func (p *pushes) awaitUnsubscribed() error {
 
 func (p *pushes) next() {
 	r := p.reader
+	if len(p.lead) > 0 && r.Consume(p.lead) {
+		p.payload()
+		return
+	}
 	if r.Peek() != resp.Array {
 		r.Skip(1)
 		return
@@ -72,13 +78,13 @@ func (p *pushes) next() {
 		return
 	}
 	switch kind, _ := r.Bytes(); string(kind) {
-	case "message", "smessage":
-		p.pattern = p.pattern[:0]
-		p.message()
-	case "pmessage":
-		pattern, _ := r.Bytes()
-		p.pattern = append(p.pattern[:0], pattern...)
-		p.message()
+	case "message", "smessage", "pmessage":
+		p.lead = resp.AppendArg(resp.AppendHeader(p.lead[:0], resp.Array, items), kind)
+		if p.pattern = p.pattern[:0]; kind[0] == 'p' {
+			p.pattern = p.name(p.pattern)
+		}
+		p.channel = p.name(p.channel)
+		p.payload()
 	case "subscribe", "psubscribe", "ssubscribe":
 		p.confirmed++
 		r.Skip(items - 1)
@@ -90,9 +96,14 @@ func (p *pushes) next() {
 	}
 }
 
-func (p *pushes) message() {
-	channel, _ := p.reader.Bytes()
-	p.channel = append(p.channel[:0], channel...)
+// name reads a message's pattern or channel into dst.
+func (p *pushes) name(dst []byte) []byte {
+	name, _ := p.reader.Bytes()
+	p.lead = resp.AppendArg(p.lead, name)
+	return append(dst[:0], name...)
+}
+
+func (p *pushes) payload() {
 	payload, whole := p.reader.Bytes()
 	switch {
 	case p.reader.Err() != nil:
