@@ -41,7 +41,7 @@ func (n networks) contain(addr netip.Addr) bool {
 // inNetwork is false of text that is no address, such as a host name, as == would be.
 func inNetwork(c *compiler, args []operand) operand {
 	within := c.networks(args[1])
-	return test2(try(c, []operand{c.as(args[0], tuple.IP)}), args[1], func(a, _ value) bool { return within.contain(a.addr()) })
+	return testBoth(try(c, []operand{c.as(args[0], tuple.IP)}), args[1], func(a, _ value) bool { return within.contain(a.addr()) })
 }
 
 // clientIP walks back from the peer for as long as the hops are trusted. What is left of the first

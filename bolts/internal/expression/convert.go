@@ -50,6 +50,9 @@ func (c *compiler) cast(o operand, to tuple.Type) operand {
 }
 
 func (m *machine) conversion(from tuple.Field, to tuple.Type) func(value) (value, error) {
+	if from.Type == tuple.String {
+		return m.parser(to)
+	}
 	src, dst := tuple.NewColumn(from), tuple.NewColumn(tuple.Field{Type: to})
 	return func(v value) (value, error) {
 		src.Truncate(0)
@@ -57,6 +60,20 @@ func (m *machine) conversion(from tuple.Field, to tuple.Type) func(value) (value
 		m.write(src, v)
 		if err := m.converter.Convert(dst, src, 0); err != nil {
 			return null, err
+		}
+		return m.own(m.load(dst, 0)), nil
+	}
+}
+
+// parser is the conversion from text, which most rows need and so skips the source column.
+func (m *machine) parser(to tuple.Type) func(value) (value, error) {
+	dst, text := tuple.NewColumn(tuple.Field{Type: to}), make([]byte, 0, 64) // TryIPv4 needs spare capacity.
+	return func(v value) (value, error) {
+		dst.Truncate(0)
+		if text = append(text[:0], v.text...); to != tuple.IP || !dst.TryIPv4(text) {
+			if err := m.converter.Parse(dst, text); err != nil {
+				return null, err
+			}
 		}
 		return m.own(m.load(dst, 0)), nil
 	}
@@ -92,11 +109,11 @@ func (c *compiler) number(o operand) operand {
 		return o
 	}
 	result := c.as(o, tuple.Float)
-	if o.typ != tuple.String {
+	if o.typ != tuple.String || c.refusal != nil {
 		return result
 	}
-	m, from := c.machine, tuple.Field{Type: tuple.String}
-	toInt, toUint, toFloat := m.conversion(from, tuple.Int), m.conversion(from, tuple.Uint), m.conversion(from, tuple.Float)
+	m := c.machine
+	toInt, toUint, toFloat := m.parser(tuple.Int), m.parser(tuple.Uint), m.parser(tuple.Float)
 	result.eval = func() value {
 		text := o.eval()
 		x, err := toFloat(text)

@@ -35,7 +35,7 @@ func logLine(t testing.TB) row {
 		{"status", tuple.Int, 503}, {"bytes", tuple.Uint, 2000}, {"request_time", tuple.Float, 1.001},
 		{"id", tuple.Uint, uint64(math.MaxUint64)}, {"time", tuple.Time, "2026-03-10T08:00:00Z"}, {"cached", tuple.Bool, true},
 		{"method", tuple.String, "GET"}, {"path", tuple.String, "/users/42"}, {"uri", tuple.String, "/a?q=caf%C3%A9+noir&page=2&e&bad=100%"},
-		{"remote_addr", tuple.IP, "10.0.0.5"}, {"v6", tuple.IP, "2001:db8:1:2::9"},
+		{"remote_addr", tuple.IP, "10.0.0.5"}, {"peer", tuple.String, "203.0.113.77"}, {"v6", tuple.IP, "2001:db8:1:2::9"},
 		{"xff", tuple.String, "6.6.6.6, 203.0.113.9:443, 192.168.1.1"},
 		{"upstream_status", tuple.ListOf(tuple.Int), []any{502, nil, 200}},
 		{"upstream_response_time", tuple.ListOf(tuple.Float), []any{0.25, 0.5}},
@@ -100,6 +100,7 @@ var examples = map[string]string{
 		10.0 ** (status * 9) → failed: not a finite number
 		int(request_time * 1e30) → failed: out of range
 		cached ? bytes : -1 → 2000
+		cached ? path % path : 0 → refused: is string, but is used as float
 		cached ? id : 0 → 18446744073709551615
 		let s = status; let t = s + 1; s + t → 1007
 		if status > 500 { "bad" } else { "good" } → "bad"`,
@@ -339,6 +340,7 @@ func BenchmarkExpressions(b *testing.B) {
 	for _, source := range []string{
 		`status >= 200 && method in ["POST", "PUT", "GET"] && uri not startsWith "/healthz"`, "request_time * 1000", `status >= 500 ? "error" : "ok"`,
 		"ten > 5", "ten == 5", "word == 5", "path_template(path)", `query_param(uri, "page")`, `mask_ip(client_ip(xff, remote_addr, "private"))`, "hash(remote_addr)",
+		`in_network(peer, "private")`, `in_network(remote_addr, "private")`, "mask_ip(peer)", "mask_ip(remote_addr)",
 	} {
 		b.Run(source, func(b *testing.B) {
 			p, err := Compile(source, tuple.Any, r, testKey)

@@ -94,6 +94,7 @@ func (c *compiler) apply(result tuple.Type, operands []operand, types []tuple.Ty
 	}})
 }
 
+// texts is apply's types for operands that are all text: the last type stands for the rest.
 var texts = []tuple.Type{tuple.String}
 
 // fixed returns the value of an operand that must be known at start.
@@ -115,6 +116,7 @@ func (c *compiler) fixedTexts(o operand) (all []string) {
 	return all
 }
 
+// words marks a function's result as plain text: see operand.words.
 func words(compile func(*compiler, []operand) operand) func(*compiler, []operand) operand {
 	return func(c *compiler, args []operand) operand {
 		o := compile(c, args)

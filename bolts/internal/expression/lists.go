@@ -50,7 +50,7 @@ func (c *compiler) member(owner, property operand) operand {
 			}
 			return items[i]
 		})
-	case !isText(owner.typ) || owner.words && owner.source != "request":
+	case !isText(owner.typ) || owner.words && owner.source != "request": // Caddy's request is an object.
 		return c.refuse("`%s` is %s, which has no members", owner.source, owner.typ)
 	case isInteger(property.typ):
 		return c.member(c.listed(owner), property)

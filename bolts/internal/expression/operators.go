@@ -54,10 +54,10 @@ func (c *compiler) binary(node *ast.BinaryNode) operand {
 			return c.refuse("`%s` is a list; test its items with in, or with any", left.source)
 		}
 		test := textTests[node.Operator]
-		return test2(c.as(left, tuple.String), c.as(right, tuple.String), func(a, b value) bool { return test(a.text, b.text) })
+		return testBoth(c.as(left, tuple.String), c.as(right, tuple.String), func(a, b value) bool { return test(a.text, b.text) })
 	case "matches":
 		pattern := c.pattern(right)
-		return test2(c.as(left, tuple.String), right, func(a, _ value) bool { return pattern.MatchString(a.text) })
+		return testBoth(c.as(left, tuple.String), right, func(a, _ value) bool { return pattern.MatchString(a.text) })
 	case "..":
 		return c.refuse("a range can only follow in")
 	default:
@@ -65,8 +65,8 @@ func (c *compiler) binary(node *ast.BinaryNode) operand {
 	}
 }
 
-// test2 is false if either operand is null.
-func test2(left, right operand, test func(a, b value) bool) operand {
+// testBoth is false if either operand is null.
+func testBoth(left, right operand, test func(a, b value) bool) operand {
 	l, r := left.eval, right.eval
 	return condition(func() value {
 		a, b := l(), r()
@@ -135,8 +135,8 @@ func (c *compiler) ambiguous(operator string, a, b operand) {
 func (c *compiler) ordered(operator string, left, right operand) operand {
 	c.ambiguous(operator, left, right)
 	left, right = c.comparable(left, right)
-	holds := [3]bool{operator[0] == '<', len(operator) == 2, operator[0] == '>'}
-	return test2(left, right, func(a, b value) bool { return holds[compare(a, b)+1] })
+	holds := [3]bool{operator[0] == '<', len(operator) == 2, operator[0] == '>'} // if less, equal or greater
+	return testBoth(left, right, func(a, b value) bool { return holds[compare(a, b)+1] })
 }
 
 func (c *compiler) in(item operand, among ast.Node) operand {
@@ -202,7 +202,7 @@ func (c *compiler) arithmetic(operator string, left, right operand) operand {
 		if operator == "/" && b.float() == 0 {
 			return null // As ordinary as bytes / request_time.
 		}
-		if x := apply(a.float(), b.float()); !math.IsNaN(x * 0) {
+		if x := apply(a.float(), b.float()); !math.IsNaN(x) && !math.IsInf(x, 0) {
 			return ofFloat(x)
 		}
 		return m.fail("%s is not a finite number", source)
@@ -213,6 +213,7 @@ var integerOperators = map[string]func(a, b int64) (n int64, fits bool){
 	"+": func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
 	"-": func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
 	"*": func(a, b int64) (int64, bool) {
+		// The signed product fits if its upper half only repeats the sign of the lower.
 		high, _ := bits.Mul64(uint64(a), uint64(b))
 		return a * b, int64(high)-a>>63&b-b>>63&a == a*b>>63
 	},
