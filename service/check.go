@@ -17,7 +17,7 @@ import (
 const checkTimeout = 30 * time.Second
 
 func (s *Service) checkCommand() *cobra.Command {
-	var flags configSource
+	var source configSource
 	var offline bool
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -26,7 +26,7 @@ func (s *Service) checkCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), checkTimeout)
 			defer cancel()
-			findings, err := s.check(ctx, flags, offline)
+			findings, err := s.check(ctx, source, offline)
 			for _, finding := range findings {
 				for _, line := range finding.Lines {
 					fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", finding.Component, line)
@@ -37,14 +37,14 @@ func (s *Service) checkCommand() *cobra.Command {
 				}
 			}
 			if err == nil && offline {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid; its servers and tables were not checked.\n", flags.file)
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid; its servers and tables were not checked.\n", source.file)
 			} else if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s is ready to run.\n", flags.file)
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is ready to run.\n", source.file)
 			}
 			return err
 		},
 	}
-	flags.addTo(cmd)
+	source.addTo(cmd)
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the file only, and connect to nothing")
 	return cmd
 }
@@ -64,6 +64,9 @@ func (s *Service) check(ctx context.Context, source configSource, offline bool) 
 	e, err := engine.New(p.topology, p.options)
 	if err != nil {
 		return nil, p.locate(err)
+	}
+	if err := p.checkRead(); err != nil && !offline { // Offline, a part of a pipeline can be checked.
+		return nil, err
 	}
 	findings, err := e.Check(ctx, offline)
 	for i, finding := range findings {

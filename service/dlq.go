@@ -13,14 +13,14 @@ import (
 )
 
 func (s *Service) dlqCommand() *cobra.Command {
-	var flags configSource
-	cmd := &cobra.Command{Use: "dlq", Short: "Show, replay or drop dead letters"}
-	flags.addTo(cmd)
+	var source configSource
+	cmd := parentCommand("dlq", "Show, replay or drop dead letters")
+	source.addTo(cmd)
 	cmd.AddCommand(&cobra.Command{
 		Use:   "list",
 		Short: "Print the dead letters as JSON lines, oldest first",
 		Args:  cobra.NoArgs,
-		RunE:  withSaved(&flags, listLetters),
+		RunE:  withSaved(&source, listLetters),
 	}, &cobra.Command{
 		Use:   "replay",
 		Short: "Feed each dead letter to the component that rejected it",
@@ -28,12 +28,12 @@ func (s *Service) dlqCommand() *cobra.Command {
 			"config that it is running; otherwise this command does, and reads no source. What fails again stays.\n" +
 			"With shared state it waits for the service.",
 		Args: cobra.NoArgs,
-		RunE: withSaved(&flags, func(cmd *cobra.Command, saved *engine.Saved) error { return s.replay(cmd, flags, saved) }),
+		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error { return s.replay(cmd, source, saved) }),
 	}, &cobra.Command{
 		Use:   "drop",
 		Short: "Delete the dead letters for good",
 		Args:  cobra.NoArgs,
-		RunE: withSaved(&flags, func(cmd *cobra.Command, saved *engine.Saved) error {
+		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error {
 			count := countLetters(saved)
 			if err := saved.DropDeadLetters(); err != nil {
 				return err
@@ -45,9 +45,9 @@ func (s *Service) dlqCommand() *cobra.Command {
 	return cmd
 }
 
-func withSaved(flags *configSource, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
+func withSaved(source *configSource, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		p, err := loadSettings(*flags)
+		p, err := loadSettings(*source)
 		if err != nil {
 			return err
 		}
@@ -82,8 +82,8 @@ func countLetters(saved *engine.Saved) (count int) {
 	return count
 }
 
-func (s *Service) replay(cmd *cobra.Command, flags configSource, saved *engine.Saved) error {
-	p, err := s.load(flags)
+func (s *Service) replay(cmd *cobra.Command, source configSource, saved *engine.Saved) error {
+	p, err := s.load(source)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *Service) graphCommand() *cobra.Command {
-	var flags configSource
+	var source configSource
 	var format string
 	cmd := &cobra.Command{
 		Use:   "graph",
@@ -24,7 +24,7 @@ func (s *Service) graphCommand() *cobra.Command {
 			if draw == nil {
 				return fmt.Errorf("--format is mermaid or dot, not %q", format)
 			}
-			p, err := s.load(flags)
+			p, err := s.load(source)
 			if err != nil {
 				return err
 			}
@@ -39,7 +39,7 @@ func (s *Service) graphCommand() *cobra.Command {
 			return nil
 		},
 	}
-	flags.addTo(cmd)
+	source.addTo(cmd)
 	cmd.Flags().StringVar(&format, "format", "mermaid", "mermaid or dot")
 	return cmd
 }

@@ -28,8 +28,8 @@ import (
 
 const initSampleLines = 10_000
 
-// An initiation is one use of `downspout init`.
-type initiation struct {
+// An initializer is one use of `downspout init`.
+type initializer struct {
 	starter.Choices
 	service     *Service
 	formats     []string
@@ -40,7 +40,7 @@ type initiation struct {
 }
 
 func (s *Service) initCommand() *cobra.Command {
-	n := &initiation{service: s}
+	n := &initializer{service: s}
 	cmd := &cobra.Command{
 		Use:   "init [FILE...]",
 		Short: "Recognise a log's format, and write a config and its CREATE TABLE",
@@ -78,7 +78,7 @@ func (s *Service) initCommand() *cobra.Command {
 	return cmd
 }
 
-func (n *initiation) run(ctx context.Context) error {
+func (n *initializer) run(ctx context.Context) error {
 	stem := strings.TrimSuffix(n.File, filepath.Ext(n.File))
 	sqlFile := stem + ".sql"
 	// Two configs on one state would each skip what the other has read.
@@ -137,7 +137,7 @@ func (n *initiation) run(ctx context.Context) error {
 }
 
 // readNginx takes the formats to try from the server's config. It returns those to use if there is no sample.
-func (n *initiation) readNginx() (likely []string, err error) {
+func (n *initializer) readNginx() (likely []string, err error) {
 	if n.nginxConf == "" {
 		return n.formats, nil
 	}
@@ -168,7 +168,7 @@ func (n *initiation) readNginx() (likely []string, err error) {
 	return likely, nil
 }
 
-func (n *initiation) sample(ctx context.Context) (starter.Sample, error) {
+func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
 	if len(n.Files)+len(n.Channels)+len(n.Topics) == 0 {
 		return starter.Sample{}, errors.New("name a log file, a --channel or a --topic, as in: downspout init /var/log/nginx/access.log")
 	}
@@ -186,7 +186,7 @@ func (n *initiation) sample(ctx context.Context) (starter.Sample, error) {
 	return sample, unwritten(p.locate(err))
 }
 
-func (n *initiation) detect(sample starter.Sample, likely []string) (parse.Detection, error) {
+func (n *initializer) detect(sample starter.Sample, likely []string) (parse.Detection, error) {
 	found, ok, err := parse.Detect(sample.Messages, n.formats)
 	switch {
 	case err != nil:
@@ -204,7 +204,7 @@ func (n *initiation) detect(sample starter.Sample, likely []string) (parse.Detec
 }
 
 // load writes a config in memory, and reads it as run would.
-func (n *initiation) load(bolt parse.Bolt, doubts []string) (*starter.Config, *pipeline, error) {
+func (n *initializer) load(bolt parse.Bolt, doubts []string) (*starter.Config, *pipeline, error) {
 	written, err := starter.Write(n.Choices, bolt, doubts)
 	if err != nil {
 		return nil, nil, err
@@ -244,7 +244,7 @@ func try(ctx context.Context, p *pipeline, sample starter.Sample) (*tuple.Frame,
 	return recorder.Rows, letters, unwritten(p.locate(err))
 }
 
-func (n *initiation) create(path string, text []byte) error {
+func (n *initializer) create(path string, text []byte) error {
 	mode := os.O_EXCL
 	if n.force {
 		mode = os.O_TRUNC
@@ -257,7 +257,7 @@ func (n *initiation) create(path string, text []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-func (n *initiation) report(found parse.Detection, rows *tuple.Frame, notes []string) {
+func (n *initializer) report(found parse.Detection, rows *tuple.Frame, notes []string) {
 	names := slices.Clone(found.Bolt.Format)
 	for i, text := range names {
 		if words := strings.Fields(text); len(words) > 1 && words[0] == "log_format" {

@@ -1,8 +1,11 @@
 package service
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
+
+	"github.com/downspout-go/downspout/engine"
 )
 
 type logSettings struct {
@@ -17,4 +20,15 @@ func (l logSettings) open(to io.Writer) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(to, &slog.HandlerOptions{Level: level}))
 	}
 	return slog.New(slog.NewTextHandler(to, &slog.HandlerOptions{Level: level}))
+}
+
+// warnings returns the log of a command that runs a topology for a purpose of its own.
+func warnings(stderr io.Writer) *slog.Logger { return logSettings{Level: "warn"}.open(stderr) }
+
+func printRejection(w io.Writer, letter engine.DeadLetter) {
+	if letter.Spout == "" {
+		fmt.Fprintf(w, "%s: %s\n", letter.Component, letter.Reason)
+	} else {
+		fmt.Fprintf(w, "%s:%d: %s\n", letter.Partition, letter.Offset, letter.Reason)
+	}
 }

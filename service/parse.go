@@ -42,15 +42,15 @@ func parseCommand() *cobra.Command {
 			t.Bolt("print", &jsonl.Sink{Stdout: cmd.OutOrStdout(), Batch: batching.Limits{Size: 8192, Interval: 100 * time.Millisecond}}).From("parse")
 
 			var rejected error
-			stderr := newProgress(cmd.ErrOrStderr(), false)
+			stderr := newProgress(cmd.ErrOrStderr(), false) // For its lock: the log and the rejections share the stream.
 			err = engine.Run(cmd.Context(), t, engine.Options{
-				Log: logSettings{Level: "warn"}.open(stderr),
+				Log: warnings(stderr),
 				OnDeadLetter: func(letter engine.DeadLetter) {
 					printRejection(stderr, letter)
 					rejected = errReported
 				},
 			})
-			if fault := new(topology.Error); errors.As(err, &fault) {
+			if fault, ok := errors.AsType[*topology.Error](err); ok {
 				return fault.Err // The components' names are ours, and mean nothing to the user.
 			}
 			return errors.Join(err, rejected)

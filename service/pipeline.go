@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,49 +19,6 @@ import (
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
-
-// settings are a config's top-level keys, besides the components.
-type settings struct {
-	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
-	State string `option:"state" default:"./state" doc:"Where checkpoints, the Pub/Sub spool and dead letters outlast the process: a directory, or for copies to share, file:///directory or s3://bucket/prefix."`
-	sharing
-	HTTP admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
-	Log  logSettings    `option:"log" doc:"The log, which goes to standard error."`
-}
-
-type commonKeys struct {
-	Type        string `option:"type,required" doc:"The kind of component."`
-	Parallelism int    `option:"parallelism" doc:"The number of tasks. The default suits the component and the machine."`
-}
-
-type spoutKeys struct {
-	commonKeys
-	Timeout    time.Duration `option:"message_timeout" doc:"For a spout with message ids: how long a tuple may take before it fails. 30s by default."`
-	MaxPending int           `option:"max_pending" doc:"For a spout with message ids: the most tuples that a task may have unfinished."`
-}
-
-type boltKeys struct {
-	commonKeys
-	Input []input       `option:"input" doc:"What to read: a name, name.stream, {from, grouping, fields}, or a list of these."`
-	Tick  time.Duration `option:"tick" doc:"For a bolt that takes ticks: their period."`
-}
-
-type input struct {
-	From     string   `option:"from,required" doc:"A component, or component.stream."`
-	Grouping string   `option:"grouping" doc:"Which task gets each tuple: local_or_shuffle, shuffle, fields, partial_key, all, global, none or direct."`
-	Fields   []string `option:"fields" doc:"The key of a fields or partial_key grouping."`
-}
-
-// UnmarshalText reads the short form, a name.
-func (in *input) UnmarshalText(text []byte) error {
-	in.From = string(text)
-	return nil
-}
-
-// deadLetters is the input that stands for the stream of dead letters.
-const deadLetters = "dead_letters"
-
-var sections = []string{"spouts", "bolts", "sinks"}
 
 // A pipeline is a config that has been turned into a topology.
 type pipeline struct {
@@ -83,40 +39,43 @@ type configSource struct {
 	text []byte // the file's, once it has been read
 }
 
-func (f *configSource) addTo(cmd *cobra.Command) {
+func (source *configSource) addTo(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
-	flags.StringVarP(&f.file, "config", "c", "downspout.yaml", "the config `file`")
-	flags.StringArrayVar(&f.sets, "set", nil, "override one value, as `path=value`; for example sinks.warehouse.batch.size=5000")
+	flags.StringVarP(&source.file, "config", "c", "downspout.yaml", "the config `file`")
+	flags.StringArrayVar(&source.sets, "set", nil, "override one value, as `path=value`; for example sinks.warehouse.batch.size=5000")
 }
 
 // loadSettings reads a config's top-level keys only, so that its state can be reached whatever its components say.
-func loadSettings(flags configSource) (*pipeline, error) {
-	if flags.text == nil {
+func loadSettings(source configSource) (*pipeline, error) {
+	if source.text == nil {
 		var err error
-		if flags.text, err = os.ReadFile(flags.file); err != nil {
+		if source.text, err = os.ReadFile(source.file); err != nil {
 			return nil, fmt.Errorf("%w; name the config with -c, or write one with `downspout init`", err)
 		}
 	}
-	c, err := config.Parse(flags.file, flags.text, flags.sets)
+	c, err := config.Parse(source.file, source.text, source.sets)
 	if err != nil {
 		return nil, err
 	}
-	p := &pipeline{config: c, source: flags, paths: map[string]string{}, definitions: map[string]any{}}
+	p := &pipeline{config: c, source: source, paths: map[string]string{}, definitions: map[string]any{}}
 	if err := c.Decode("", []any{&p.settings, &p.options}, sections...); err != nil {
 		return nil, err
 	}
 	if err := option.Complete(&p.settings); err != nil {
 		return nil, c.Locate("", err)
 	}
-	p.Name = cmp.Or(p.Name, strings.TrimSuffix(filepath.Base(flags.file), filepath.Ext(flags.file)))
+	p.Name = cmp.Or(p.Name, strings.TrimSuffix(filepath.Base(source.file), filepath.Ext(source.file)))
 	p.options.State = p.State
 	return p, nil
 }
 
-func (s *Service) load(flags configSource) (*pipeline, error) {
-	p, err := loadSettings(flags)
+func (s *Service) load(source configSource) (*pipeline, error) {
+	p, err := loadSettings(source)
 	if err != nil {
 		return nil, err
+	}
+	if err := p.HTTP.Validate(); err != nil {
+		return nil, p.config.Locate("http", err)
 	}
 	p.topology = topology.New(p.Name)
 	for _, section := range sections {
@@ -227,6 +186,24 @@ func (s *Service) unknownType(kind string, types []string) error {
 		}
 	}
 	return fmt.Errorf("there is no type %q; %s", kind, suggest.Hint(kind, types))
+}
+
+// checkRead refuses a spout or a built-in bolt that nothing reads: its messages would be taken from their source
+// and thrown away. A user's own bolt, or a shell bolt, may be an end in itself.
+func (p *pipeline) checkRead() error {
+	read := map[string]bool{}
+	for _, c := range p.components {
+		for _, input := range c.Inputs {
+			read[input.From] = true
+		}
+	}
+	for _, c := range p.components {
+		onlyEmits := c.Role == "spout" || c.Role == "bolt" && c.Type != "shell" && builtinBolts()[c.Type] != nil
+		if onlyEmits && !read[c.Name] {
+			return p.config.Locate(p.paths[c.Name], errors.New("nothing reads it, so its rows would be thrown away; name it in an input, or remove it"))
+		}
+	}
+	return nil
 }
 
 // locate adds the place in the config to an error from the engine.

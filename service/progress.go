@@ -68,3 +68,11 @@ func (p *progress) draw(engines map[int]*engine.Engine) {
 	p.bar.Describe(humanize.Comma(delivered) + " rows delivered")
 	_ = p.bar.Set64(min(done*steps/goal, steps-1)) // Reading ends before delivery does.
 }
+
+// total sums a meter over all components.
+func total(e *engine.Engine, meter string) (sum int64) {
+	for _, meters := range e.Meters() {
+		sum += meters[meter]
+	}
+	return sum
+}

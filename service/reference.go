@@ -71,6 +71,8 @@ func valueName(spec option.Spec, t reflect.Type) string {
 		return "list"
 	case spec.Choices != nil:
 		return "`" + strings.Join(spec.Choices, "`, `") + "`"
+	case readsText(t) && t.Kind() == reflect.Struct, t.Kind() == reflect.Pointer && readsText(t.Elem()):
+		return "text, or keys"
 	case t.Kind() == reflect.Pointer:
 		return "true, or keys"
 	case t.Kind() == reflect.Struct && len(option.Specs(t)) > 0:

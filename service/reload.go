@@ -96,8 +96,8 @@ func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
 	if i := slices.IndexFunc(changed, old.needsNewProcess); i >= 0 {
 		return next.config.Locate(changed[i], errors.New("cannot change while the service runs; restart it"))
 	}
-	if path := old.movedLease(next); path != "" {
-		return next.config.Locate(path, errors.New("the copies meet in this spout's Redis, so its connection cannot change while the service runs; restart it"))
+	if path := old.movedGroup(next); path != "" {
+		return next.config.Locate(path, errors.New("this changes where the copies meet, or how they connect there, so all of them need a restart"))
 	}
 	// A SIGHUP that finds nothing changed still reopens everything, which rereads certificates and lookup files.
 	if len(changed) == 0 && !forced || len(changed) > 0 && v.retune(next, changed) {
@@ -130,18 +130,6 @@ func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
 func (p *pipeline) needsNewProcess(path string) bool {
 	key, _, _ := strings.Cut(path, ".")
 	return slices.Contains([]string{"state", "http", "log", "workers", "local", "member_timeout", "kafka"}, key) || key == "name" && p.isShared()
-}
-
-// movedLease returns the path of the spout whose Redis the copies meet in, if next would have them meet elsewhere.
-func (p *pipeline) movedLease(next *pipeline) string {
-	if k, _ := p.kafka(); k != nil || !p.isShared() {
-		return ""
-	}
-	held, path := p.redisGroup()
-	if wanted, nextPath := next.redisGroup(); !reflect.DeepEqual(held, wanted) {
-		return cmp.Or(nextPath, path)
-	}
-	return ""
 }
 
 func (v *supervisor) refuse(why error) {

@@ -12,8 +12,8 @@ import (
 	"github.com/downspout-go/downspout/internal/admin"
 )
 
-// A supervisor runs the workers that are this process's, and replaces them as the config changes. Without
-// shared state there is one, and it always is. Its fields are its own goroutine's; others post to it.
+// A supervisor runs the workers that this process owns, and replaces them as the config changes. Without
+// shared state it owns the only one. Only its own goroutine uses its fields; others post events to it.
 type supervisor struct {
 	service  *Service
 	progress *progress
@@ -27,10 +27,10 @@ type supervisor struct {
 	previous *pipeline
 
 	workers   []*worker
-	assigned  []int
-	joined    bool
-	local     string
-	exchanges bool
+	assigned  []int  // the workers that this process owns
+	joined    bool   // it has been told which those are
+	local     string // its folder under the directory local
+	exchanges bool   // tuples pass between workers
 
 	stop    context.CancelFunc
 	failure error
@@ -48,6 +48,9 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 	if _, err := engine.New(p.topology, p.options); err != nil {
 		return p.locate(err)
 	}
+	if err := p.checkRead(); err != nil {
+		return err
+	}
 	v.workers = []*worker{new(worker)}
 	defer func() {
 		for _, w := range v.workers {
@@ -59,12 +62,16 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 		for len(v.workers) < p.Workers {
 			v.workers = append(v.workers, new(worker))
 		}
-	} else if v.joined, v.assigned = true, []int{0}; !p.options.DryRun {
+	} else {
+		v.joined, v.assigned = true, []int{0}
+	}
+	if !p.isShared() && !p.options.DryRun {
 		if err := v.workers[0].keeper.Lock(p.State); err != nil {
 			return p.locate(err)
 		}
 	}
-	if v.show(); !p.options.DryRun && !p.options.ReplayOnly {
+	v.show()
+	if !p.options.DryRun && !p.options.ReplayOnly {
 		if err := v.admin.Listen(); err != nil {
 			return p.config.Locate("http", err)
 		}
@@ -81,7 +88,8 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 		}
 		defer leave()
 	}
-	if v.supervise(ctx, reloads); v.failure == nil {
+	v.supervise(ctx, reloads)
+	if v.failure == nil {
 		v.log.Info("stopped", "rows_delivered", v.delivered, "dead_letters", v.deadLetters, "took", time.Since(began).Round(time.Millisecond))
 	}
 	return v.failure

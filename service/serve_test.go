@@ -27,9 +27,15 @@ type served struct {
 }
 
 func serve(t *testing.T, http string) *served {
-	s := &served{t: t, addr: devserver.FreeAddr()}
-	s.config = strings.Replace(filesToJSON, "    paths:", "    follow: true\n    paths:", 1) +
-		"    batch: {size: 2, interval: none}\nhttp: {listen: '" + s.addr + "'" + http + "}\n"
+	addr := devserver.FreeAddr()
+	s := serveConfig(t, strings.Replace(filesToJSON, "    paths:", "    follow: true\n    paths:", 1)+
+		"    batch: {size: 2, interval: none}\nhttp: {listen: '"+addr+"'"+http+"}\n")
+	s.addr = addr
+	return s
+}
+
+func serveConfig(t *testing.T, config string) *served {
+	s := &served{t: t, config: config}
 	inProject(t, s.config, "")
 	ctx, stop := context.WithCancel(context.Background())
 	status := make(chan int)
@@ -204,4 +210,14 @@ func TestGraphShowsStreamsAndGroupings(t *testing.T) {
 	expectContains(t, mermaid, `n0(["logs<br>file"])`, "n0 --> n1", `n1 -->|"fields: status"| n2`)
 	dot, _ := downspout(t, 0, "graph --format dot")
 	expectContains(t, dot, `"parse" -> "out" [label="fields: status"]`)
+}
+
+// A copy that is restarted would meet in Kafka while the others still meet in Redis.
+func TestAReloadCannotMoveWhereCopiesMeet(t *testing.T) {
+	spout := "    type: redis_pubsub\n    url: redis://" + servertest.Redis(t).Addr + "\n    channels: [logs]\n"
+	config := strings.Replace(filesToJSON, "    type: file\n    paths: [access.log]\n", spout, 1)
+	s := serveConfig(t, config+"http: none\nstate: file://"+t.TempDir()+"\n")
+	s.edit("bolts:\n  parse:\n    type: parse\n    input: logs",
+		"  more: {type: kafka, brokers: '"+devserver.FreeAddr()+"', topics: logs}\nbolts:\n  parse:\n    type: parse\n    input: [logs, more]")
+	s.awaitLog("spouts.more: this changes where the copies meet", 1)
 }

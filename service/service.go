@@ -23,6 +23,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -59,7 +60,9 @@ func (s *Service) RegisterGrouping(name string, newChooser func(tasks int) topol
 func (s *Service) Main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restoreSignals)
-	tuneCollector()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25) // Frames hold no pointers, so collecting often is cheap, and saves much memory.
+	}
 	os.Exit(s.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -92,9 +95,23 @@ func (s *Service) Execute(ctx context.Context, args []string, stdout, stderr io.
 	return 1
 }
 
-// tuneCollector trades a little collecting for much less memory: frames hold no pointers, so a cycle is cheap.
-func tuneCollector() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
+// parentCommand returns a command that only has others under it. Left to cobra, a mistyped one would succeed.
+func parentCommand(use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var known []string
+		for _, child := range cmd.Commands() {
+			known = append(known, child.Name())
+		}
+		return fmt.Errorf("there is no command %q; %s", args[0], suggest.Hint(args[0], known))
+	}}
+}
+
+func oneArgument(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("write it as: %s", cmd.UseLine())
 	}
+	return nil
 }

@@ -144,6 +144,7 @@ func TestConfigMistakesNameTheFileLineKeyAndFix(t *testing.T) {
 		{"status]", "stauts]", `downspout.yaml:16: sinks.out.fields: there is no field "stauts"; did you mean "status"?`},
 		{"    paths: [access.log]\n", "", "downspout.yaml:3: spouts.logs.paths: is required"},
 		{"name: test", "memory: 5KiB", "downspout.yaml:1: memory: must be at least 1MiB"},
+		{"name: test", "http: {listen: 9464}", "downspout.yaml:1: http.listen: \"9464\" is not an address; write host:port"},
 		{"sinks:", "sink:", `downspout.yaml:11: sink: unknown key; did you mean "sinks"?`},
 		{"  out:", "  logs:", "downspout.yaml:12: sinks.logs: this name is taken by spouts.logs"},
 	} {
@@ -155,4 +156,34 @@ func TestConfigMistakesNameTheFileLineKeyAndFix(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAComponentThatNothingReadsIsRefused(t *testing.T) {
+	for _, c := range []struct{ old, more, want string }{
+		{"bolts:", "  more: {type: file, paths: access.log}\nbolts:", "downspout.yaml:6: spouts.more: nothing reads it"},
+		{"sinks:", "  mask: {type: transform, input: parse, drop: status}\nsinks:", "downspout.yaml:11: bolts.mask: nothing reads it"},
+	} {
+		t.Run(c.want, func(t *testing.T) {
+			inProject(t, strings.Replace(filesToJSON, c.old, c.more, 1), goodLine)
+			for _, command := range []string{"check", "run"} {
+				_, said := downspout(t, 1, command)
+				expectContains(t, said, c.want)
+			}
+		})
+	}
+}
+
+func TestAMistypedCommandFails(t *testing.T) {
+	inProject(t, filesToJSON, goodLine)
+	for line, want := range map[string]string{
+		"dlq repaly":      `there is no command "repaly"; did you mean "replay"?`,
+		"state dorp logs": `there is no command "dorp"; did you mean "drop"?`,
+		"state drop":      "write it as: downspout state drop COMPONENT",
+		"tap":             "write it as: downspout tap COMPONENT[.STREAM]",
+	} {
+		_, said := downspout(t, 1, line)
+		expectContains(t, said, want)
+	}
+	help, _ := downspout(t, 0, "dlq")
+	expectContains(t, help, "replay")
 }

@@ -20,14 +20,6 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-// sharing are the top-level keys for running several copies.
-type sharing struct {
-	Workers       int            `option:"workers" default:"1" doc:"The number of parts that the work is split into, among however many copies are running. Above 1, state must be shared."`
-	Local         string         `option:"local" default:"./local" doc:"With shared state: the directory on this machine's own disk for the Pub/Sub spool."`
-	MemberTimeout time.Duration  `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before the others take over its workers."`
-	Kafka         *cluster.Kafka `option:"kafka" doc:"With shared state: the Kafka cluster where copies meet, and exchange tuples. By default, that of the first Kafka spout."`
-}
-
 // isShared reports whether copies of the process share the state. A dry run has none.
 func (p *pipeline) isShared() bool {
 	return (p.Workers > 1 || checkpoint.IsURL(p.State)) && !p.options.DryRun

@@ -12,16 +12,16 @@ import (
 )
 
 func (s *Service) stateCommand() *cobra.Command {
-	var flags configSource
+	var source configSource
 	var batches bool
 	drop := &cobra.Command{
 		Use:   "drop COMPONENT",
 		Short: "Discard one component's positions, keyed state and held tuples",
 		Long: "Discard one component's positions, keyed state and held tuples. The spool, undelivered batches and dead\n" +
 			"letters stay. The service must be stopped.",
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := loadSettings(flags)
+			p, err := loadSettings(source)
 			if err != nil {
 				return err
 			}
@@ -35,13 +35,13 @@ func (s *Service) stateCommand() *cobra.Command {
 	}
 	drop.Flags().BoolVar(&batches, "batches", false, "discard its undelivered batches too, and lose their rows")
 
-	cmd := &cobra.Command{Use: "state", Short: "Show or drop what is saved"}
-	flags.addTo(cmd)
+	cmd := parentCommand("state", "Show or drop what is saved")
+	source.addTo(cmd)
 	cmd.AddCommand(drop, &cobra.Command{
 		Use:   "show",
 		Short: "Show what the last checkpoint holds",
 		Args:  cobra.NoArgs,
-		RunE:  withSaved(&flags, showState),
+		RunE:  withSaved(&source, showState),
 	})
 	return cmd
 }

@@ -12,15 +12,15 @@ import (
 )
 
 func tapCommand() *cobra.Command {
-	var flags configSource
+	var source configSource
 	var rate, limit int
 	cmd := &cobra.Command{
 		Use:   "tap COMPONENT[.STREAM]",
 		Short: "Print a live sample of a running service's stream",
 		Long:  "Print a live sample of a stream as JSON lines. It has the fields that something downstream uses.",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := loadSettings(flags)
+			p, err := loadSettings(source)
 			if err != nil {
 				return err
 			}
@@ -36,7 +36,7 @@ func tapCommand() *cobra.Command {
 			return nil
 		},
 	}
-	flags.addTo(cmd)
+	source.addTo(cmd)
 	cmd.Flags().IntVar(&rate, "rate", 10, "the most rows per second")
 	cmd.Flags().IntVarP(&limit, "limit", "n", 0, "stop after this many rows")
 	return cmd

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -26,7 +25,7 @@ import (
 const testTimeout = time.Minute
 
 func (s *Service) testCommand() *cobra.Command {
-	var flags configSource
+	var source configSource
 	cmd := &cobra.Command{
 		Use:   "test FILE...",
 		Short: "Run example inputs through a config, with no servers, and compare the rows",
@@ -45,17 +44,17 @@ func (s *Service) testCommand() *cobra.Command {
 				}
 				files = append(files, file)
 			}
-			return s.testAll(cmd, files, flags)
+			return s.testAll(cmd, files, source)
 		},
 	}
-	flags.addTo(cmd)
+	source.addTo(cmd)
 	return cmd
 }
 
-func (s *Service) testAll(cmd *cobra.Command, files []*testfile.File, flags configSource) error {
+func (s *Service) testAll(cmd *cobra.Command, files []*testfile.File, given configSource) error {
 	out, passed, failed := cmd.OutOrStdout(), 0, 0
 	for _, file := range files {
-		source := configSource{file: flags.file, sets: slices.Concat(file.Sets, flags.sets)}
+		source := configSource{file: given.file, sets: slices.Concat(file.Sets, given.sets)}
 		if file.Config != "" && !cmd.Flags().Changed("config") {
 			if source.file = file.Config; !filepath.IsAbs(file.Config) {
 				source.file = filepath.Join(filepath.Dir(file.Path), file.Config)
@@ -113,9 +112,6 @@ func (r *testRun) run(ctx context.Context, stderr io.Writer) (diff []string, err
 	return append(diff, r.file.DiffLetters(r.Test, letters)...), nil
 }
 
-// warnings returns the log of a command that runs a topology for a purpose of its own.
-func warnings(stderr io.Writer) *slog.Logger { return logSettings{Level: "warn"}.open(stderr) }
-
 func (r *testRun) wire() (*topology.Topology, error) {
 	p := r.pipeline
 	nodes, err := p.plan()
@@ -133,7 +129,10 @@ func (r *testRun) wire() (*topology.Topology, error) {
 			r.recorders[n.Name] = &standin.Recorder{For: n.Bolt}
 			n.Bolt = r.recorders[n.Name]
 		case isLookup && b.CSV == nil && (b.Redis != nil || b.ClickHouse != nil):
-			server := map[bool]string{true: "redis", false: "clickhouse"}[b.Redis != nil]
+			server := "clickhouse"
+			if b.Redis != nil {
+				server = "redis"
+			}
 			return nil, r.file.Errorf(r.Line, "%[1]s looks up in a server, and a test has none; give it a file with "+
 				"set: [%[1]s.%[2]s=false, %[1]s.csv.path=FILE]", p.paths[n.Name], server)
 		}
@@ -153,13 +152,13 @@ func (r *testRun) wire() (*topology.Topology, error) {
 		from := strings.TrimSuffix(name+"."+stream, ".")
 		if r.Outputs[i].From = from; r.recorders[from] == nil {
 			r.recorders[from] = &standin.Recorder{Demand: topology.Demand{Rest: true}}
-			t.Bolt(tapName(i), r.recorders[from]).From(from)
+			t.Bolt(recorderName(i), r.recorders[from]).From(from)
 		}
 	}
 	return t, nil
 }
 
-func tapName(output int) string { return "expected-rows-" + strconv.Itoa(output) }
+func recorderName(output int) string { return "expected-rows-" + strconv.Itoa(output) }
 
 // choose returns the component that a test names among known, or else the only one of usual.
 func (r *testRun) choose(line int, key, name string, usual, known []string) (string, error) {
@@ -186,7 +185,7 @@ func (r *testRun) locate(err error) error {
 		}
 	}
 	for i, output := range r.Outputs {
-		if fault.Component == tapName(i) {
+		if fault.Component == recorderName(i) {
 			return r.file.Errorf(output.Line, "%w", cmp.Or(errors.Unwrap(fault.Err), fault.Err))
 		}
 	}

@@ -98,7 +98,8 @@ func (v *supervisor) retire(index int, err error) {
 	v.progress.clear()
 	v.delivered += total(w.engine, "rows_delivered_total")
 	v.deadLetters += total(w.engine, "dead_letters_total")
-	switch w.engine = nil; {
+	w.engine = nil
+	switch {
 	case errors.Is(err, engine.ErrFenced):
 		v.log.Info("another copy has taken over a worker", "worker", index)
 		w.fenced = true

@@ -43,6 +43,15 @@ func (s Settings) address() (address string, on bool) {
 	return cmp.Or(s.Listen, defaultListen), !strings.EqualFold(s.Listen, off)
 }
 
+// Validate refuses an address that could never be listened on.
+func (s Settings) Validate() error {
+	address, on := s.address()
+	if _, _, err := net.SplitHostPort(address); on && err != nil {
+		return option.Errorf("listen", "%q is not an address; write host:port, such as %s, or none", address, defaultListen)
+	}
+	return nil
+}
+
 // A Pipeline is what the server reports on. A reload replaces it.
 type Pipeline struct {
 	Name       string

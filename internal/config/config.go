@@ -9,18 +9,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -60,9 +56,9 @@ func Parse(file string, text []byte, sets []string) (*Config, error) {
 	c.values.SetEnvKeyReplacer(envName)
 	c.values.AutomaticEnv()
 
-	root, err := parseYAML(text)
+	root, err := ParseYAML(file, text)
 	if err != nil {
-		return nil, c.syntaxError(text, err)
+		return nil, err
 	}
 	if root != nil && root.Kind != yaml.MappingNode {
 		return nil, &Error{File: file, Line: root.Line, Err: errors.New("a config is keys and values, such as spouts: and sinks:; a title needs a # before it")}
@@ -82,41 +78,6 @@ func Parse(file string, text []byte, sets []string) (*Config, error) {
 		c.values.Set(path, value)
 	}
 	return c, nil
-}
-
-// parseYAML returns the root of the only document, or nil if there is none.
-func parseYAML(text []byte) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(transform.NewReader(strings.NewReader(string(text)), unicode.BOMOverride(transform.Nop)))
-	var root *yaml.Node
-	for {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, err
-		case document.Content[0].Tag == "!!null":
-		case root != nil:
-			return nil, fmt.Errorf("line %d: a second document starts here; a config is one", document.Line)
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-var syntaxLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-func (c *Config) syntaxError(text []byte, err error) error {
-	match := syntaxLine.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	advice := "check the indentation, and put a value that holds : # [ { or % in single quotes"
-	for i, content := range strings.Split(string(text), "\n") {
-		if strings.HasPrefix(strings.TrimLeft(content, " "), "\t") && strings.TrimSpace(content) != "" {
-			line, advice = i+1, "indent with spaces, not tabs"
-			break
-		}
-	}
-	return &Error{File: c.file, Line: max(line, 1), Err: fmt.Errorf("not valid YAML (%s); %s", match[2], advice)}
 }
 
 func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
@@ -232,3 +193,7 @@ func (c *Config) overlaps(path string) bool {
 
 // IsList reports whether the file has a list at path.
 func (c *Config) IsList(path string) bool { return c.entries[path] != nil && c.entries[path].isList }
+
+func (c *Config) isMapping(path string) bool {
+	return c.entries[path] != nil && c.entries[path].isMapping
+}

@@ -101,10 +101,11 @@ func TestMistakesNameThePlaceAndTheFix(t *testing.T) {
 		{text: "out:\n  table: a\n  TABLE: b", want: "c.yaml:3: out.table: is already given on line 2"},
 		{text: "out:\n  table: ${MISSING}", want: "c.yaml:2: out.table: the environment variable MISSING is not set"},
 		{text: "out:\n\ttable: a", want: "c.yaml:2: not valid YAML (found character that cannot start any token); indent with spaces"},
-		{text: "out: {}\n---\nout: {}", want: "c.yaml:2: not valid YAML (a second document starts here"},
+		{text: "out: {}\n---\nout: {}", want: "c.yaml:2: a second YAML document starts here"},
 		{text: "out: &a {format: [*a]}", want: "does an alias contain itself?"},
 		{set: "out.batch.sise=1", want: `--set: out.batch.sise: unknown key; did you mean "size"?`},
 		{env: "OUT_BATCH_SIZE=many", want: `DOWNSPOUT_OUT_BATCH_SIZE: out.batch.size: "many" is not a whole number`},
+		{env: "OUT_SOMETHING_QUITE_UNLIKE_ANY_KEY=1", want: "DOWNSPOUT_OUT_SOMETHING_QUITE_UNLIKE_ANY_KEY: names no option; see"},
 		{env: "OUT_BATCH_SISE=1", want: "DOWNSPOUT_OUT_BATCH_SISE: names no option; did you mean DOWNSPOUT_OUT_BATCH_SIZE?"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
@@ -142,4 +143,12 @@ func TestAnOverrideInsideAnotherIsRefused(t *testing.T) {
 	refused(part, whole)
 	t.Setenv("DOWNSPOUT_OUT_BATCH_INTERVAL", "2s")
 	refused(whole)
+}
+
+// Kubernetes sets such variables for a service named downspout-kafka.
+func TestAVariableThatNamesNoOptionTurnsNothingOn(t *testing.T) {
+	t.Setenv("DOWNSPOUT_OUT_TLS_PORT", "443")
+	if s, _ := decodeSink("out: {}"); s.TLS != nil {
+		t.Error("tls is on")
+	}
 }

@@ -56,10 +56,14 @@ func (c *Config) Differences(other *Config) []string {
 func (c *Config) UnusedVariables(paths ...string) error {
 	for _, path := range paths {
 		for _, name := range variablesUnder(path) {
-			if !c.consumed[name] {
-				known := slices.Sorted(maps.Keys(c.consumed))
-				return &Error{File: name, Err: fmt.Errorf("names no option; did you mean %s?", suggest.Nearest(name, known))}
+			if c.consumed[name] {
+				continue
 			}
+			advice := "see docs/reference.md"
+			if nearest := suggest.Nearest(name, slices.Sorted(maps.Keys(c.consumed))); nearest != "" {
+				advice = "did you mean " + nearest + "?"
+			}
+			return &Error{File: name, Err: fmt.Errorf("names no option; %s", advice)}
 		}
 	}
 	return nil
@@ -153,7 +157,7 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 	case kind == reflect.Slice:
 	case c.IsList(path):
 		return c.Locate(path, errors.New("takes a single value, not a list; put it in quotes if it starts with ["))
-	case hasKeys, c.entries[path] != nil && c.entries[path].isMapping:
+	case hasKeys, c.isMapping(path):
 		return c.Locate(path, errors.New("takes a single value, not keys; put it in quotes if it starts with { or holds a colon"))
 	}
 	return nil
@@ -163,8 +167,15 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 func (c *Config) decodeOptional(path string, spec option.Spec, field reflect.Value, text string, isText bool) error {
 	value := reflect.New(field.Type().Elem())
 	_, readsText := value.Interface().(encoding.TextUnmarshaler)
-	if !isText && len(c.Keys(path))+len(variablesUnder(path)) == 0 {
-		if entry := c.entries[path]; entry != nil && entry.isMapping {
+	if !isText && len(c.Keys(path)) == 0 {
+		// It is on if it is {}, or if a variable sets one of its options. Others may merely start with its name.
+		variables := variablesUnder(path)
+		if len(variables) > 0 {
+			if err := c.decode(path, spec, value.Elem()); err != nil {
+				return err
+			}
+		}
+		if c.isMapping(path) || slices.ContainsFunc(variables, func(name string) bool { return c.consumed[name] }) {
 			field.Set(value)
 			c.read[path] = "true"
 		}
@@ -212,7 +223,7 @@ func (c *Config) inline(path, text string) *Config {
 	if source == "" {
 		return nil
 	}
-	root, err := parseYAML([]byte(text))
+	root, err := ParseYAML(source, []byte(text))
 	if err != nil || root == nil || root.Style&yaml.FlowStyle == 0 {
 		return nil
 	}

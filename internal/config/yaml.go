@@ -1,12 +1,50 @@
 package config
 
-import "go.yaml.in/yaml/v3"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
 
-// ParseYAML reads a file that is no config, with the same tolerance and messages. An empty one gives nil.
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ParseYAML returns the root of a file's only document, or nil if there is none.
 func ParseYAML(file string, text []byte) (*yaml.Node, error) {
-	root, err := parseYAML(text)
-	if err != nil {
-		return nil, (&Config{file: file}).syntaxError(text, err)
+	decoder := yaml.NewDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop)))
+	var root *yaml.Node
+	for {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(file, text, err)
+		case document.Content[0].Tag == "!!null":
+		case root != nil:
+			return nil, &Error{File: file, Line: document.Line, Err: errors.New("a second YAML document starts here; remove the ---, or move the rest to another file")}
+		default:
+			root = document.Content[0]
+		}
 	}
-	return root, nil
+}
+
+var syntaxLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func syntaxError(file string, text []byte, err error) error {
+	match := syntaxLine.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	advice := "check the indentation, and put a value that holds : # [ { or % in single quotes"
+	for i, content := range strings.Split(string(text), "\n") {
+		if strings.HasPrefix(strings.TrimLeft(content, " "), "\t") && strings.TrimSpace(content) != "" {
+			line, advice = i+1, "indent with spaces, not tabs"
+			break
+		}
+	}
+	return &Error{File: file, Line: max(line, 1), Err: fmt.Errorf("not valid YAML (%s); %s", match[2], advice)}
 }

@@ -90,7 +90,11 @@ func (r *nginxReader) directive(words []string) error {
 		// Each quoted piece gets a line, as it usually has.
 		text := strings.Join(words[:2], " ")
 		for _, word := range words[2:] {
-			text += map[bool]string{true: " ", false: "\n  "}[strings.HasPrefix(word, "escape=")] + word
+			if strings.HasPrefix(word, "escape=") {
+				text += " " + word
+			} else {
+				text += "\n  " + word
+			}
 		}
 		r.Formats = append(r.Formats, NginxFormat{Name: first, Text: text + ";"})
 	case "access_log":
