@@ -81,12 +81,3 @@ func newColumns(sides [][]kept) [][]*tuple.Column {
 	}
 	return columns
 }
-
-func splitCells(cells [][]byte, value []byte) [][]byte {
-	for rest := value[headSize:]; len(rest) > 0; {
-		var cell []byte
-		cell, rest = cutCell(rest)
-		cells = append(cells, cell)
-	}
-	return cells
-}

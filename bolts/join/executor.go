@@ -38,8 +38,8 @@ type executor struct {
 	text   []byte     // one of its fields
 	chosen [][][]byte // by side, the cells of the tuple in the next result; empty for none
 
-	marks              []pastMark
-	unmatched, dropped *atomic.Int64
+	marks                  []pastMark
+	unmatched, expirations *atomic.Int64
 }
 
 // A stream has the cells that each of its fields is taken from.
@@ -52,7 +52,7 @@ type stream struct {
 func newExecutor(b *Bolt, task *topology.Task) *executor {
 	e := &executor{
 		Bolt: b, row: tuple.NoParent, kept: make([][]kept, len(b.plan.sides)), chosen: make([][][]byte, len(b.plan.sides)),
-		unmatched: task.Meter("unmatched_total"), dropped: task.Meter("expired_total"),
+		unmatched: task.Meter("unmatched_total"), expirations: task.Meter("expired_total"),
 	}
 	e.joined, e.expired, e.late = e.newStream(task, topology.Default), e.newStream(task, Expired), e.newStream(task, Late)
 	return e
@@ -183,7 +183,7 @@ func (e *executor) emitUnmatched(value []byte, out topology.Output) {
 		e.emitAlone(e.joined, value, out)
 		return
 	}
-	e.dropped.Add(1)
+	e.expirations.Add(1)
 	e.emitAlone(e.expired, value, out)
 }
 

@@ -26,45 +26,45 @@ const fresh keyed.Ref = 0
 
 func newInterval(e *executor, grain int64) *interval {
 	sides := len(e.plan.sides)
-	w := &interval{executor: e, reach: keyed.NewReach(e.Within, sides), options: make([][]keyed.Ref, sides)}
+	m := &interval{executor: e, reach: keyed.NewReach(e.Within, sides), options: make([][]keyed.Ref, sides)}
 	for side := range sides {
-		if w.holds = append(w.holds, int64(e.Within)+1); side > 0 && sides > 2 {
-			w.holds[side] += int64(e.Within) + grain
+		if m.holds = append(m.holds, int64(e.Within)+1); side > 0 && sides > 2 {
+			m.holds[side] += int64(e.Within) + grain
 		}
 	}
-	return w
+	return m
 }
 
-func (w *interval) place(keys []keyed.Key, times []int64, side int) { w.reach.Place(keys, times, side) }
+func (m *interval) place(keys []keyed.Key, times []int64, side int) { m.reach.Place(keys, times, side) }
 
-func (w *interval) isLate(key keyed.Key, _ int, time int64) bool {
-	return time == keyed.NoTime || time < w.Closed(key)
+func (m *interval) isLate(key keyed.Key, _ int, time int64) bool {
+	return time == keyed.NoTime || time < m.Closed(key)
 }
 
-func (w *interval) add(key keyed.Key, side int, time int64, value []byte, out topology.Output) {
-	w.fresh, w.options[side] = value, append(w.options[side][:0], fresh)
+func (m *interval) add(key keyed.Key, side int, time int64, value []byte, out topology.Output) {
+	m.fresh, m.options[side] = value, append(m.options[side][:0], fresh)
 	if side == 0 {
-		if w.gather(key, time, side) {
-			w.emitAll(out)
+		if m.gather(key, time, side) {
+			m.emitAll(out)
 		}
 	} else {
-		w.lefts = w.near(w.lefts[:0], key, 0, time, w.Match == once && len(w.options) == 2)
-		for _, left := range w.lefts {
-			w.options[0] = append(w.options[0][:0], left)
-			if w.gather(key, w.table.Due(left)-w.holds[0], side) {
-				if w.emitAll(out); w.Match == once {
+		m.lefts = m.near(m.lefts[:0], key, 0, time, m.Match == once && len(m.options) == 2)
+		for _, left := range m.lefts {
+			m.options[0] = append(m.options[0][:0], left)
+			if m.gather(key, m.table.Due(left)-m.holds[0], side) {
+				if m.emitAll(out); m.Match == once {
 					break
 				}
 			}
 		}
 	}
-	if w.Match != once || value[matchedAt] == 0 {
-		w.table.Add(key, time+w.holds[side], value)
+	if m.Match != once || value[matchedAt] == 0 {
+		m.table.Add(key, time+m.holds[side], value)
 	}
 }
 
-func (w *interval) near(found []keyed.Ref, key keyed.Key, side int, time int64, justOne bool) []keyed.Ref {
-	for r := range w.reach.Near(w.table, key, side, time+w.holds[side], time) {
+func (m *interval) near(found []keyed.Ref, key keyed.Key, side int, time int64, justOne bool) []keyed.Ref {
+	for r := range m.reach.Near(m.table, key, side, time+m.holds[side], time) {
 		if found = append(found, r); justOne {
 			break
 		}
@@ -74,64 +74,64 @@ func (w *interval) near(found []keyed.Ref, key keyed.Key, side int, time int64, 
 
 // gather finds the options for a left tuple of some time on each right side but one, and reports whether
 // all of them have any.
-func (w *interval) gather(key keyed.Key, time int64, except int) (complete bool) {
+func (m *interval) gather(key keyed.Key, time int64, except int) (complete bool) {
 	complete = true
-	for side := 1; side < len(w.options); side++ {
+	for side := 1; side < len(m.options); side++ {
 		if side != except {
-			w.options[side] = w.near(w.options[side][:0], key, side, time, w.Match == once)
-			complete = complete && len(w.options[side]) > 0
+			m.options[side] = m.near(m.options[side][:0], key, side, time, m.Match == once)
+			complete = complete && len(m.options[side]) > 0
 		}
 	}
 	return complete
 }
 
 // emitAll emits every combination of the options, and notes that they have been matched.
-func (w *interval) emitAll(out topology.Output) {
-	w.combine(0, out)
-	for _, options := range w.options {
+func (m *interval) emitAll(out topology.Output) {
+	m.combine(0, out)
+	for _, options := range m.options {
 		for _, r := range options {
 			switch {
 			case r == fresh:
-				w.fresh[matchedAt] = 1
-			case w.Match == once:
-				w.table.Remove(r)
-			case w.table.Value(r)[matchedAt] == 0:
-				w.table.Update(r)[matchedAt] = 1
+				m.fresh[matchedAt] = 1
+			case m.Match == once:
+				m.table.Remove(r)
+			case m.table.Value(r)[matchedAt] == 0:
+				m.table.Update(r)[matchedAt] = 1
 			}
 		}
 	}
 }
 
-func (w *interval) combine(side int, out topology.Output) {
-	if side == len(w.options) {
-		w.emit(w.joined, 0, out)
+func (m *interval) combine(side int, out topology.Output) {
+	if side == len(m.options) {
+		m.emit(m.joined, 0, out)
 		return
 	}
-	if len(w.options[side]) == 0 {
-		w.omit(side)
-		w.combine(side+1, out)
+	if len(m.options[side]) == 0 {
+		m.omit(side)
+		m.combine(side+1, out)
 	}
-	for _, r := range w.options[side] {
+	for _, r := range m.options[side] {
 		if r == fresh {
-			w.choose(w.fresh)
+			m.choose(m.fresh)
 		} else {
-			w.choose(w.table.Value(r))
+			m.choose(m.table.Value(r))
 		}
-		w.combine(side+1, out)
+		m.combine(side+1, out)
 	}
 }
 
-func (w *interval) expire(r keyed.Ref, out topology.Output) {
-	switch value := w.table.Value(r); {
+func (m *interval) expire(r keyed.Ref, out topology.Output) {
+	switch value := m.table.Value(r); {
 	case value[matchedAt] != 0:
-	case sideOf(value) == 0 && len(w.options) > 2 && w.Kind != inner:
+	case sideOf(value) == 0 && len(m.options) > 2 && m.Kind != inner:
 		// Some of the sides may have matches for it.
-		w.unmatched.Add(1)
-		w.fresh, w.options[0] = value, append(w.options[0][:0], fresh)
-		w.gather(w.table.KeyOf(r), w.table.Due(r)-w.holds[0], 0)
-		w.emitAll(out)
+		m.unmatched.Add(1)
+		m.fresh, m.options[0] = value, append(m.options[0][:0], fresh)
+		m.gather(m.table.KeyOf(r), m.table.Due(r)-m.holds[0], 0)
+		m.emitAll(out)
 	default:
-		w.emitUnmatched(value, out)
+		m.emitUnmatched(value, out)
 	}
-	w.table.Remove(r)
+	m.table.Remove(r)
 }

@@ -2,12 +2,14 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/downspout-go/downspout/bolts/internal/keyed"
+	"github.com/downspout-go/downspout/bolts/internal/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -52,6 +54,7 @@ type Field struct {
 	From  string `option:"from" doc:"The field of that input. By default it is the name."`
 }
 
+// Values of the options kind and match.
 const (
 	inner, full  = "inner", "full"
 	once, latest = "once", "latest"
@@ -60,9 +63,9 @@ const (
 // Needs asks for what is used downstream, the keys and the time.
 func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Demand, error) {
 	needs := inquiry.Wanted
-	needs.Fields = slices.DeleteFunc(slices.Clone(needs.Fields), func(wanted tuple.Field) bool {
-		return slices.ContainsFunc(b.Fields, func(f Field) bool { return f.Name == wanted.Name })
-	})
+	for _, f := range b.Fields {
+		needs = relay.Without(needs, f.Name)
+	}
 	for _, f := range b.Fields {
 		needs = needs.Union(topology.Demand{Fields: []tuple.Field{{Name: f.source(), Type: inquiry.Wanted.Type(f.Name)}}})
 	}
@@ -75,12 +78,7 @@ func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Dema
 	return keyed.NeedTime(needs.With(b.By...), b.Clock), nil
 }
 
-func (f Field) source() string {
-	if f.From == "" {
-		return f.Name
-	}
-	return f.From
-}
+func (f Field) source() string { return cmp.Or(f.From, f.Name) }
 
 // Declare groups each input by its key, and declares the streams.
 func (b *Bolt) Declare(d *topology.Declaration) error {
@@ -122,8 +120,8 @@ func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 		shape.Grain, shape.Sorted = asOfGrain, true
 		e.matcher, timing.Delay = &asOf{e}, asOfGrain
 	} else {
-		w := newInterval(e, shape.Grain)
-		e.matcher, timing.Delay = w, w.holds[1]
+		m := newInterval(e, shape.Grain)
+		e.matcher, timing.Delay = m, m.holds[1]
 	}
 	shape.Layout = fmt.Sprintf("join of %s on %s within %s of %s time", b.Match, b.plan.keys(), b.Within, b.plan.clock)
 	timing.Expire = e.matcher.expire

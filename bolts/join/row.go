@@ -33,7 +33,7 @@ func appendCell(dst []byte, column *tuple.Column, row int) []byte {
 	case t == tuple.String || t == tuple.JSON:
 		return appendBytes(dst, column.Bytes(row))
 	case t == tuple.IP:
-		return append(append(dst, 17), column.Addrs()[row][:]...)
+		return appendBytes(dst, column.Addrs()[row][:])
 	case t.IsList():
 		var items []byte
 		for from, to := column.Span(row); from < to; from++ {
@@ -41,8 +41,12 @@ func appendCell(dst []byte, column *tuple.Column, row int) []byte {
 		}
 		return appendBytes(dst, items)
 	default:
-		return binary.LittleEndian.AppendUint64(append(dst, 9), column.Uints()[row])
+		return appendWord(dst, column.Uints()[row])
 	}
+}
+
+func appendWord(dst []byte, word uint64) []byte {
+	return binary.LittleEndian.AppendUint64(append(dst, 8+1), word)
 }
 
 func appendBytes(dst, bytes []byte) []byte {
@@ -60,6 +64,15 @@ func cutCell(cells []byte) (cell, rest []byte) {
 	}
 	end := start + int(size) - 1
 	return cells[start:end], cells[end:]
+}
+
+func splitCells(cells [][]byte, value []byte) [][]byte {
+	for rest := value[headSize:]; len(rest) > 0; {
+		var cell []byte
+		cell, rest = cutCell(rest)
+		cells = append(cells, cell)
+	}
+	return cells
 }
 
 func readCell(column *tuple.Column, cell []byte) {

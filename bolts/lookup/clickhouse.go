@@ -17,7 +17,7 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-// ClickHouse is a query whose rows are looked up in.
+// ClickHouse is a query whose result is held in memory.
 type ClickHouse struct {
 	URL      option.Secret `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://."`
 	Password option.Secret `option:"password" doc:"The password, if it is not in the url."`

@@ -174,7 +174,7 @@ func TestMistakes(t *testing.T) {
 		"and has 2":          {CSV: &lookup.CSV{Path: "a"}, Redis: &lookup.Redis{}},
 		"match: needs one":   {CSV: &lookup.CSV{Path: "a"}, Match: []string{"a", "b"}},
 		"csv.separator":      {CSV: &lookup.CSV{Path: "a", Separator: "ab"}},
-		"a string is one":    {Redis: &lookup.Redis{Read: lookup.String}},
+		"a string is one":    {Redis: &lookup.Redis{Read: "string"}},
 		"redis.url: is not":  {Redis: &lookup.Redis{URL: "redis://u:s3/cret@h"}},
 		"clickhouse.url: mu": {ClickHouse: &lookup.ClickHouse{URL: "clickhouse://u:1/s3@h:9000", Query: "q"}},
 	} {

@@ -46,8 +46,8 @@ func (f *Field) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// sources returns what the fields are called in the source.
-func (b *Bolt) sources() (names []string) {
+// sourceNames returns what the fields are called in the source.
+func (b *Bolt) sourceNames() (names []string) {
 	for _, field := range b.Fields {
 		names = append(names, cmp.Or(field.From, field.Name))
 	}
@@ -90,9 +90,15 @@ func (b *Bolt) Declare(d *topology.Declaration) (err error) {
 }
 
 func (b *Bolt) validate() error {
-	switch given := slices.DeleteFunc([]bool{b.CSV != nil, b.ClickHouse != nil, b.Redis != nil}, func(is bool) bool { return !is }); {
-	case len(given) != 1:
-		return fmt.Errorf("it needs one source, and has %d; set one of csv, clickhouse and redis", len(given))
+	sources := 0
+	for _, given := range []bool{b.CSV != nil, b.ClickHouse != nil, b.Redis != nil} {
+		if given {
+			sources++
+		}
+	}
+	switch {
+	case sources != 1:
+		return fmt.Errorf("it needs one source, and has %d; set one of csv, clickhouse and redis", sources)
 	case len(b.Match) > 0 && b.Redis != nil:
 		return option.Errorf("match", "is for a file or a query, since Redis has no columns; remove it")
 	case len(b.Match) > 0 && len(b.Match) != len(b.By):
@@ -102,7 +108,7 @@ func (b *Bolt) validate() error {
 	case b.ClickHouse != nil:
 		_, err := b.ClickHouse.client()
 		return under("clickhouse", err)
-	case b.Redis.Read == String && len(b.Fields) > 1:
+	case b.Redis.Read == "string" && len(b.Fields) > 1:
 		return option.Errorf("fields", "a string is one value; list one field, or set redis.read to json or hash")
 	default:
 		return under("redis", b.Redis.Validate(b.Redis.URL))

@@ -20,14 +20,7 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// The values of [Redis.Read].
-const (
-	Hash   = "hash"
-	JSON   = "json"
-	String = "string"
-)
-
-// Redis is a server with one key for each of the lookup's.
+// Redis is a server that holds the fields of each key under a name of its own.
 type Redis struct {
 	URL option.Secret `option:"url" default:"redis://localhost:6379" doc:"The server, as redis://[user:password@]host[:port][/database]; rediss:// is TLS."`
 	redisconn.Options
@@ -50,10 +43,10 @@ type answer struct {
 type redisExecutor struct {
 	*relay.Relay
 	*redisconn.Client
-	bolt               *Bolt
-	cache              *simplelru.LRU[string, *answer]
-	unmatched, fetched *atomic.Int64
-	converter          tuple.Converter
+	bolt              *Bolt
+	cache             *simplelru.LRU[string, *answer]
+	unmatched, misses *atomic.Int64
+	converter         tuple.Converter
 
 	key     []byte
 	answers []*answer          // for each row of the frame
@@ -86,16 +79,16 @@ func (b *Bolt) openRedis(ctx context.Context, task *topology.Task) (topology.Exe
 	}
 	return &redisExecutor{
 		Relay: b.layout.Open(task), Client: client, bolt: b, cache: cache, pending: map[string]*answer{},
-		unmatched: task.Meter("unmatched_total"), fetched: task.Meter("cache_misses_total"),
+		unmatched: task.Meter("unmatched_total"), misses: task.Meter("cache_misses_total"),
 	}, nil
 }
 
 // fetch fills in the answers, in one round trip.
 func (b *Bolt) fetch(ctx context.Context, client *redisconn.Client, answers map[string]*answer) error {
-	names, pipe, commands := b.sources(), client.Pipeline(), make(map[*answer]*redis.Cmd, len(answers))
+	names, pipe, commands := b.sourceNames(), client.Pipeline(), make(map[*answer]*redis.Cmd, len(answers))
 	for key, a := range answers {
 		args := []any{"GET", key}
-		if b.Redis.Read == Hash {
+		if b.Redis.Read == "hash" {
 			args[0] = "HMGET"
 			for _, name := range names {
 				args = append(args, name)
@@ -116,7 +109,7 @@ func (b *Bolt) fetch(ctx context.Context, client *redisconn.Client, answers map[
 		case !isText:
 			values, _ := reply.([]any)
 			copy(a.values, values)
-		case b.Redis.Read == String:
+		case b.Redis.Read == "string":
 			a.values[0] = text
 		case !gjson.Valid(text):
 			a.err = fmt.Errorf("the key %q does not hold JSON", command.Args()[1])
@@ -199,7 +192,7 @@ func (e *redisExecutor) ask(ctx context.Context) error {
 	if err := e.bolt.fetch(ctx, e.Client, e.pending); err != nil {
 		return err
 	}
-	e.fetched.Add(int64(len(e.pending)))
+	e.misses.Add(int64(len(e.pending)))
 	for key, a := range e.pending {
 		size := len(key)
 		for _, value := range a.values {

@@ -31,7 +31,7 @@ func TestRedis(t *testing.T) {
 	do(t, server, "HSET", "hash:u1", "plan", "prö, yearly", "seats", 5)
 	do(t, server, "HSET", "hash:u2", "plan", "free")
 	do(t, server, "MSET", "json:u1", `{"plan":"pr\u00f6, yearly","seats":5}`, "json:u2", `{"plan":"free","seats":null}`)
-	for _, read := range []string{lookup.Hash, lookup.JSON} {
+	for _, read := range []string{"hash", "json"} {
 		run := pipeline(fromRedis(server, read+":", read)).Gives(t, enriched)
 		if asked, unmatched := run.Meter(bolttest.Name, "cache_misses_total"), run.Meter(bolttest.Name, "unmatched_total"); asked != 3 || unmatched != 2 {
 			t.Errorf("%s: asked for %d keys, and %d rows are unmatched", read, asked, unmatched)
@@ -39,17 +39,17 @@ func TestRedis(t *testing.T) {
 	}
 
 	do(t, server, "SET", "name:a:7", "Ann")
-	bolt := fromRedis(server, "name:", lookup.String)
+	bolt := fromRedis(server, "name:", "string")
 	bolt.By, bolt.Fields = []string{"tenant", "id"}, []lookup.Field{{Name: "name"}}
 	bolttest.JSON(bolt, "name", `{"tenant":"a","id":7}`).Gives(t, []string{`{"name":"Ann"}`})
 
 	do(t, server, "SET", "hash:u3", "text")
 	do(t, server, "HSET", "hash:u2", "seats", "many")
-	pipeline(fromRedis(server, "hash:", lookup.Hash)).Gives(t, []string{enriched[0], enriched[3], enriched[4]},
+	pipeline(fromRedis(server, "hash:", "hash")).Gives(t, []string{enriched[0], enriched[3], enriched[4]},
 		`the key "hash:u3" does not hold`, `field "seats": "many" is not a whole number`)
 
 	do(t, server, "ACL", "SETUSER", "reader", "on", ">pw", "+@all", "~other:*")
-	bolt = fromRedis(server, "hash:", lookup.Hash)
+	bolt = fromRedis(server, "hash:", "hash")
 	bolt.Redis.URL = "reader:pw@" + bolt.Redis.URL
 	bolttest.Says(t, failure(t, bolt), "redis.key: Redis denies")
 	bolt.Redis.Password = "wrong"
@@ -59,7 +59,7 @@ func TestRedis(t *testing.T) {
 func TestRedisIsCachedAndWaitedFor(t *testing.T) {
 	server := servertest.Redis(t)
 	do(t, server, "HSET", "u1", "plan", "old")
-	lasting, brief := fromRedis(server, "", lookup.Hash), fromRedis(server, "", lookup.Hash)
+	lasting, brief := fromRedis(server, "", "hash"), fromRedis(server, "", "hash")
 	lasting.Refresh, brief.Refresh = time.Hour, time.Nanosecond
 	l, b := start(t, lasting), start(t, brief)
 	l.expectPlan("u1", "old")

@@ -41,7 +41,7 @@ type builder struct {
 }
 
 func (b *Bolt) load(ctx context.Context) (*table, error) {
-	t := &builder{table: table{rows: map[string]int32{}}, columns: slices.Concat(b.By, b.sources()), limit: min(b.MaxSize, largestTable)}
+	t := &builder{table: table{rows: map[string]int32{}}, columns: slices.Concat(b.By, b.sourceNames()), limit: min(b.MaxSize, largestTable)}
 	copy(t.columns, b.Match)
 	t.key, t.keyFields = b.newFrame(b.by)
 	t.values, t.allFields = b.newFrame(b.made)

@@ -4,6 +4,7 @@ package route
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -12,12 +13,6 @@ import (
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
-)
-
-// The values of [Bolt.Match].
-const (
-	First = "first"
-	All   = "all"
 )
 
 // Bolt sends each tuple to the stream whose condition it meets, or else to the default stream.
@@ -77,20 +72,12 @@ func (b *Bolt) compile() ([]way, error) {
 // Open implements topology.Bolt.
 func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
 	ways, err := b.compile()
-	for _, name := range b.unread(task) {
-		task.Log.Warn("nothing reads this stream, so its tuples are dropped", "stream", name)
-	}
-	return &executor{Relay: b.layout.Open(task), ways: ways, all: b.Match == All, unmatched: task.Meter("unmatched_total")}, err
-}
-
-// unread returns, to the first task only, the streams that have no subscriber.
-func (b *Bolt) unread(task *topology.Task) (names []string) {
-	for _, stream := range append(slices.Clone(b.Streams), Stream{Name: topology.Default}) {
-		if task.Index == 0 && len(task.Subscribers[stream.Name]) == 0 {
-			names = append(names, stream.Name)
+	for _, name := range slices.Sorted(maps.Keys(task.Outputs)) {
+		if task.Index == 0 && len(task.Subscribers[name]) == 0 {
+			task.Log.Warn("nothing reads this stream, so its tuples are dropped", "stream", name)
 		}
 	}
-	return names
+	return &executor{Relay: b.layout.Open(task), ways: ways, all: b.Match == "all", unmatched: task.Meter("unmatched_total")}, err
 }
 
 type way struct {

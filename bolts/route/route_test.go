@@ -15,8 +15,8 @@ func TestStreams(t *testing.T) {
 		errors, slow string
 		reasons      []string
 	}{
-		route.First: {"1 2 5", "3", nil},
-		route.All:   {"1 2", "2 3", []string{`stream "slow": took: "x" is not a number`}},
+		"first": {"1 2 5", "3", nil},
+		"all":   {"1 2", "2 3", []string{`stream "slow": took: "x" is not a number`}},
 	} {
 		bolt := &route.Bolt{Match: match, Streams: []route.Stream{
 			{Name: "errors", When: "status >= 500"}, {Name: "slow", When: "took > 1"}, {Name: "spare", When: "false"},

@@ -13,12 +13,6 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// The values of [Bolt.Empty].
-const (
-	Keep = "keep"
-	Drop = "drop"
-)
-
 // Bolt repeats a tuple for each item of one field, with the item in place of that field.
 type Bolt struct {
 	Field     string `option:"field,required" doc:"The field to split: a list, a JSON array, or text with a separator."`
@@ -85,7 +79,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 			e.Reject(row, fmt.Errorf("field %q: %w", e.bolt.Field, err))
 			continue
 		}
-		if items.Len() == 0 && e.bolt.Empty == Keep {
+		if items.Len() == 0 && e.bolt.Empty == "keep" {
 			items.AppendNull()
 		}
 		// Each item repeats the rest of the row, so one row can make many frames' worth.

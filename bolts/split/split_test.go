@@ -14,12 +14,12 @@ func TestText(t *testing.T) {
 	lines := []string{`{"id":1,"tags":"a, b,,"}`, `{"id":2}`, `{"id":3,"tags":"c"}`}
 	bolttest.JSON(&split.Bolt{Field: "tags", Separator: ",", Name: "tag"}, "id tag", lines...).Gives(t,
 		[]string{`{"id":"1","tag":"a"}`, `{"id":"1","tag":"b"}`, `{"id":"2","tag":null}`, `{"id":"3","tag":"c"}`})
-	bolttest.JSON(&split.Bolt{Field: "tags", Separator: ",", Empty: split.Drop}, "id", lines...).Gives(t,
+	bolttest.JSON(&split.Bolt{Field: "tags", Separator: ",", Empty: "drop"}, "id", lines...).Gives(t,
 		[]string{`{"id":"1"}`, `{"id":"1"}`, `{"id":"3"}`})
 }
 
 func TestJSONArray(t *testing.T) {
-	bolttest.JSON(&split.Bolt{Field: "v", Empty: split.Drop}, "v", `{"v":["a",2,null,{"b":1}]}`, `{"v":[]}`, `{"v":"one"}`).Gives(t,
+	bolttest.JSON(&split.Bolt{Field: "v", Empty: "drop"}, "v", `{"v":["a",2,null,{"b":1}]}`, `{"v":[]}`, `{"v":"one"}`).Gives(t,
 		[]string{`{"v":"a"}`, `{"v":"2"}`, `{"v":null}`, `{"v":"{\"b\":1}"}`, `{"v":"one"}`})
 }
 

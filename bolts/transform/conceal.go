@@ -11,8 +11,8 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// holders lists where else an access log has what a field says.
-var holders = map[string][]string{
+// copies lists where else an access log has what a field says.
+var copies = map[string][]string{
 	"remote_addr": {
 		"client_ip", "remote_ip", "c_ip", "ClientAddr", "ClientHost", "realip_remote_addr",
 		"http_x_forwarded_for", "x_forwarded_for", "proxy_add_x_forwarded_for", "http_x_real_ip",
@@ -34,6 +34,7 @@ func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
 		return err
 	}
 	offered := input.Offered()
+	// The user has said what becomes of a settled field, so it is no leak.
 	concealed, settled := slices.Clone(b.Drop), slices.Concat(b.Drop, b.Keep)
 	former := map[string]string{} // the input's name for a field that is renamed
 	for _, field := range b.Fields {
@@ -63,21 +64,21 @@ func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
 		if (tuple.Field{Name: name}).IsFact() {
 			continue
 		}
-		copies := holders[cmp.Or(former[name], name)]
-		if copies != nil && !layout.Has(nested) && !slices.Contains(settled, nested) {
+		others := copies[cmp.Or(former[name], name)]
+		if others != nil && !layout.Has(nested) && !slices.Contains(settled, nested) {
 			layout.Drop(nested) // It can only be in extra.
 		}
 		var leaking []string
-		for _, holder := range append(slices.Clip(copies), tuple.RawField) {
-			if slices.Contains(settled, holder) {
+		for _, other := range append(slices.Clip(others), tuple.RawField) {
+			if slices.Contains(settled, other) {
 				continue
 			}
 			// A bolt that takes all facts can do without _raw, but other fields are not dropped unasked.
 			wanted := d.Wanted
-			if wanted.Facts = false; layout.Has(holder) && wanted.Wants(tuple.Field{Name: holder}) {
-				leaking = append(leaking, holder)
+			if wanted.Facts = false; layout.Has(other) && wanted.Wants(tuple.Field{Name: other}) {
+				leaking = append(leaking, other)
 			}
-			layout.Drop(holder)
+			layout.Drop(other)
 		}
 		if list := strings.Join(leaking, ", "); list != "" {
 			return option.Errorf("keep", "%q is dropped or replaced, but its value would still come out in %s; write drop: [%[2]s], "+

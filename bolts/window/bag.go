@@ -12,8 +12,8 @@ import (
 )
 
 // A bag is an aggregate of no fixed size. It is kept as items in the tail of a window's value: a row adds
-// an item, and two windows merge by joining their tails. The bag itself is a workbench, on which the
-// items of one window at a time are boiled down to fewer, or to a result. What comes out never depends on
+// an item, and two windows merge by joining their tails. The bag itself holds no window: it takes in
+// the items of one at a time, and reduces them to fewer, or to a result. What comes out never depends on
 // the order of the items. Values are kept as text, so that state outlasts a change of a field's type.
 type bag interface {
 	// observe appends the item for a value that is not null.

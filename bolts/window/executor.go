@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -48,10 +49,7 @@ func newExecutor(b *Bolt, task *topology.Task) (*executor, error) {
 	shape, timing, span := keyed.Shape{Grain: 1}, keyed.Timing{Clock: b.clock, Lateness: b.Lateness}, spanSize
 	switch {
 	case b.Count > 0:
-		slide := b.Count
-		if b.CountSlide > 0 {
-			slide = b.CountSlide
-		}
+		slide := cmp.Or(b.CountSlide, b.Count)
 		e.kind = &counted{e, int64(slide), b.Count / slide}
 		shape.Layout = fmt.Sprintf("windows of %d tuples every %d", b.Count, slide)
 	case b.Gap > 0:
@@ -158,7 +156,7 @@ func (e *executor) emit(r keyed.Ref, head []byte, start, end, time int64, out to
 		}
 	}
 	var fault error
-	check := func(column *tuple.Column, err error) {
+	fail := func(column *tuple.Column, err error) {
 		if fault = fmt.Errorf("field %q: %w", column.Field().Name, err); column.Len() == frame.Len() {
 			column.AppendNull()
 		}
@@ -172,13 +170,13 @@ func (e *executor) emit(r keyed.Ref, head []byte, start, end, time int64, out to
 		if text == nil {
 			frame.Column(at).AppendNull()
 		} else if err := e.converter.Parse(frame.Column(at), text); err != nil {
-			check(frame.Column(at), err)
+			fail(frame.Column(at), err)
 		}
 	}
 	for i, at := range e.aggregates {
 		if at >= 0 {
 			if err := e.results[i].appendTo(frame.Column(at), head); err != nil {
-				check(frame.Column(at), err)
+				fail(frame.Column(at), err)
 			}
 		}
 	}

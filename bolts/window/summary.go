@@ -95,6 +95,7 @@ func newSummary(aggregates []Aggregate, input *tuple.Schema, head int) *summary 
 	}
 	slices.SortFunc(needs, func(a, b need) int { return strings.Compare(a.String(), b.String()) })
 	needs = slices.Compact(needs)
+	// Results point into tallies, which therefore must not grow.
 	s := &summary{head: head, layout: fmt.Sprint(needs), tallies: make([]tally, 0, len(needs))}
 	holders := map[need]result{}
 	for _, n := range needs {

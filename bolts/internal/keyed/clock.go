@@ -37,7 +37,7 @@ type Timing struct {
 	Delay int64
 	// Expire deals with a record that is due: it removes the record or postpones it.
 	Expire func(Ref, topology.Output)
-	// Expiries is the most that one tuple causes, beyond the first.
+	// Expiries is how many more calls of Expire than one a single tuple may lead to.
 	Expiries int
 }
 
@@ -172,14 +172,4 @@ func (c *Clock) setHorizon(horizon int64) {
 			c.table.SetNote(group, horizonNote, note)
 		}
 	}
-}
-
-// Frame returns the frame for a stream's next row, after sending on one that is full.
-func Frame(out topology.Output, stream string) *tuple.Frame {
-	frame := out.Frame(stream)
-	if frame.Len()%32 == 31 && frame.Full() {
-		out.Flush()
-		return out.Frame(stream)
-	}
-	return frame
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/downspout-go/downspout/bolts/internal/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -43,8 +44,8 @@ func NeedTime(demand topology.Demand, clock string) topology.Demand {
 	if clock == ByArrival {
 		return demand
 	}
-	others := slices.DeleteFunc(slices.Clone(demand.Fields), func(f tuple.Field) bool { return f.Name == tuple.TimeField })
-	demand.Fields = append(others, tuple.Field{Name: tuple.TimeField, Type: tuple.Time}) //nolint:gocritic // It is a copy.
+	demand = relay.Without(demand, tuple.TimeField)
+	demand.Fields = append(demand.Fields, tuple.Field{Name: tuple.TimeField, Type: tuple.Time})
 	return demand
 }
 
@@ -95,20 +96,4 @@ func GroupBy(d *topology.Declaration, input *tuple.Schema, by []string) ([]int, 
 		}
 	}
 	return Indexes(input, by)
-}
-
-// Pass emits rows of the input unchanged.
-func Pass(in *tuple.Frame, rows []int32, out topology.Output, stream string) {
-	if len(rows) == 0 {
-		return
-	}
-	frame := out.Frame(stream)
-	for i, field := range frame.Schema().Fields() {
-		if len(rows) == in.Len() {
-			frame.Column(i).AppendRange(in.Named(field.Name), 0, len(rows))
-		} else {
-			frame.Column(i).AppendRows(in.Named(field.Name), rows)
-		}
-	}
-	frame.EndRows(rows)
 }

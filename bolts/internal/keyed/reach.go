@@ -3,13 +3,10 @@ package keyed
 import (
 	"iter"
 	"time"
-
-	"github.com/downspout-go/downspout/tuple"
 )
 
 // A Reach finds a key's records that lie within a bound of some time, without looking at all of them.
-// A record's part is its time divided by eight times the bound, rounded down, times the number of sides,
-// plus its side.
+// Time is cut into slices of eight times the bound, and a record's part is its slice × sides + its side.
 type Reach struct{ within, slice, sides int64 }
 
 // NewReach returns the Reach for records of so many sides.
@@ -41,14 +38,4 @@ func (r Reach) Near(t *Table, key Key, side int, due, time int64) iter.Seq[Ref] 
 			}
 		}
 	}
-}
-
-// Nulls returns how many of a row's fields are null.
-func Nulls(frame *tuple.Frame, fields []int, row int) (count int) {
-	for _, i := range fields {
-		if frame.Column(i).IsNull(row) {
-			count++
-		}
-	}
-	return count
 }
