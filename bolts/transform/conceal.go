@@ -16,6 +16,7 @@ var copies = map[string][]string{
 	"remote_addr": {
 		"client_ip", "remote_ip", "c_ip", "ClientAddr", "ClientHost", "realip_remote_addr",
 		"http_x_forwarded_for", "x_forwarded_for", "proxy_add_x_forwarded_for", "http_x_real_ip",
+		"proxy_protocol_addr", "http_forwarded", "http_cf_connecting_ip", "http_true_client_ip",
 	},
 	"uri":        {"request", "request_uri", "cs_uri", "RequestPath", "query", "args", "query_string", "cs_uri_query"},
 	"path":       {"request", "uri", "request_uri", "cs_uri", "RequestPath", "document_uri", "cs_uri_stem"},

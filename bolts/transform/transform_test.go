@@ -101,7 +101,13 @@ func TestANestedAddressDoesNotLeak(t *testing.T) {
 		Gives(t, []string{`{"remote_addr":"203.0.113.0","level":"info","ts":1773129600,"status":200,"size":1}`})
 }
 
-func TestAHolderMustBeDecidedOn(t *testing.T) {
+func TestAProxysCopyOfTheAddressDoesNotLeak(t *testing.T) {
+	for _, name := range []string{"proxy_protocol_addr", "http_forwarded", "http_cf_connecting_ip", "http_true_client_ip"} {
+		bolttest.New(topologytest.Messages(), "$remote_addr $"+name, fields(mask)).IsRefused(t, "would still come out in "+name)
+	}
+}
+
+func TestACopyMustBeDecidedOn(t *testing.T) {
 	bolttest.Combined(&transform.Bolt{Drop: []string{"query"}}).IsRefused(t, "write drop: [request, uri], or keep: [request, uri]")
 	bolttest.Combined(fields(mask), "remote_addr", "_raw").IsRefused(t, "would still come out in _raw")
 	renamed := &transform.Bolt{Fields: []transform.Field{{Name: "q", From: "query"}, {Name: "q", Expr: "len(q)"}}}
