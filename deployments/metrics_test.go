@@ -52,7 +52,7 @@ func meters(t *testing.T) (names []string) {
 		if err != nil {
 			return err
 		}
-		if path == "../examples" || path == "../internal/bench" || path == "../.git" {
+		if entry.IsDir() && (path == "../examples" || path == "../internal/bench" || path == "../.git") {
 			return fs.SkipDir
 		}
 		if filepath.Ext(entry.Name()) == ".go" && !strings.HasSuffix(path, "_test.go") {

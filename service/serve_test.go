@@ -129,11 +129,14 @@ func TestReloadsRetuneInPlaceRestartOrAreRefused(t *testing.T) {
 	s.awaitRows(`"status":200`, 3)
 	s.awaitPage("/metrics", `downspout_batch_rows_sum{component="out"} 3`)
 
+	if err := os.Symlink("missing/out.jsonl", "dangling"); err != nil {
+		t.Fatal(err)
+	}
 	for i, bad := range [][3]string{
 		{"status]", "stauts]", `did you mean \"status\"?`},
 		{"name: test", "state: elsewhere", "state: cannot change while the service runs"},
 		{"path: out.jsonl", "path: missing/out.jsonl", "sinks.out.path: stat missing"},
-		{"path: out.jsonl", "path: .", "is a directory"}, // Only opening it finds this out.
+		{"path: out.jsonl", "path: dangling", "open dangling: no such file"}, // Only opening it finds this out.
 	} {
 		s.edit(bad[0], bad[1])
 		s.awaitLog("the old one goes on running", i+1)
