@@ -8,7 +8,6 @@ package batching
 
 import (
 	"context"
-	"errors"
 	"io"
 	"math"
 	"sort"
@@ -36,8 +35,17 @@ type Target struct {
 	Window int
 }
 
+// An Executor is one task of a sink. One that wraps it should embed it, to keep all of its methods.
+type Executor interface {
+	topology.Executor
+	topology.Ticker
+	io.Closer
+	// Retune sets new limits, from the task's own goroutine. The open batch stays open.
+	Retune(limits Limits) error
+}
+
 // Open returns the executor of a sink whose Declare called [topology.Declaration.Input].
-func Open(task *topology.Task, limits Limits, target Target) (topology.Executor, error) {
+func Open(task *topology.Task, limits Limits, target Target) (Executor, error) {
 	if err := option.Complete(&limits); err != nil {
 		return nil, err
 	}
@@ -50,12 +58,7 @@ func Open(task *topology.Task, limits Limits, target Target) (topology.Executor,
 	return b, nil
 }
 
-// Retune gives an executor made by Open new limits, from its own goroutine. The open batch stays open.
-func Retune(executor topology.Executor, limits Limits) error {
-	b, ok := executor.(*batcher)
-	if !ok {
-		return errors.New("the sink's executor is not package batching's own")
-	}
+func (b *batcher) Retune(limits Limits) error {
 	if err := option.Complete(&limits); err != nil {
 		return err
 	}

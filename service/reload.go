@@ -186,7 +186,11 @@ func (v *supervisor) retune(next *pipeline, changed []string) bool {
 	}
 	for name, limits := range retuned {
 		retune := func(executor topology.Executor) {
-			if err := batching.Retune(executor, limits); err != nil {
+			err := errors.New("the sink's executor is not a batching.Executor")
+			if batcher, batches := executor.(batching.Executor); batches {
+				err = batcher.Retune(limits)
+			}
+			if err != nil {
 				v.log.Error("the batch settings cannot change in place; send SIGHUP to apply them", "component", name, "error", err)
 			}
 		}

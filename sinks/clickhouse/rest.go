@@ -3,7 +3,6 @@ package clickhouse
 import (
 	"bytes"
 	"context"
-	"io"
 	"slices"
 
 	"github.com/downspout-go/downspout/batching"
@@ -16,17 +15,11 @@ const restField = "_downspout_rest"
 
 // A gatherer adds restField to the frames on their way to the batcher.
 type gatherer struct {
-	batcher
+	batching.Executor
 	schema  *tuple.Schema
 	spare   []int // the fields that no column takes
 	objects *tuple.Column
 	object  []byte
-}
-
-type batcher interface {
-	topology.Executor
-	topology.Ticker
-	io.Closer
 }
 
 func openWithRest(task *topology.Task, limits batching.Limits, target batching.Target) (topology.Executor, error) {
@@ -43,11 +36,9 @@ func openWithRest(task *topology.Task, limits batching.Limits, target batching.T
 	}
 	widened := *task
 	widened.Input = schema
-	executor, err := batching.Open(&widened, limits, target)
-	if err != nil {
+	if g.Executor, err = batching.Open(&widened, limits, target); err != nil {
 		return nil, err
 	}
-	g.batcher = executor.(batcher)
 	return g, nil
 }
 
@@ -65,7 +56,7 @@ func (g *gatherer) Execute(ctx context.Context, in *tuple.Frame, out topology.Ou
 		g.object = append(bytes.TrimSuffix(g.object, []byte(",")), '}')
 		g.objects.AppendBytes(g.object)
 	}
-	return g.batcher.Execute(ctx, in.View(g.schema, append(columns, g.objects)), asReceived{out, in})
+	return g.Executor.Execute(ctx, in.View(g.schema, append(columns, g.objects)), asReceived{out, in})
 }
 
 // appendMembers appends a value that is not null, and a comma. The keys in tuple.ExtraField stand for themselves.
