@@ -279,7 +279,11 @@ func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 		return
 	}
 	t.awaitCheckpoint(tracked)
-	t.addLetter(t.in.input, isInput && t.in.sender == fromReplay, rejected, reason)
+	input := inputName(t.node.Inputs[t.in.input])
+	if slices.ContainsFunc(t.streams, func(s *outStream) bool { return s.filling.frame == rejected.Frame() }) {
+		input = fromOutput
+	}
+	t.addLetter(input, isInput && t.in.sender == fromReplay, rejected, reason)
 }
 
 // awaitCheckpoint keeps trees from being acked until their effects are saved.

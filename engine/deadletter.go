@@ -22,13 +22,17 @@ type DeadLetter struct {
 	Offset    int64
 	Raw       string
 
-	input string // the subscription that the tuple came by, or fromOutbox
+	input string // the subscription that the tuple came by, or fromOutbox, or fromOutput
 	tuple string // as a saved frame; empty if the spout itself rejected the message
 	again bool   // it was replayed and has come back, so it has been counted and streamed
 }
 
-// fromOutbox is the input of a row that was refused after it had been batched.
-const fromOutbox = "(outbox)"
+const (
+	// fromOutbox is the input of a row that was refused after it had been batched.
+	fromOutbox = "(outbox)"
+	// fromOutput is the input of a row that the bolt itself made. There is nowhere to replay it to.
+	fromOutput = "(output)"
+)
 
 func newLetter(n *node, input string, t tuple.Tuple, reason error) DeadLetter {
 	source := t.Frame().Source()
@@ -50,8 +54,8 @@ type messageID struct {
 }
 
 // addLetter makes a dead letter of a tuple that came by the given input, with the message that it was made from.
-func (t *boltTask) addLetter(input int, replayed bool, rejected tuple.Tuple, reason error) {
-	letter := newLetter(t.node, inputName(t.node.Inputs[input]), rejected, reason)
+func (t *boltTask) addLetter(input string, replayed bool, rejected tuple.Tuple, reason error) {
+	letter := newLetter(t.node, input, rejected, reason)
 	letter.again = replayed
 	if origin, known := rejected.Origin(); known {
 		if offset := origin.Frame().Named(tuple.OffsetField); offset != nil && offset.Type() == tuple.Int {

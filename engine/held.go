@@ -110,7 +110,7 @@ func (h *held) Fail(reason error) {
 func (h *held) Reject(reason error) {
 	if t := h.task; !h.done {
 		t.awaitCheckpoint(h.trees)
-		t.addLetter(h.from.input, h.from.replayed, h.Tuple(), cmp.Or(reason, topology.ErrFail))
+		t.addLetter(inputName(t.node.Inputs[h.from.input]), h.from.replayed, h.Tuple(), cmp.Or(reason, topology.ErrFail))
 	}
 	h.Ack()
 }

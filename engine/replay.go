@@ -104,7 +104,7 @@ func (e *Engine) replayFile(id uint64, letters []DeadLetter) error {
 		var left []DeadLetter
 		var err error
 		switch n := e.node(first.Component); {
-		case n == nil || n.Bolt == nil || first.input == fromOutbox && n.outbox == nil:
+		case n == nil || n.Bolt == nil || first.input == fromOutput || first.input == fromOutbox && n.outbox == nil:
 			left = letters[:run]
 		case first.input == fromOutbox:
 			left = n.outbox.readmit(letters[:run])

@@ -43,6 +43,7 @@ type Output interface {
 	// the tasks that got any of it. Frames fetched before it must not be used after it.
 	Flush() []int
 	// Reject makes a dead letter of a tuple: usually a row of the input, or else one with its fields.
+	// A row of a Frame, which the caller then truncates, is kept to be read and is never replayed.
 	// If the reason is ErrFail and a spout tracks the tuple, the spout is told instead.
 	Reject(t tuple.Tuple, reason error)
 

@@ -283,3 +283,27 @@ func TestMistakes(t *testing.T) {
 		}
 	}
 }
+
+func TestAWindowThatOverflowedIsNotReplayedAsInput(t *testing.T) {
+	options := engine.Options{State: t.TempDir()}
+	run := func(rows ...[]any) (*topologytest.Collector, []engine.DeadLetter) {
+		bolt := &window.Bolt{Count: 2, Aggregates: []window.Aggregate{{Name: "value", Function: "sum", Field: "value"}}}
+		topo, sink := wire(topologytest.Rows(fields(tuple.String, tuple.Int), rows...), bolt, "time", "value")
+		running := topologytest.Start(t, topo, options)
+		if err := running.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		return sink, running.DeadLetters()
+	}
+	run([]any{at(0), "a", math.MaxInt64}, []any{at(0), "a", 1})
+	saved, err := engine.OpenSaved(t.Context(), options.State)
+	if err == nil {
+		err = saved.RequestReplay()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if sink, letters := run(); sink.Len() > 0 || len(letters) != 1 {
+		t.Errorf("the replay gave %v and left the dead letters %v", sink.JSON(), letters)
+	}
+}
