@@ -146,3 +146,38 @@ func TestTicksPassWhileTheWriterIsFarBehind(t *testing.T) {
 		expectAfter(t, time.Second, sink, 1, 1, 1, 1, 1, 1, 1, 1, 92)
 	})
 }
+
+// shaped is a sink with the given columns.
+type shaped struct {
+	topologytest.Collector
+	columns []batching.Column
+}
+
+func (s *shaped) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
+	return batching.Open(task, batching.Limits{}, batching.Target{Columns: s.columns, Writer: s})
+}
+
+func (s *shaped) load(t *testing.T, field tuple.Field, value any) *topologytest.Running {
+	topo := topology.New("test")
+	topo.Spout("in", topologytest.Rows([]tuple.Field{field}, []any{value}))
+	topo.Bolt("out", s).From("in")
+	return topologytest.Run(t, topo)
+}
+
+func TestAReasonNamesWhatTheUserNamed(t *testing.T) {
+	for name, want := range map[string]string{"code": `column "code": `, "#by0": `field "status": `, "_kafka_value": `field "status": `} {
+		sink := &shaped{columns: []batching.Column{{Name: name, From: "status", Type: tuple.Int}}}
+		letters := sink.load(t, tuple.Field{Name: "status", Type: tuple.String}, "oops").DeadLetters()
+		if len(letters) != 1 || !strings.HasPrefix(letters[0].Reason, want) {
+			t.Errorf("the dead letters are %v, want one that starts with %s", letters, want)
+		}
+	}
+}
+
+func TestAListOfTimesStaysAdditive(t *testing.T) {
+	sink := &shaped{columns: []batching.Column{{Name: "times"}}}
+	sink.load(t, tuple.Field{Name: "times", Type: tuple.ListOf(tuple.Float), Additive: true}, []any{1.0, 2.0})
+	if got := sink.Tuples()[0].Float("times"); got != 3 {
+		t.Errorf("as one value the list is %v, want its sum", got)
+	}
+}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/tuple"
 )
 
 // A Column is one field of a batch, made from one field of the input.
 type Column struct {
+	// Name starts with # or _ if the sink made it up. A dead letter's reason then names From instead.
 	Name string
 	// From is the input field, if its name is not Name.
 	From string
@@ -17,6 +19,14 @@ type Column struct {
 	Type tuple.Type
 	// Check, if set, rejects the converted values that the destination cannot hold.
 	Check func(values *tuple.Column, reject func(row int, reason error))
+}
+
+// label is what the user knows the column as.
+func (c Column) label() string {
+	if c.From != "" && (strings.HasPrefix(c.Name, "#") || strings.HasPrefix(c.Name, "_")) {
+		return fmt.Sprintf("field %q", c.From)
+	}
+	return fmt.Sprintf("column %q", c.Name)
 }
 
 // Columns returns the input's fields as they are. Facts about the source are left out, unless the input
@@ -62,7 +72,9 @@ func newShaper(input *tuple.Schema, columns []Column) (*shaper, error) {
 		}
 		given := input.Fields()[source]
 		s.sources = append(s.sources, source)
-		if fields[i] = (tuple.Field{Name: column.Name, Type: cmp.Or(column.Type, given.Type)}); fields[i].Type != given.Type {
+		to := cmp.Or(column.Type, given.Type)
+		fields[i] = tuple.Field{Name: column.Name, Type: to, Additive: given.Additive && to.IsList()}
+		if to != given.Type {
 			s.converted[i] = tuple.NewColumn(fields[i])
 		}
 	}
@@ -76,7 +88,7 @@ func (s *shaper) shape(in *tuple.Frame) (*tuple.Frame, []rejection) {
 	s.rejected = s.rejected[:0]
 	for i, column := range s.columns {
 		reject := func(row int, reason error) {
-			s.rejected = append(s.rejected, rejection{row, fmt.Errorf("column %q: %w", column.Name, reason)})
+			s.rejected = append(s.rejected, rejection{row, fmt.Errorf("%s: %w", column.label(), reason)})
 		}
 		s.values[i] = in.Column(s.sources[i])
 		if converted := s.converted[i]; converted != nil {

@@ -104,13 +104,13 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 	}
 	if s.Value != "" {
 		columns = nil
-		add("value", batching.Column{Name: s.Value, From: s.Value, Check: present(s.Value)})
+		add("value", batching.Column{Name: s.Value, From: s.Value, Check: present})
 	}
 	for i, name := range s.By {
-		add("by", batching.Column{Name: byColumn + strconv.Itoa(i), From: name, Check: present(name)})
+		add("by", batching.Column{Name: byColumn + strconv.Itoa(i), From: name, Check: present})
 	}
 	if s.Score != "" {
-		score := batching.Column{Name: scoreColumn, From: s.Score, Type: tuple.Float, Check: present(s.Score)}
+		score := batching.Column{Name: scoreColumn, From: s.Score, Type: tuple.Float, Check: present}
 		if i := input.Index(s.Score); i >= 0 && input.Fields()[i].Type == tuple.Time {
 			score.Type = tuple.Time
 		}
@@ -119,14 +119,13 @@ func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {
 	return columns, err
 }
 
-// present rejects the rows in which a field has no value that Redis could use.
-func present(field string) func(*tuple.Column, func(int, error)) {
-	missing := errors.New("the field " + strconv.Quote(field) + " has no value")
-	return func(values *tuple.Column, reject func(int, error)) {
-		for row := range values.Len() {
-			if values.IsNull(row) || values.Type() == tuple.Float && math.IsNaN(values.Floats()[row]) {
-				reject(row, missing)
-			}
+var errNoValue = errors.New("it has no value")
+
+// present rejects the rows that have no value that Redis could use.
+func present(values *tuple.Column, reject func(row int, reason error)) {
+	for row := range values.Len() {
+		if values.IsNull(row) || values.Type() == tuple.Float && math.IsNaN(values.Floats()[row]) {
+			reject(row, errNoValue)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func TestWrites(t *testing.T) {
 			t.Parallel()
 			r, user := start(t), []string{"user"}
 			letters := run(t, r, visits(), Sink{Write: String, Key: "logs:json:", By: user, TTL: time.Hour}).DeadLetters()
-			if len(letters) != 1 || !strings.Contains(letters[0].Reason, `"user" has no value`) {
+			if len(letters) != 1 || letters[0].Reason != `field "user": it has no value` {
 				t.Errorf("got dead letters %v", letters)
 			}
 			expect(t, r, `{"user":"ann","path":"/c","time":null}`, "get", "logs:json:ann")
