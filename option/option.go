@@ -34,8 +34,11 @@ func Errorf(key, format string, args ...any) error {
 func (e *Error) Error() string { return e.Key + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// Under returns err as a mistake in or below key.
+// Under returns err as a mistake in or below key, or nil if it is nil.
 func Under(key string, err error) error {
+	if err == nil {
+		return nil
+	}
 	if inner, ok := err.(*Error); ok { //nolint:errorlint // A wrapped Error has text around it, which must stay.
 		return &Error{Key: key + "." + inner.Key, Err: inner.Err}
 	}

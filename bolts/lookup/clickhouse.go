@@ -35,7 +35,7 @@ func (c *ClickHouse) client() (*server.Client, error) {
 func (c *ClickHouse) read(ctx context.Context, t *builder) error {
 	client, err := c.client()
 	if err != nil {
-		return under("clickhouse", err)
+		return option.Under("clickhouse", err)
 	}
 	defer client.Close()
 	// A host is chosen first, since rows cannot be taken back from t.
@@ -45,7 +45,7 @@ func (c *ClickHouse) read(ctx context.Context, t *builder) error {
 	}
 	limited, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	err = client.Query(limited, c.Query, func(rows driver.Rows) error { return under("query", copyRows(t, rows)) })
+	err = client.Query(limited, c.Query, func(rows driver.Rows) error { return option.Under("query", copyRows(t, rows)) })
 	switch exception, answered := errors.AsType[*server.Exception](err); {
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, server.ErrSilent):
 		return topology.Temporary(option.Errorf("clickhouse.timeout", "the query did not end in time"))
@@ -58,9 +58,9 @@ func (c *ClickHouse) read(ctx context.Context, t *builder) error {
 // explain puts a fault under the source's key, and keeps it temporary if it is.
 func explain(err error) error {
 	if mistake, ok := errors.AsType[*option.Error](err); ok && topology.IsTemporary(err) {
-		return topology.Temporary(under("clickhouse", mistake))
+		return topology.Temporary(option.Under("clickhouse", mistake))
 	}
-	return under("clickhouse", err)
+	return option.Under("clickhouse", err)
 }
 
 func copyRows(t *builder, rows driver.Rows) error {

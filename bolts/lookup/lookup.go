@@ -104,23 +104,15 @@ func (b *Bolt) validate() error {
 	case len(b.Match) > 0 && len(b.Match) != len(b.By):
 		return option.Errorf("match", "needs one column for each of the %d fields in by", len(b.By))
 	case b.CSV != nil:
-		return under("csv", b.CSV.validate())
+		return option.Under("csv", b.CSV.validate())
 	case b.ClickHouse != nil:
 		_, err := b.ClickHouse.client()
-		return under("clickhouse", err)
+		return option.Under("clickhouse", err)
 	case b.Redis.Read == "string" && len(b.Fields) > 1:
 		return option.Errorf("fields", "a string is one value; list one field, or set redis.read to json or hash")
 	default:
-		return under("redis", b.Redis.Validate(b.Redis.URL))
+		return option.Under("redis", b.Redis.Validate(b.Redis.URL))
 	}
-}
-
-// under is option.Under for an error that may be nil.
-func under(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return option.Under(key, err)
 }
 
 // Open implements topology.Bolt.

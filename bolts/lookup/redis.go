@@ -56,7 +56,7 @@ type redisExecutor struct {
 func (b *Bolt) connectRedis(ctx context.Context) (*redisconn.Client, error) {
 	client, err := b.Redis.Client(b.Redis.URL)
 	if err != nil {
-		return nil, under("redis", err)
+		return nil, option.Under("redis", err)
 	}
 	if err := b.fetch(ctx, client, map[string]*answer{b.Redis.Key + "0": {}}); err != nil {
 		_ = client.Close() // It has failed already.
@@ -105,7 +105,7 @@ func (b *Bolt) fetch(ctx context.Context, client *redisconn.Client, answers map[
 		case redis.HasErrorPrefix(err, "WRONGTYPE"):
 			a.err = fmt.Errorf("the key %q does not hold what redis.read says, a %s", command.Args()[1], b.Redis.Read)
 		case err != nil:
-			return under("redis", client.Explain(err, "key"))
+			return option.Under("redis", client.Explain(err, "key"))
 		case !isText:
 			values, _ := reply.([]any)
 			copy(a.values, values)

@@ -50,7 +50,7 @@ func (b *Bolt) load(ctx context.Context) (*table, error) {
 	}
 	t.values.EndRow(tuple.NoParent)
 	if b.CSV != nil {
-		return &t.table, under("csv.path", b.CSV.read(t))
+		return &t.table, option.Under("csv.path", b.CSV.read(t))
 	}
 	return &t.table, b.ClickHouse.read(ctx, t)
 }
