@@ -15,8 +15,8 @@ import (
 // State is a map from keys to values of type V that the engine saves in its checkpoints, so that each
 // tuple changes it exactly once. Values are saved as JSON, so a struct's fields must be exported, unless *V
 // is an encoding.BinaryAppender and an encoding.BinaryUnmarshaler. Fields may be added later; a saved value
-// with a field that V no longer has is refused. Inside a struct, map or slice, JSON replaces the bytes of a
-// string that are not UTF-8 and cannot save NaN: keep such text as a []byte.
+// with a field that V no longer has is refused. Strings keep every byte, UTF-8 or not. NaN or an infinity
+// inside a struct, map or slice cannot be saved, and ends the run with an error that names its key.
 //
 // A task may use only the keys that a Fields grouping sends to it: take them from Key. A bolt with one
 // task may use any keys.

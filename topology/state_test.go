@@ -129,8 +129,33 @@ func TestValuesComeBackAsTheyWere(t *testing.T) {
 	expectRestored(t, netip.MustParseAddr("10.0.0.1"))
 }
 
+func TestNestedStringsKeepEveryByte(t *testing.T) {
+	type base struct{ Agent string }
+	type visit struct {
+		base
+		Pages map[string][]string
+		Pair  [2]*string
+		Body  []byte
+		Began time.Time
+		Next  *visit
+	}
+	build := func() visit {
+		shared := new("\xff é \ufffd \\ufffd")
+		return visit{
+			base: base{"\xc3"}, Pages: map[string][]string{"/\xe9": {"caf\xe9", ""}, "/\xe8": nil, "/é": {}},
+			Pair: [2]*string{shared, shared}, Body: []byte{0xff}, Began: time.Unix(1, 2).UTC(), Next: &visit{},
+		}
+	}
+	stored := build()
+	if expectRestored(t, stored); !reflect.DeepEqual(stored, build()) {
+		t.Errorf("saving changed the value to %#v", stored)
+	}
+}
+
 func TestStateThatWouldGoWrongIsRefused(t *testing.T) {
-	_, err := restored(t, []struct{ count int }{{1}})
+	_, err := restored(t, struct{ Mean float64 }{math.NaN()})
+	expectText(t, err, `save the value of key "k\x02": json: unsupported value: NaN; keep such a number as its math.Float64bits`)
+	_, err = restored(t, []struct{ count int }{{1}})
 	expectText(t, err, "the field count of struct { count int } would not be saved")
 	_, err = restored(t, map[string]any{})
 	expectText(t, err, "use a concrete type")
