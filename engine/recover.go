@@ -44,7 +44,7 @@ func (e *Engine) openState() error {
 	e.dir = cmp.Or(e.worker.Dir, e.options.State)
 	blobs, err := checkpoint.Open(e.life, e.options.fs, e.options.State)
 	if err == nil && e.options.Worker != nil {
-		e.store, err = checkpoint.ClaimWorker(blobs, e.worker.Index, e.worker.Count)
+		e.store, err = checkpoint.ClaimWorker(blobs, e.worker.Index, e.worker.Count, e.reportDamage)
 	} else if err == nil {
 		e.store, err = e.lockStore(blobs)
 	}
@@ -131,13 +131,19 @@ func unusable(name string, saved *checkpoint.Component, why string) error {
 }
 
 // reportDamage logs a record that cannot be read, and returns any other error.
-func (n *node) reportDamage(err error, lost string) error {
+func (e *Engine) reportDamage(component string, err error, lost string) error {
 	if !errors.Is(err, checkpoint.ErrDamaged) {
 		return err
 	}
-	n.log.Error("saved data is damaged, and is skipped", "lost", lost, "error", err)
-	n.meters.get(meterDamaged).Add(1)
+	e.log.Error("saved data is damaged, and is skipped", "component", component, "lost", lost, "error", err)
+	if n := e.node(component); n != nil {
+		n.meters.get(meterDamaged).Add(1)
+	}
 	return nil
+}
+
+func (n *node) reportDamage(err error, lost string) error {
+	return n.engine.reportDamage(n.Name, err, lost)
 }
 
 func isDiskFull(err error) bool {

@@ -290,3 +290,32 @@ func TestTheNumberOfWorkersChangesOnlyAfterACleanStop(t *testing.T) {
 		}
 	})
 }
+
+func TestDamageDoesNotBlockAChangeOfWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, sink, letters := numbersTopic(100), new(topologytest.Collector), new(topologytest.Collector)
+		f := newFleet(t, func() *topology.Topology { return everything(source, sink, letters) })
+		f.start(2)
+		time.Sleep(10 * time.Second)
+		f.stop()
+		blobs, _ := filepath.Glob(filepath.Join(f.state, "*", "*", "records", "*"))
+		for _, blob := range blobs {
+			flipByte(t, blob, 0)
+		}
+		before := sink.Len()
+		for id := range 7 {
+			source.add(0, 101+id)
+		}
+		f.start(1)
+		time.Sleep(10 * time.Second)
+		f.stop()
+		if sink.Len() < before+7 {
+			t.Errorf("%d rows arrived after the change, want at least 7", sink.Len()-before)
+		}
+		for _, name := range []string{"hold", "count"} {
+			if f.runs[0].Meter(name, "damaged_records_total") == 0 {
+				t.Errorf("the damage to %s was not counted", name)
+			}
+		}
+	})
+}

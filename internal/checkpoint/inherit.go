@@ -2,25 +2,31 @@ package checkpoint
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/downspout-go/downspout/topology"
 )
+
+// A DamageReport is given the errors from reading a component's records, and what each would cost. If it
+// returns nil, the record is skipped.
+type DamageReport func(component string, err error, lost string) error
 
 // An heir builds a worker's first checkpoint from those of an earlier number of workers.
 type heir struct {
 	worker, workers int
 	draft           *Draft
+	report          DamageReport
 }
 
-func (s *Store) inherit(sources []*Store, manifests []*Manifest, worker, workers int) error {
-	h := heir{worker: worker, workers: workers, draft: (&Manifest{StateID: NewID(), ID: s.epoch}).Next()}
+func (s *Store) inherit(sources []*Store, manifests []*Manifest, worker, workers int, report DamageReport) error {
+	h := heir{worker: worker, workers: workers, report: report, draft: (&Manifest{StateID: NewID(), ID: s.epoch}).Next()}
 	h.draft.Stopped = true
 	for from, manifest := range manifests {
 		for name, saved := range manifest.Components {
 			if h.draft.Components[name] == nil {
 				h.draft.Components[name] = &Component{Positions: map[string]topology.Position{}, States: map[string]State{}}
 			}
-			if err := h.take(h.draft.Components[name], saved, sources[from], from); err != nil {
+			if err := h.take(name, saved, sources[from], from); err != nil {
 				return err
 			}
 		}
@@ -33,7 +39,8 @@ func (s *Store) inherit(sources []*Store, manifests []*Manifest, worker, workers
 }
 
 // take adds this worker's share of what an earlier one saved. What is not divided by key goes whole to one heir.
-func (h *heir) take(into, saved *Component, source *Store, from int) error {
+func (h *heir) take(component string, saved *Component, source *Store, from int) error {
+	into := h.draft.Components[component]
 	// Every worker gets every position, and its spout forgets those that are not its own.
 	for key, position := range saved.Positions {
 		if old, found := into.Positions[key]; !found || position.Offset > old.Offset {
@@ -45,11 +52,12 @@ func (h *heir) take(into, saved *Component, source *Store, from int) error {
 	for _, held := range saved.Held {
 		if isHeir {
 			record, err := source.Read(held.Record)
-			if err != nil {
+			if err == nil {
+				held.Record = blob.Add(record)
+				into.Held = append(into.Held, held)
+			} else if err := h.report(component, err, fmt.Sprintf("up to %d held tuples", held.Rows)); err != nil {
 				return err
 			}
-			held.Record = blob.Add(record)
-			into.Held = append(into.Held, held)
 		}
 	}
 	for name, state := range saved.States {
@@ -63,7 +71,9 @@ func (h *heir) take(into, saved *Component, source *Store, from int) error {
 				return nil
 			})
 			if err != nil {
-				return err
+				if err := h.report(component, err, fmt.Sprintf("some changes to the state %q", name)); err != nil {
+					return err
+				}
 			}
 			if len(kept) > 0 {
 				share.Records = append(share.Records, blob.Add(kept))

@@ -125,7 +125,7 @@ func anySaved(manifests []*Manifest) bool {
 }
 
 // ClaimWorker takes one worker's store, in the layout that Arrange made.
-func ClaimWorker(blobs Blobs, worker, workers int) (*Store, error) {
+func ClaimWorker(blobs Blobs, worker, workers int, report DamageReport) (*Store, error) {
 	previous, current, err := layouts(blobs)
 	switch {
 	case err != nil:
@@ -155,7 +155,7 @@ func ClaimWorker(blobs Blobs, worker, workers int) (*Store, error) {
 	if slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.ID > 0 && !m.Stopped }) {
 		return nil, notStopped(previous)
 	}
-	if err := store.inherit(sources, manifests, worker, workers); err != nil {
+	if err := store.inherit(sources, manifests, worker, workers, report); err != nil {
 		return nil, err
 	}
 	if manifests, err = loadAll(stores, false); err != nil || slices.ContainsFunc(manifests, func(m *Manifest) bool { return m.ID == 0 }) {

@@ -88,7 +88,7 @@ func testS3Listing(t *testing.T) {
 func takeOver(t *testing.T, blobs Blobs) (*Store, *Manifest) {
 	t.Helper()
 	succeed(t, Arrange(blobs, 1))
-	store, err := ClaimWorker(blobs, 0, 1)
+	store, err := ClaimWorker(blobs, 0, 1, nil)
 	succeed(t, err)
 	manifest, _, err := store.Load()
 	succeed(t, err)
