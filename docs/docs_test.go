@@ -116,20 +116,38 @@ func (e *excerpts) complete(excerpt object) object {
 		}
 	}
 	spouts, bolts := config["spouts"].(object), config["bolts"].(object)
-	spouts["messages"] = object{"type": "kafka", "brokers": "localhost:9092", "topics": "logs"}
-	bolts["parsed"] = object{"type": "parse", "input": "messages", "format": "json"}
+	messages := object{"type": "kafka", "brokers": "localhost:9092", "topics": "logs"}
+	if len(spouts) == 0 {
+		spouts["messages"] = messages
+	}
 	for _, component := range append(values(bolts), values(config["sinks"].(object))...) {
 		for _, input := range inputs(component["input"]) {
 			switch {
 			case names[input] || spouts[input] != nil:
 			case component["type"] == "parse":
-				spouts[input] = spouts["messages"]
+				spouts[input] = messages
 			default:
-				bolts[input] = bolts["parsed"]
+				spouts["messages"], bolts[input] = messages, object{"type": "parse", "input": "messages", "format": "json"}
 			}
 		}
 	}
+	printUnread(config)
 	return config
+}
+
+// printUnread gives a sink to each spout and bolt that nothing reads.
+func printUnread(config object) {
+	spouts, bolts, sinks := config["spouts"].(object), config["bolts"].(object), config["sinks"].(object)
+	unread := maps.Clone(spouts)
+	maps.Copy(unread, bolts)
+	for _, component := range append(values(bolts), values(sinks)...) {
+		for _, input := range inputs(component["input"]) {
+			delete(unread, input)
+		}
+	}
+	for name := range unread {
+		sinks["print_"+name] = object{"type": "jsonl", "input": name}
+	}
 }
 
 func values(components object) (all []object) {

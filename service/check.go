@@ -65,7 +65,7 @@ func (s *Service) check(ctx context.Context, source configSource, offline bool) 
 	if err != nil {
 		return nil, p.locate(err)
 	}
-	if err := p.checkRead(); err != nil && !offline { // Offline, a part of a pipeline can be checked.
+	if err := p.checkRead(); err != nil {
 		return nil, err
 	}
 	findings, err := e.Check(ctx, offline)

@@ -165,7 +165,7 @@ func TestAComponentThatNothingReadsIsRefused(t *testing.T) {
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			inProject(t, strings.Replace(filesToJSON, c.old, c.more, 1), goodLine)
-			for _, command := range []string{"check", "run"} {
+			for _, command := range []string{"check", "check --offline", "run"} {
 				_, said := downspout(t, 1, command)
 				expectContains(t, said, c.want)
 			}
