@@ -15,12 +15,13 @@ const (
 // A budget counts the memory in queues, batches and unsaved dead letters. Taking never blocks: only
 // spouts wait, before they read, since a bolt that waited could keep a checkpoint from freeing anything.
 type budget struct {
-	limit       int64
-	used        atomic.Int64
-	sealed      atomic.Int64 // batches waiting for delivery
-	sealedBytes atomic.Int64
-	couriers    atomic.Int64
-	freed       broadcast
+	limit        int64
+	used         atomic.Int64
+	sealed       atomic.Int64 // batches waiting for delivery
+	sealedBytes  atomic.Int64
+	unsavedBytes atomic.Int64 // added to batches since the last checkpoint
+	couriers     atomic.Int64
+	freed        broadcast
 }
 
 func (b *budget) take(bytes int) { b.used.Add(int64(bytes)) }

@@ -55,6 +55,7 @@ func (e *Engine) checkpoint(w wave) error {
 // snapshot runs while nothing moves but the deliveries.
 func (e *Engine) snapshot(last bool) snapshot {
 	e.active.Store(false)
+	e.budget.unsavedBytes.Store(0)
 	e.relievePressure()
 	exchanged := e.exchange.seal()
 	e.ledger.Lock()

@@ -10,8 +10,9 @@ import (
 
 // coordinate takes the run's checkpoints, and brings it to its end.
 func (e *Engine) coordinate() error {
-	saves := time.NewTicker(checkpointInterval)
+	saves, savesAhead := time.NewTicker(checkpointInterval), time.NewTicker(saveAheadInterval)
 	defer saves.Stop()
+	defer savesAhead.Stop()
 	var waves <-chan time.Time
 	if e.eventTime.used {
 		ticker := time.NewTicker(watermarkInterval)
@@ -26,6 +27,11 @@ func (e *Engine) coordinate() error {
 		case <-e.checkpointDue:
 			err = e.checkpoint(wave{})
 			saves.Reset(checkpointInterval)
+			savesAhead.Reset(saveAheadInterval)
+		case <-savesAhead.C:
+			if e.options.Worker == nil && e.budget.unsavedBytes.Load() >= saveAheadBytes {
+				err = e.checkpoint(wave{})
+			}
 		case <-saves.C:
 			if e.active.Load() {
 				err = e.checkpoint(wave{})

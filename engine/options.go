@@ -48,6 +48,9 @@ const (
 	queueFrames = 8
 	// checkpointInterval bounds how much is done again after a crash. Sealing a batch does not wait for it.
 	checkpointInterval = time.Second
+	// In heavy traffic, open batches are saved this often once this much of them is new, so that little is left to
+	// save between sealing and sending. Shared state goes without: each write to a bucket is slow, and is paid for.
+	saveAheadInterval, saveAheadBytes = 300 * time.Millisecond, 4 << 20
 	// maxUnsavedRows bounds the changes of state that a checkpoint must take in while the stream is paused.
 	maxUnsavedRows = 200_000
 	// maxSealed bounds the manifest when batches are tiny.

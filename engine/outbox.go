@@ -119,6 +119,7 @@ func (o *outbox) append(b *batch, frame *tuple.Frame, from, to int) {
 	chunk.AppendRange(frame, from, to)
 	o.account(b, to-from, chunk.Footprint()-before)
 	b.bytes += size
+	o.node.engine.budget.unsavedBytes.Add(int64(size))
 	if at, known := frame.Received(); known && (b.oldest.IsZero() || at.Before(b.oldest)) {
 		b.oldest = at
 	}
