@@ -253,3 +253,11 @@ func TestOnlySinksThatBatchShareTheMemoryForBatches(t *testing.T) {
 		t.Errorf("the sink's shares were %v, want %v", shares, want)
 	}
 }
+
+func TestADryRunDeliversNothing(t *testing.T) {
+	sink := &batching.Bolt{Writer: batching.WriterFunc(func(context.Context, topology.Batch) error {
+		t.Error("a batch was delivered")
+		return nil
+	})}
+	finish(t, topologytest.Start(t, chain(finiteNumbers(10, 10), sink), engine.Options{DryRun: true}))
+}

@@ -23,7 +23,7 @@ type Options struct {
 
 	// Drain stops the run at the end of what the sources held at start.
 	Drain bool
-	// DryRun changes nothing outside the process, and ignores State. Batches go to Divert.
+	// DryRun changes nothing outside the process, and ignores State. Batches go to Divert, or nowhere.
 	DryRun bool
 	// Divert, if set, replaces every sink's courier.
 	Divert topology.Courier

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -66,13 +67,21 @@ type openBatch struct {
 	batch  *batch // nil while there are no rows
 }
 
+// nowhere is the courier of a dry run.
+type nowhere struct{}
+
+func (nowhere) Deliver(context.Context, topology.Batch) error { return nil }
+
 func (t *boltTask) Outbox(courier topology.Courier, window int) topology.Outbox {
 	n := t.node
 	if n.outbox == nil {
 		n.outbox = &outbox{node: n, couriers: make([]topology.Courier, n.Tasks), open: make([]*openBatch, n.Tasks)}
 	}
-	if divert := n.engine.options.Divert; divert != nil {
-		courier, window = divert, 0
+	switch options := &n.engine.options; {
+	case options.Divert != nil:
+		courier, window = options.Divert, 0
+	case options.DryRun:
+		courier, window = nowhere{}, 0
 	}
 	// Every worker writes to the same destination.
 	if n.outbox.window = max(1, window/n.engine.worker.Count); window <= 0 {

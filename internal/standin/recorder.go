@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -88,8 +87,7 @@ func Copy(dst, src *tuple.Frame, from, to int) {
 // Run runs a topology to its end as a dry run, and returns its dead letters.
 func Run(ctx context.Context, t *topology.Topology, log *slog.Logger) (letters []engine.DeadLetter, err error) {
 	const mostLetters = 100_000
-	discard := batching.WriterFunc(func(context.Context, topology.Batch) error { return nil }) // A bolt too may have an outbox.
-	err = engine.Run(ctx, t, engine.Options{DryRun: true, Divert: discard, Log: log, OnDeadLetter: func(letter engine.DeadLetter) {
+	err = engine.Run(ctx, t, engine.Options{DryRun: true, Log: log, OnDeadLetter: func(letter engine.DeadLetter) {
 		if len(letters) < mostLetters {
 			letters = append(letters, letter)
 		}

@@ -67,7 +67,7 @@ func (s *Sink) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 	switch {
 	case s.Stdout != nil && s.Path == "-":
 		target.Writer = NewPrinter(s.Stdout)
-	case s.Path == "-" || task.DryRun:
+	case s.Path == "-" || task.DryRun: // A dry run must not create the file.
 		target.Writer = NewPrinter(os.Stdout)
 	default:
 		file, err := openToAppend(s.Path)

@@ -140,7 +140,7 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 	if err != nil {
 		return nil, err
 	}
-	return batching.Open(task, s.Batch, batching.Target{Columns: columns, Writer: &writer{Sink: s, client: client, dryRun: task.DryRun}})
+	return batching.Open(task, s.Batch, batching.Target{Columns: columns, Writer: &writer{Sink: s, client: client}})
 }
 
 // Check implements topology.Checker.

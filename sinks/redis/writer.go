@@ -15,15 +15,11 @@ import (
 type writer struct {
 	*Sink
 	client *redisconn.Client
-	dryRun bool
 }
 
 func (w *writer) Close() error { return w.client.Close() }
 
 func (w *writer) Deliver(ctx context.Context, batch topology.Batch) error {
-	if w.dryRun {
-		return nil
-	}
 	rejected := map[int]error{}
 	keys, latest := w.keys(batch, rejected)
 	first := 0

@@ -77,7 +77,7 @@ func TestDryRunAndCheckChangeNothing(t *testing.T) {
 		if lines, err := p.check(k.spout(r, "logs")); err != nil || !strings.Contains(lines, "3000") {
 			t.Errorf("check said %q, %v", lines, err)
 		}
-		p.options.DryRun = true
+		p.options.DryRun, p.options.Divert = true, p.sink
 		p.drain(k.spout(r, "logs")).finish(numbered(0, 3000)...)
 		if !strings.Contains(r.Must("info", "persistence"), "rdb_changes_since_last_save:0") {
 			t.Error("Redis was changed")
