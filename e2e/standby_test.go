@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/admin"
+	"github.com/downspout-go/downspout/internal/devserver"
 	"github.com/downspout-go/downspout/internal/devserver/servertest"
 	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/rig"
@@ -101,4 +103,39 @@ func TestTwoCopiesOnOneChannelThroughRestartsAndKills(t *testing.T) {
 		}
 	}
 	verify(owner.run)
+}
+
+func TestAStandbyIsReadyOnlyOnceTheOwnersBacklogIsDelivered(t *testing.T) {
+	t.Parallel()
+	db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
+	settings := rig.Set("name=ready", "state=file://"+t.TempDir(), "sinks.warehouse.batch={size: 10, interval: none}")
+	publish := func(from, to int) {
+		must(t, channel.Publish(t.Context(), workload.New(1).Lines(workload.Text, from, to)))
+	}
+	owner, standby := newService(t, channel, workload.Text.Format, db), newService(t, channel, workload.Text.Format, db)
+	ownerRun := start(t, owner, settings...)
+	awaitLogged(t, owner, ownerRun, 0, "msg=running")
+	awaitLogged(t, owner, ownerRun, 0, "msg=subscribed")
+	publish(0, 5) // Half a batch, which stays undelivered.
+
+	server := admin.Settings{Listen: devserver.FreeAddr()}
+	ready := func() error {
+		page, err := admin.Get(t.Context(), server, "/readyz")
+		if err == nil {
+			err = page.Close()
+		}
+		return err
+	}
+	standbyRun := start(t, standby, append(settings, rig.Set("http.listen="+server.Listen)...)...)
+	awaitLogged(t, standby, standbyRun, 0, "standing by")
+	awaitLogged(t, standby, standbyRun, 0, "msg=subscribed")
+	await(t, standbyRun, func() error {
+		err := ready()
+		if err == nil {
+			t.Fatal("the standby is ready, though it lacks five undelivered messages")
+		}
+		return check(strings.Contains(err.Error(), "not yet in step"), err.Error())
+	})
+	publish(5, 10)
+	await(t, standbyRun, ready)
 }

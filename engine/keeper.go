@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/downspout-go/downspout/topology"
 )
 
 // A Keeper holds the state directory, and what components keep, across reloads: see topology.Host.
@@ -58,6 +60,18 @@ func (k *Keeper) keep(key keptKey, settings string, open func() (io.Closer, erro
 	}
 	k.kept[key] = &kept{settings: settings, value: value, claimed: true}
 	return value, nil
+}
+
+// InStep reports whether everything kept that is a topology.Standby could take over.
+func (k *Keeper) InStep() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, entry := range k.kept {
+		if standby, is := entry.value.(topology.Standby); is && !standby.InStep() {
+			return false
+		}
+	}
+	return true
 }
 
 // closeUnclaimed closes what the run that has just opened did not ask for.

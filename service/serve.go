@@ -139,6 +139,9 @@ func (v *supervisor) show() {
 	shown := admin.Pipeline{Name: p.Name, State: p.State, Components: p.components, Engines: v.engines()}
 	if p.isShared() {
 		shown.Workers, shown.StandingBy = p.Workers, v.joined && len(v.assigned) == 0
+		for _, w := range v.workers {
+			shown.Keepers = append(shown.Keepers, &w.keeper)
+		}
 	}
 	v.admin.Show(shown)
 }

@@ -34,6 +34,13 @@ type Listener interface {
 	Listen(task *Task) error
 }
 
+// A Standby is what a Listener keeps, if it takes a while before it has all that a takeover would need.
+// The process is not ready until then, so that a rolling update waits.
+type Standby interface {
+	// InStep may be called from any goroutine.
+	InStep() bool
+}
+
 // ErrDrained ends a spout whose source will have more later. Unlike io.EOF it leaves windows open.
 var ErrDrained = errors.New("drained")
 

@@ -62,6 +62,8 @@ type Pipeline struct {
 	// Workers is their number in all processes, or zero without shared state.
 	Workers    int
 	StandingBy bool
+	// Keepers are those of all workers, with shared state.
+	Keepers []*engine.Keeper
 
 	// run counts the changes of Engines, with each of which the meters start again.
 	run      int
@@ -199,6 +201,12 @@ func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 				http.Error(w, name+" cannot deliver", http.StatusServiceUnavailable)
 				return
 			}
+		}
+	}
+	for _, keeper := range p.Keepers {
+		if !keeper.InStep() {
+			http.Error(w, "not yet in step with the copy that reads Pub/Sub", http.StatusServiceUnavailable)
+			return
 		}
 	}
 	fmt.Fprintln(w, "ready")

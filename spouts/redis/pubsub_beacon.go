@@ -206,11 +206,21 @@ func (b *beacon) run(ctx context.Context) {
 	}
 }
 
+// passed reports whether all before this copy's first marker is delivered. Waiting longer would not make a
+// takeover any better, even if the copies have different routes.
+func (b *beacon) passed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.passedLocked()
+}
+
+func (b *beacon) passedLocked() bool { return b.joined.marker != 0 && b.done.marker >= b.joined.marker }
+
 // trim frees what a standby no longer needs. The owner goes by its own commits.
 func (b *beacon) trim() {
 	b.mu.Lock()
 	done := b.done
-	covers := !b.covering && b.joined.marker != 0 && done.marker >= b.joined.marker && done.route == b.joined.route
+	covers := !b.covering && b.passedLocked() && done.route == b.joined.route
 	b.covering = b.covering || covers
 	b.mu.Unlock()
 	if b.reading.Load() {

@@ -154,6 +154,11 @@ func (in *intake) Close() error {
 	return errors.Join(in.spool.Close(heard), in.client.Close())
 }
 
+// InStep implements topology.Standby.
+func (in *intake) InStep() bool {
+	return in.beacon == nil || in.beacon.reading.Load() || in.beacon.passed()
+}
+
 // Wrote implements spool.Observer.
 func (in *intake) Wrote() {
 	in.measure()

@@ -10,8 +10,6 @@ state: ""
 
 # How long a stop may take. Kubernetes waits 15 seconds longer.
 graceSeconds: 20
-# How long a new pod must have been listening before the next one is stopped.
-overlapSeconds: 15
 
 # The pipeline; or use --set-file config=downspout.yaml. The chart sets state, local, workers, grace and http.listen.
 # Pods reload a change without restarting.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unsafe"
 )
 
 // apacheDirective matches % with its conditions, its {argument} and its letter.
@@ -135,7 +134,7 @@ func (l *Layout) addApache(spelling string, zone *time.Location) {
 	}
 	if l.find(spelledTime) != nil && l.find("msec") == nil && l.find("time_local") == nil && isWholeTime(spelling) {
 		l.derive("time", from(l.hide(spelledTime), func(r *Record, text []byte, whole span) span {
-			t, err := time.ParseInLocation(spelling, unsafe.String(unsafe.SliceData(text), len(text)), cmp.Or(zone, time.UTC))
+			t, err := time.ParseInLocation(spelling, string(text), cmp.Or(zone, time.UTC))
 			if err != nil {
 				return whole // Converting it will say what is wrong.
 			}

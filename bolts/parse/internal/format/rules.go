@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unsafe"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -115,7 +114,7 @@ func total(slots ...int) rule {
 		var micros float64
 		for _, slot := range slots {
 			text, whole := r.get(slot)
-			part, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), 64)
+			part, err := strconv.ParseFloat(string(text), 64)
 			if whole.kind < Text || err != nil {
 				return whole
 			}

@@ -66,12 +66,10 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          # The overlap is part of being ready, because evictions take no notice of minReadySeconds.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 3
             periodSeconds: 3
-            successThreshold: {{ add (div (add (int .Values.overlapSeconds) 2) 3) 1 }}
           resources: {{ toJson .Values.resources }}
           securityContext:
             allowPrivilegeEscalation: false
