@@ -95,7 +95,7 @@ func (t Tuple) Value(field string) any { return t.column(field).Value(t.row) }
 
 func (t Tuple) column(field string) *Column {
 	// Comparing a few names is quicker than hashing one.
-	if columns := t.frame.columns; len(columns) <= 8 {
+	if columns := t.frame.columns; len(columns) <= 16 {
 		for _, column := range columns {
 			if column.field.Name == field {
 				return column

@@ -43,7 +43,7 @@ type Sample struct {
 // A Result is the runs of one case.
 type Result struct {
 	Case            string
-	Rows            int
+	Rows, Bytes     int
 	Downspout, Peer []Sample
 	Line            string // of a case that runs alone
 }
@@ -98,7 +98,19 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 	}
 	site := &site{dir: dir, kafka: kafka}
 	defer site.close()
-	feed, err := c.Source(ctx, site, job.Messages)
+	if c.Program != nil {
+		if b.Binary, err = rig.Build(ctx, dir, "internal/bench/program"); err != nil {
+			return result, err
+		}
+	}
+	feed, err := c.Source(ctx, site, func(yield func([]byte) bool) {
+		result.Bytes = 0 // A source may go through them twice.
+		for message := range job.Messages {
+			if result.Bytes += len(message); !yield(message) {
+				return
+			}
+		}
+	})
 	if err != nil {
 		return result, err
 	}
@@ -173,12 +185,11 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 	if c.HTTP {
 		url = "http://" + db.HTTPAddr + "/default"
 	}
-	var run *rig.Process
-	if c.Start != nil {
-		run, err = c.Start(ctx, dir, feed.Source, url)
-	} else {
-		run, err = b.startService(c, dir, feed, url)
+	start := b.startService
+	if c.Program != nil {
+		start = b.startProgram
 	}
+	run, err := start(c, dir, feed, url)
 	if err != nil {
 		return err
 	}

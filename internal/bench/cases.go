@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/downspout-go/downspout/internal/rig"
 	"github.com/downspout-go/downspout/internal/workload"
 )
 
@@ -25,14 +24,11 @@ type Case struct {
 	HTTP bool
 	// Job, if set, replaces that of storing the workload in the shape.
 	Job func(*bench) (Job, error)
-	// Start, if set, starts another program than downspout.
-	Start Starter
+	// Program, if set, is the flags with which ./program runs in downspout's place.
+	Program []string
 	// Alone, if set, is all of a case that sets up its own runs. It returns a line for the report.
 	Alone func(ctx context.Context, options Options) (string, error)
 }
-
-// A Starter starts a program in dir that drains source into the ClickHouse at url.
-type Starter func(ctx context.Context, dir string, source rig.Source, url string) (*rig.Process, error)
 
 // Cases are all there are. To measure something else, add a line.
 var Cases = slices.Concat([]Case{

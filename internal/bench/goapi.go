@@ -14,21 +14,15 @@ import (
 
 // goCases go through the Go API instead of the binary and its config.
 var goCases = []Case{
-	{Name: "go-prebuilt", Source: kafka(4), Shape: workload.Text, Start: startProgram()},
-	{Name: "go-per-tuple", Source: kafka(4), Shape: workload.Text, Start: startProgram("-per-tuple")},
+	{Name: "go-prebuilt", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple=false"}},
+	{Name: "go-per-tuple", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple"}},
 	goBenchmarks("go-storm", "WordCount|TrivialCall|Reach", "./examples/wordcount", "./drpc"),
 	goBenchmarks("go-parse", "Formats", "./bolts/parse"),
 }
 
-func startProgram(flags ...string) Starter {
-	return func(ctx context.Context, dir string, source rig.Source, url string) (*rig.Process, error) {
-		program, err := rig.Build(ctx, dir, "internal/bench/program")
-		if err != nil {
-			return nil, err
-		}
-		topic, service := source.(*rig.Topic), &rig.Service{Binary: program, Dir: dir}
-		return service.Exec(append(flags, "-name", strings.ToLower(rand.Text()), "-broker", topic.Broker, "-topic", topic.Name, "-clickhouse", url)...)
-	}
+func (b *bench) startProgram(c Case, dir string, feed *feed, url string) (*rig.Process, error) {
+	topic, service := feed.Source.(*rig.Topic), &rig.Service{Binary: b.Binary, Dir: dir}
+	return service.Exec(append(c.Program, "-name", strings.ToLower(rand.Text()), "-broker", topic.Broker, "-topic", topic.Name, "-clickhouse", url)...)
 }
 
 var benchmarkLine = regexp.MustCompile(`(?m)^Benchmark.*`)

@@ -16,8 +16,8 @@ const ownName, peerName = "Downspout", "Kafka engine"
 // Report prints the medians of each case's runs, as a Markdown table.
 func Report(w io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
-	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
-	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
+	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| CPU ns/byte\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
+	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
 	var lines string
 	for _, result := range results {
 		if result.Line != "" {
@@ -26,9 +26,10 @@ func Report(w io.Writer, results []Result) error {
 		}
 		row := func(who string, samples []Sample, ratio string) {
 			wall := median(samples, func(s Sample) time.Duration { return s.Wall })
-			fmt.Fprintf(table, "| %s\t| %s\t| %.2f\t| %.2f\t| %.1f s\t| %s\t| %s\t| %s\t| %s\t|\n", result.Case, who,
+			fmt.Fprintf(table, "| %s\t| %s\t| %.2f\t| %.2f\t| %.1f\t| %.1f s\t| %s\t| %s\t| %s\t| %s\t|\n", result.Case, who,
 				perRow(median(samples, Sample.cpu), result.Rows),
 				perRow(median(samples, func(s Sample) time.Duration { return s.ClickHouseCPU }), result.Rows),
+				float64(median(samples, Sample.cpu))/float64(result.Bytes),
 				wall.Seconds(), humanize.Comma(int64(float64(result.Rows)/wall.Seconds())/1000*1000),
 				megabytes(median(samples, func(s Sample) int64 { return s.IngesterRSS })),
 				megabytes(median(samples, func(s Sample) int64 { return s.ClickHouseRSS })), ratio)
