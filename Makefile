@@ -21,7 +21,11 @@ demo: build dev
 
 test: dev
 	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv chromium
-	$(DEV) with-kafka go test -race -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
+	$(DEV) with-kafka go test -race -vet=off -p 3 -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
+
+# With the flags of build and dev, so that all of them share what is compiled.
+lint: export CGO_ENABLED := 0
+lint: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
