@@ -3,9 +3,11 @@ package parse_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topologytest"
@@ -92,5 +94,15 @@ func TestEachFileHasItsOwnHeaderWhichOutlastsARestart(t *testing.T) {
 				t.Errorf("got the dead letters %v, want one for the file with no header", letters)
 			}
 		})
+	}
+}
+
+func TestARowMayHaveNoMoreValuesThanTheLimit(t *testing.T) {
+	for _, last := range []string{"1", `"1"`, ""} {
+		d := newDirect(t, &parse.Bolt{Format: []string{"csv"}, Header: []string{"status"}, Extra: "ignore"}, uses("status"))
+		most := strings.Repeat("1,", format.MaxKeys-1) + last
+		if rows := d.execute(d.frameOf(most, "1,"+most)).Len(); rows != 1 || len(d.reasons) != 1 || !strings.Contains(d.reasons[0].Error(), "at most 10000") {
+			t.Errorf("ending in %q, a line at the limit and one past it gave %d rows and %v", last, rows, d.reasons)
+		}
 	}
 }

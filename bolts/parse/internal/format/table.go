@@ -62,10 +62,8 @@ func (t *table) setColumns(r *Record, header string, names []string) {
 func (t *table) split(r *Record, line []byte, separator byte, quotes bool) error {
 	t.stops = appendStops(t.stops[:0], line, separator)
 	t.cells = t.cells[:0]
-	for stops, pos := t.stops, 0; len(stops) > 0; stops = stops[1:] {
-		if stops, pos = t.plainCells(line, stops, pos); len(t.cells) > MaxKeys {
-			return t.mismatch.set(r, line, int(t.cells[MaxKeys].start), tooManyKeys)
-		} else if len(stops) == 0 {
+	for stops, pos := t.stops, 0; len(stops) > 0 && len(t.cells) <= MaxKeys; stops = stops[1:] {
+		if stops, pos = t.plainCells(line, stops, pos); len(stops) == 0 {
 			break
 		}
 		end := stops[0]
@@ -90,15 +88,19 @@ func (t *table) split(r *Record, line []byte, separator byte, quotes bool) error
 		}
 		pos = end + 1
 	}
+	if len(t.cells) > MaxKeys {
+		return t.mismatch.set(r, line, int(t.cells[MaxKeys].start), tooManyKeys)
+	}
 	return nil
 }
 
 // plainCells is the quick way through the cells from pos on. It returns the stops and the start of the first
 // that may be empty, in quotes or padded.
 func (t *table) plainCells(line []byte, stops []int, pos int) ([]int, int) {
-	cells := slices.Grow(t.cells, len(stops))
-	free, count := cells[len(cells):][:len(stops)], 0
-	for i, end := range stops {
+	most := min(len(stops), MaxKeys-len(t.cells))
+	cells := slices.Grow(t.cells, most)
+	free, count := cells[len(cells):][:most], 0
+	for i, end := range stops[:most] {
 		if pos >= end || line[pos] <= '"' || line[end-1] == ' ' {
 			break
 		}
