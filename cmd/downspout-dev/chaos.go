@@ -23,21 +23,16 @@ func chaosCommand() *cobra.Command {
 	cmd.AddCommand(chaosFleetCommand())
 	binaryFlag(cmd, &options.Binary)
 	kinds := choiceFlag(cmd, "kinds", chaos.Faults, func(f chaos.Fault) string { return f.Name })
-	cmd.Flags().Uint64Var(&options.Seed, "seed", 0, "the seed of the messages and the faults (default random)")
-	cmd.Flags().IntVar(&options.Faults, "faults", 200, "how many faults to inject")
+	settle := faultFlags(cmd, &options.Seed, &options.Faults, 200)
 	cmd.Flags().BoolVar(&options.NoDeduplication, "no-deduplication", false, "use tables that ignore tokens, to see the checker fail")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if options.Faults < 0 {
-			return errors.New("--faults must not be negative")
-		}
 		if options.Kinds, err = kinds(); err != nil {
 			return err
 		}
-		if !cmd.Flags().Changed("seed") {
-			options.Seed = rand.Uint64N(1e6)
+		if err := settle(); err != nil {
+			return err
 		}
 		options.Progress = cmd.OutOrStdout()
-		fmt.Println("seed", options.Seed)
 		return keepingEvidence(&options.Dir, func() error {
 			verdict, err := chaos.Run(cmd.Context(), options)
 			if err != nil {
@@ -51,6 +46,22 @@ func chaosCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// faultFlags gives a command --seed and --faults. What it returns checks them, and draws and prints the seed.
+func faultFlags(cmd *cobra.Command, seed *uint64, faults *int, usual int) (settle func() error) {
+	cmd.Flags().Uint64Var(seed, "seed", 0, "the seed of the messages and the faults (default random)")
+	cmd.Flags().IntVar(faults, "faults", usual, "how many faults to inject")
+	return func() error {
+		if *faults < 0 {
+			return errors.New("--faults must not be negative")
+		}
+		if !cmd.Flags().Changed("seed") {
+			*seed = rand.Uint64N(1e6)
+		}
+		fmt.Println("seed", *seed)
+		return nil
+	}
 }
 
 func outageCommand() *cobra.Command {

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"math/rand/v2"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -20,19 +17,14 @@ func chaosFleetCommand() *cobra.Command {
 	}
 	binaryFlag(cmd, &fleet.Binary)
 	kinds := choiceFlag(cmd, "kinds", chaos.FleetFaults, func(f chaos.FleetFault) string { return f.Name })
-	cmd.Flags().Uint64Var(&fleet.Seed, "seed", 0, "the seed of the messages and the faults (default random)")
-	cmd.Flags().IntVar(&fleet.Faults, "faults", 40, "how many faults to inject")
+	settle := faultFlags(cmd, &fleet.Seed, &fleet.Faults, 40)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if fleet.Faults < 0 {
-			return errors.New("--faults must not be negative")
-		}
 		if fleet.Kinds, err = kinds(); err != nil {
 			return err
 		}
-		if !cmd.Flags().Changed("seed") {
-			fleet.Seed = rand.Uint64N(1e6)
+		if err := settle(); err != nil {
+			return err
 		}
-		fmt.Println("seed", fleet.Seed)
 		return keepingEvidence(&fleet.Dir, func() error { return fleet.Run(cmd.Context()) })
 	}
 	return cmd
