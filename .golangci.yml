@@ -35,4 +35,4 @@ linters:
           deny:
             - {pkg: github.com/downspout-go/downspout/engine, desc: components use only what a user's own could}
             - {pkg: github.com/downspout-go/downspout/service, desc: service stands on the components}
-            - {pkg: github.com/downspout-go/downspout/internal/devserver, desc: it would be linked into downspout}
+            - {pkg: github.com/downspout-go/downspout/internal/dev, desc: it would be linked into downspout}

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
 // With merges stopped, each insert stays a part of its own.

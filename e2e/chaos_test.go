@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/chaos"
+	"github.com/downspout-go/downspout/internal/dev/chaos"
 )
 
 func TestEveryKindOfFaultOnce(t *testing.T) {

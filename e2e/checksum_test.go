@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
 func TestChecksumsCatchAWrongTable(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
 func TestTwentyKillsDuringAKafkaRun(t *testing.T) {

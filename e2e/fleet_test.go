@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/chaos"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/chaos"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 )
 
 func TestThreeCopiesJoinLeaveFreezeAndDie(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/faultproxy"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/faultproxy"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 )
 
 var binary string

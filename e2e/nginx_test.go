@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
 //go:embed testdata/nginx.conf

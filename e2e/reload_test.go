@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
 const reloadedConfig = `

@@ -9,12 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/downspout-go/downspout/internal/admin"
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/internal/outage"
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
 )
 
 // publishSteadily sends a few thousand messages a second until the function that it returns is called. That
@@ -118,15 +117,15 @@ func TestAStandbyIsReadyOnlyOnceTheOwnersBacklogIsDelivered(t *testing.T) {
 	awaitLogged(t, owner, ownerRun, 0, "msg=subscribed")
 	publish(0, 5) // Half a batch, which stays undelivered.
 
-	server := admin.Settings{Listen: devserver.FreeAddr()}
+	server := devserver.FreeAddr()
 	ready := func() error {
-		page, err := admin.Get(t.Context(), server, "/readyz")
+		page, err := rig.Get(t.Context(), server, "/readyz")
 		if err == nil {
 			err = page.Close()
 		}
 		return err
 	}
-	standbyRun := start(t, standby, append(settings, rig.Set("http.listen="+server.Listen)...)...)
+	standbyRun := start(t, standby, append(settings, rig.Set("http.listen="+server)...)...)
 	awaitLogged(t, standby, standbyRun, 0, "standing by")
 	awaitLogged(t, standby, standbyRun, 0, "msg=subscribed")
 	await(t, standbyRun, func() error {

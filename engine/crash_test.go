@@ -15,7 +15,7 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/disk/disktest"
+	"github.com/downspout-go/downspout/internal/dev/disktest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/admin"
 	"github.com/downspout-go/downspout/topology"
 )
 

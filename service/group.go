@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/downspout-go/downspout/internal/cluster"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/service/internal/cluster"
 	"github.com/downspout-go/downspout/spouts/kafka"
 	"github.com/downspout-go/downspout/spouts/redis"
 	"github.com/downspout-go/downspout/topology"

@@ -17,9 +17,9 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/config"
-	"github.com/downspout-go/downspout/internal/standin"
-	"github.com/downspout-go/downspout/internal/starter"
+	"github.com/downspout-go/downspout/service/internal/config"
+	"github.com/downspout-go/downspout/service/internal/standin"
+	"github.com/downspout-go/downspout/service/internal/starter"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topology"

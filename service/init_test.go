@@ -12,9 +12,9 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/service"
 )
 

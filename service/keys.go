@@ -3,8 +3,8 @@ package service
 import (
 	"time"
 
-	"github.com/downspout-go/downspout/internal/admin"
-	"github.com/downspout-go/downspout/internal/cluster"
+	"github.com/downspout-go/downspout/service/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/cluster"
 )
 
 // settings are a config's top-level keys, besides the components.

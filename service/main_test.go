@@ -3,7 +3,7 @@ package service_test
 import (
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }

@@ -9,7 +9,7 @@ import (
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/config"
+	"github.com/downspout-go/downspout/service/internal/config"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topology"

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/admin"
-	"github.com/downspout-go/downspout/internal/config"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/service/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/config"
 	"github.com/downspout-go/downspout/topology"
 )
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/batching"
-	"github.com/downspout-go/downspout/internal/config"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/service/internal/config"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topology"
 )

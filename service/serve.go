@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/admin"
 )
 
 // A supervisor runs the workers that this process owns, and replaces them as the config changes. Without

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/service"
 )
 

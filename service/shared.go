@@ -13,10 +13,10 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/checkpoint"
-	"github.com/downspout-go/downspout/internal/cluster"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/service/internal/cluster"
 	"github.com/downspout-go/downspout/topology"
 )
 

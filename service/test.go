@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/bolts/lookup"
-	"github.com/downspout-go/downspout/internal/standin"
 	"github.com/downspout-go/downspout/internal/suggest"
-	"github.com/downspout-go/downspout/internal/testfile"
+	"github.com/downspout-go/downspout/service/internal/standin"
+	"github.com/downspout-go/downspout/service/internal/testfile"
 	"github.com/downspout-go/downspout/topology"
 )
 

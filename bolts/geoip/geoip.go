@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/bolts/internal/refresh"
-	"github.com/downspout-go/downspout/bolts/internal/relay"
+	"github.com/downspout-go/downspout/bolts/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"

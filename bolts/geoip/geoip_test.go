@@ -17,7 +17,7 @@ import (
 	"github.com/downspout-go/downspout/bolts/geoip"
 	"github.com/downspout-go/downspout/bolts/internal/bolttest"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/internal/bolttest"
 	"github.com/downspout-go/downspout/bolts/lookup"
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/option"
 )
 

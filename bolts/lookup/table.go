@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/downspout-go/downspout/bolts/internal/refresh"
-	"github.com/downspout-go/downspout/bolts/internal/relay"
+	"github.com/downspout-go/downspout/bolts/relay"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"

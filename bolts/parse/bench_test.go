@@ -9,7 +9,7 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )

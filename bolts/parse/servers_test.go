@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
 	"github.com/downspout-go/downspout/tuple"
 )
 

@@ -7,7 +7,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/downspout-go/downspout/bolts/internal/relay"
+	"github.com/downspout-go/downspout/bolts/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/downspout-go/downspout/bolts/internal/relay"
+	"github.com/downspout-go/downspout/bolts/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/downspout-go/downspout/internal/bench"
+	"github.com/downspout-go/downspout/internal/dev/bench"
 )
 
 func benchCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/downspout-go/downspout/internal/chaos"
+	"github.com/downspout-go/downspout/internal/dev/chaos"
 )
 
 func chaosCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/rig"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/rig"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/downspout-go/downspout/internal/chaos"
+	"github.com/downspout-go/downspout/internal/dev/chaos"
 )
 
 func chaosFleetCommand() *cobra.Command {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
 )
 
 func main() {

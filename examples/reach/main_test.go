@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
 )
 
 func Example() {

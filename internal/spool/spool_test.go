@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/dev/disktest"
 	"github.com/downspout-go/downspout/internal/disk"
-	"github.com/downspout-go/downspout/internal/disk/disktest"
 )
 
 const dir = "spool"

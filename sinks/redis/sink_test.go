@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/redistest"
+	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"

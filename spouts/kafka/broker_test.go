@@ -24,8 +24,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/devserver"
-	"github.com/downspout-go/downspout/internal/devserver/faultproxy"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/faultproxy"
 	"github.com/downspout-go/downspout/option"
 	kafkasink "github.com/downspout-go/downspout/sinks/kafka"
 	"github.com/downspout-go/downspout/topology"

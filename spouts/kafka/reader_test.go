@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/downspout-go/downspout/internal/devserver/servertest"
-	"github.com/downspout-go/downspout/internal/rig"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )

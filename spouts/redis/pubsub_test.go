@@ -14,7 +14,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/redistest"
+	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/downspout-go/downspout/internal/redistest"
+	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"

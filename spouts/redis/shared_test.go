@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/redistest"
+	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"

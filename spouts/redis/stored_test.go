@@ -9,7 +9,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/downspout-go/downspout/internal/redistest"
+	"github.com/downspout-go/downspout/internal/dev/redistest"
 )
 
 func TestExactlyOnceAcrossCrashesAndBrokenLinks(t *testing.T) {

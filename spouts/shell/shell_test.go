@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/devserver"
+	"github.com/downspout-go/downspout/internal/dev/devserver"
 	"github.com/downspout-go/downspout/spouts/shell"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"

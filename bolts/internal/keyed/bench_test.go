@@ -11,7 +11,7 @@ import (
 	"github.com/downspout-go/downspout/bolts/join"
 	"github.com/downspout-go/downspout/bolts/window"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/workload"
+	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
