@@ -93,6 +93,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 		plan: plan, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
 		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), checkpointDue: newSignal(), mayEnd: newSignal(),
 	}
+	e.log = e.keeper.board.Logger(e.log, "")
 	e.life, e.abort = context.WithCancelCause(context.Background())
 	e.stopping, e.stop = context.WithCancelCause(e.life)
 	e.reading, e.stopReading = context.WithCancel(e.life)

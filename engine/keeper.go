@@ -6,11 +6,14 @@ import (
 	"sync"
 
 	"github.com/downspout-go/downspout/topology"
+
+	"github.com/downspout-go/downspout/internal/health"
 )
 
 // A Keeper holds the state directory, and what components keep, across reloads: see topology.Host.
 // The zero Keeper is ready.
 type Keeper struct {
+	board  health.Board
 	mu     sync.Mutex
 	kept   map[keptKey]*kept
 	unlock func()

@@ -3,6 +3,8 @@ package engine
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/downspout-go/downspout/internal/health"
 )
 
 // The meters that the engine keeps for each component.
@@ -65,6 +67,18 @@ func (e *Engine) Meters() map[string]map[string]int64 {
 	all := map[string]map[string]int64{"": e.meters.read()}
 	for _, n := range e.nodes {
 		all[n.Name] = n.meters.read()
+	}
+	return all
+}
+
+// A Condition says whether a component is working, waiting, paused or losing, with the cause and since when.
+type Condition = health.Condition
+
+// Conditions returns each component's condition, by name. The engine's own is under "".
+func (e *Engine) Conditions() map[string]Condition {
+	all := map[string]Condition{"": e.keeper.board.Condition("")}
+	for _, n := range e.nodes {
+		all[n.Name] = e.keeper.board.Condition(n.Name)
 	}
 	return all
 }

@@ -38,7 +38,7 @@ type node struct {
 }
 
 func newNode(e *Engine, planned *topology.Node) *node {
-	n := &node{Node: planned, engine: e, log: e.log.With("component", planned.Name), states: map[string]*checkpoint.State{}}
+	n := &node{Node: planned, engine: e, log: e.keeper.board.Logger(e.log.With("component", planned.Name), planned.Name), states: map[string]*checkpoint.State{}}
 	n.rowsIn, n.rowsOut, n.busy = n.meters.get(meterRowsIn), n.meters.get(meterRowsOut), n.meters.get(meterBusy)
 	return n
 }

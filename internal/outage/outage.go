@@ -1,4 +1,5 @@
 // Package outage paces retries, and logs one line for each change of state rather than for each attempt.
+// While an activity fails, its component's condition is "waiting".
 package outage
 
 import (
@@ -7,6 +8,8 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"time"
+
+	"github.com/downspout-go/downspout/internal/health"
 )
 
 const (
@@ -24,11 +27,14 @@ type Tracker struct {
 	since    time.Time
 	causes   map[string]bool
 	delay    time.Duration
+	trouble  *health.Reporter
+	// unwatch stops the watch that ends the trouble when the activity is given up.
+	unwatch func() bool
 }
 
 // Track returns a Tracker for an activity, named to fit "<activity> failed", such as "reading from Kafka".
 func Track(log *slog.Logger, activity string) *Tracker {
-	return &Tracker{log: log, activity: activity}
+	return &Tracker{log: log, activity: activity, trouble: health.For(log, activity)}
 }
 
 // Failed logs a cause that is new in this outage, and waits until the next attempt is due.
@@ -40,6 +46,11 @@ func (t *Tracker) Failed(ctx context.Context, cause error) error {
 	if t.causes == nil {
 		t.since, t.causes, t.delay = time.Now(), map[string]bool{}, firstDelay
 	}
+	t.trouble.Set(health.Waiting, cause.Error())
+	if t.unwatch != nil {
+		t.unwatch()
+	}
+	t.unwatch = context.AfterFunc(ctx, t.trouble.Clear)
 	if kind := numbers.ReplaceAllString(cause.Error(), ""); !t.causes[kind] {
 		t.causes[kind] = true
 		t.log.Warn(t.activity+" failed; retrying until it works", "error", cause)
@@ -63,6 +74,8 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 func (t *Tracker) Worked() {
 	if t.causes != nil {
 		t.causes = nil
+		t.unwatch()
+		t.trouble.Clear()
 		t.log.Info(t.activity+" works again", "after", time.Since(t.since).Round(time.Millisecond))
 	}
 }
@@ -81,6 +94,7 @@ func (t *Tracker) While(ctx context.Context, worthRetrying func(error) bool, att
 			return nil
 		}
 		if !worthRetrying(cause) {
+			t.trouble.Clear()
 			return cause
 		}
 		if err := t.Failed(ctx, cause); err != nil {
