@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 LINT := $(CACHE)/downspout/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: docs build dev demo test lint bench chaos outage dist clean
+.PHONY: docs build dev demo test compat lint bench chaos outage dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/downspout ./cmd/downspout
@@ -23,14 +23,19 @@ test: dev
 	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv chromium
 	$(DEV) with-kafka go test -race -vet=off -p 3 -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
 
+# Other server versions, and clusters. Packages take turns, since each may start several servers.
+compat: dev
+	@scripts/need.sh npm java mvn redis-server venv
+	$(DEV) with-kafka go test -tags=compat -run='^TestCompat' -vet=off -p 1 -count=1 -timeout=60m $(or $(ARGS),./...)
+
 # With the flags of build and dev, so that all of them share what is compiled.
 lint: export CGO_ENABLED := 0
 lint: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags=samplelogs ./...
-	$(LINT) run --build-tags=samplelogs ./...
+	go vet -tags=samplelogs,compat ./...
+	$(LINT) run --build-tags=samplelogs,compat ./...
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
