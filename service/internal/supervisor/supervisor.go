@@ -1,4 +1,5 @@
-package service
+// Package supervisor runs the workers that a process owns, and replaces them as the config or the group changes.
+package supervisor
 
 import (
 	"cmp"
@@ -10,21 +11,21 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/service/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 )
 
 // A supervisor runs the workers that this process owns, and replaces them as the config changes. Without
 // shared state it owns the only one. Only its own goroutine uses its fields; others post events to it.
 type supervisor struct {
-	service  *Service
 	progress *progress
 	log      *slog.Logger
 	admin    *admin.Server
 	lock     engine.Keeper // holds the local directory
 	events   chan func()
 
-	pipeline *pipeline
+	pipeline *pipeline.Pipeline
 	// previous is the config to go back to if the current one fails before it is running.
-	previous *pipeline
+	previous *pipeline.Pipeline
 
 	workers   []*worker
 	assigned  []int  // the workers that this process owns
@@ -38,17 +39,18 @@ type supervisor struct {
 	delivered, deadLetters int64
 }
 
-func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err error) {
-	v := &supervisor{service: s, pipeline: p, progress: newProgress(stderr, !p.options.DryRun), events: make(chan func())}
-	v.log = p.Log.open(v.progress)
+// Serve runs a pipeline until its sources end or ctx does.
+func Serve(ctx context.Context, p *pipeline.Pipeline, stderr io.Writer) (err error) {
+	v := &supervisor{pipeline: p, progress: newProgress(stderr, !p.Options.DryRun), events: make(chan func())}
+	v.log = p.Log.Open(v.progress)
 	v.admin = admin.New(p.HTTP, v.log)
 	ctx, v.stop = context.WithCancel(ctx)
 	defer v.stop()
 	// Mistakes in the config come before any directory is made, and a locked state before a busy port.
-	if _, err := engine.New(p.topology, p.options); err != nil {
-		return p.locate(err)
+	if _, err := engine.New(p.Topology, p.Options); err != nil {
+		return p.Locate(err)
 	}
-	if err := p.checkRead(); err != nil {
+	if err := p.CheckRead(); err != nil {
 		return err
 	}
 	v.workers = []*worker{new(worker)}
@@ -58,27 +60,27 @@ func (s *Service) serve(ctx context.Context, p *pipeline, stderr io.Writer) (err
 		}
 		err = errors.Join(err, v.lock.Close())
 	}()
-	if p.isShared() {
+	if p.IsShared() {
 		for len(v.workers) < p.Workers {
 			v.workers = append(v.workers, new(worker))
 		}
 	} else {
 		v.joined, v.assigned = true, []int{0}
 	}
-	if !p.isShared() && !p.options.DryRun {
+	if !p.IsShared() && !p.Options.DryRun {
 		if err := v.workers[0].keeper.Lock(p.State); err != nil {
-			return p.locate(err)
+			return p.Locate(err)
 		}
 	}
 	v.show()
-	if !p.options.DryRun && !p.options.ReplayOnly {
+	if !p.Options.DryRun && !p.Options.ReplayOnly {
 		if err := v.admin.Listen(); err != nil {
-			return p.config.Locate("http", err)
+			return p.Config.Locate("http", err)
 		}
 		defer v.admin.Close()
 	}
-	began, reloads := time.Now(), p.watch(ctx) // From here on a SIGHUP waits its turn.
-	if p.isShared() {
+	began, reloads := time.Now(), watch(ctx, p) // From here on a SIGHUP waits its turn.
+	if p.IsShared() {
 		leave, err := v.join(ctx)
 		if ctx.Err() != nil && err != nil {
 			return nil
@@ -136,8 +138,8 @@ func (v *supervisor) engines() map[int]*engine.Engine {
 
 func (v *supervisor) show() {
 	p := v.pipeline
-	shown := admin.Pipeline{Name: p.Name, State: p.State, Components: p.components, Engines: v.engines()}
-	if p.isShared() {
+	shown := admin.Pipeline{Name: p.Name, State: p.State, Components: p.Components, Engines: v.engines()}
+	if p.IsShared() {
 		shown.Workers, shown.StandingBy = p.Workers, v.joined && len(v.assigned) == 0
 		for _, w := range v.workers {
 			shown.Keepers = append(shown.Keepers, &w.keeper)

@@ -1,7 +1,9 @@
-package service
+package command
 
 import (
 	"errors"
+	"io"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/service/internal/config"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topology"
@@ -42,11 +45,11 @@ func parseCommand() *cobra.Command {
 			t.Bolt("print", &jsonl.Sink{Stdout: cmd.OutOrStdout(), Batch: batching.Limits{Size: 8192, Interval: 100 * time.Millisecond}}).From("parse")
 
 			var rejected error
-			stderr := newProgress(cmd.ErrOrStderr(), false) // For its lock: the log and the rejections share the stream.
+			stderr := &lockedWriter{to: cmd.ErrOrStderr()}
 			err = engine.Run(cmd.Context(), t, engine.Options{
 				Log: warnings(stderr),
 				OnDeadLetter: func(letter engine.DeadLetter) {
-					printRejection(stderr, letter)
+					pipeline.PrintRejection(stderr, letter)
 					rejected = errReported
 				},
 			})
@@ -59,4 +62,16 @@ func parseCommand() *cobra.Command {
 	cmd.Flags().StringArrayVarP(&formats, "format", "f", []string{"combined"}, "a preset, json, or a pasted nginx log_format or Apache LogFormat; repeat it to try several in turn")
 	cmd.Flags().StringArrayVar(&sets, "set", nil, "set another option of the parse bolt, as `key=value`")
 	return cmd
+}
+
+// A lockedWriter lets the log and the rejections share a stream.
+type lockedWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *lockedWriter) Write(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.to.Write(line)
 }

@@ -1,36 +1,13 @@
-package service
+package pipeline
 
 import (
 	"encoding"
-	"encoding/json"
 	"reflect"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/option"
 )
-
-func (s *Service) schemaCommand() *cobra.Command {
-	var markdown bool
-	cmd := &cobra.Command{
-		Use:   "schema",
-		Short: "Print the config's JSON Schema, for editors",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if markdown {
-				s.writeReference(cmd.OutOrStdout())
-				return nil
-			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(s.schema())
-		},
-	}
-	cmd.Flags().BoolVar(&markdown, "markdown", false, "print the reference of every option instead")
-	return cmd
-}
 
 func specsOf(options ...any) (specs []option.Spec) {
 	for _, value := range options {
@@ -42,11 +19,11 @@ func specsOf(options ...any) (specs []option.Spec) {
 }
 
 // optionsOf returns the structs that hold a component's keys: those that its section has in common, and its own.
-func (s *Service) optionsOf(section, kind string) (common, own any) {
+func (r *Registry) optionsOf(section, kind string) (common, own any) {
 	if section == "spouts" {
-		return spoutKeys{}, s.spouts[kind]()
+		return spoutKeys{}, r.Spouts[kind]()
 	}
-	return boltKeys{}, s.boltsOf(section)[kind]()
+	return boltKeys{}, r.boltsOf(section)[kind]()
 }
 
 // A jsonSchema is a JSON Schema of draft 7.
@@ -69,15 +46,15 @@ type jsonSchema struct {
 
 func ofType(names ...string) *jsonSchema { return &jsonSchema{Type: names} }
 
-func (s *Service) schema() *jsonSchema {
-	root := objectSchema(specsOf(settings{}, engine.Options{}))
+func (r *Registry) Schema() *jsonSchema {
+	root := objectSchema(specsOf(Settings{}, engine.Options{}))
 	root.Draft, root.Required = "http://json-schema.org/draft-07/schema#", []string{"spouts"}
 	for _, section := range sections {
-		component := &jsonSchema{Type: []string{"object"}, Required: []string{"type"}, Properties: map[string]*jsonSchema{"type": {Enum: s.types(section)}}}
-		for _, kind := range s.types(section) {
+		component := &jsonSchema{Type: []string{"object"}, Required: []string{"type"}, Properties: map[string]*jsonSchema{"type": {Enum: r.types(section)}}}
+		for _, kind := range r.types(section) {
 			component.AllOf = append(component.AllOf, &jsonSchema{
 				If:   &jsonSchema{Required: []string{"type"}, Properties: map[string]*jsonSchema{"type": {Enum: []string{kind}}}},
-				Then: objectSchema(specsOf(s.optionsOf(section, kind))),
+				Then: objectSchema(specsOf(r.optionsOf(section, kind))),
 			})
 		}
 		root.Properties[section] = &jsonSchema{Type: []string{"object", "null"}, Others: component}

@@ -1,4 +1,4 @@
-package service
+package pipeline
 
 import (
 	"fmt"
@@ -8,12 +8,12 @@ import (
 	"github.com/downspout-go/downspout/engine"
 )
 
-type logSettings struct {
+type LogSettings struct {
 	Level  string `option:"level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages to show."`
 	Format string `option:"format" default:"text" choices:"text,json" doc:"key=value text, or one JSON object per line."`
 }
 
-func (l logSettings) open(to io.Writer) *slog.Logger {
+func (l LogSettings) Open(to io.Writer) *slog.Logger {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(l.Level)) // The choices are slog's own names.
 	if l.Format == "json" {
@@ -22,10 +22,7 @@ func (l logSettings) open(to io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(to, &slog.HandlerOptions{Level: level}))
 }
 
-// warnings returns the log of a command that runs a topology for a purpose of its own.
-func warnings(stderr io.Writer) *slog.Logger { return logSettings{Level: "warn"}.open(stderr) }
-
-func printRejection(w io.Writer, letter engine.DeadLetter) {
+func PrintRejection(w io.Writer, letter engine.DeadLetter) {
 	if letter.Spout == "" {
 		fmt.Fprintf(w, "%s: %s\n", letter.Component, letter.Reason)
 	} else {

@@ -1,4 +1,4 @@
-package service
+package supervisor
 
 import (
 	"context"
@@ -6,15 +6,16 @@ import (
 	"slices"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 )
 
 // A worker is one part of the pipeline, as this process sees it.
 type worker struct {
 	keeper engine.Keeper
 
-	engine    *engine.Engine // nil while it is not running here
-	pipeline  *pipeline      // the config that the engine runs
-	running   bool           // the engine has got past its start
+	engine    *engine.Engine     // nil while it is not running here
+	pipeline  *pipeline.Pipeline // the config that the engine runs
+	running   bool               // the engine has got past its start
 	suspended bool
 
 	finished bool // it has come to the end of its input
@@ -42,27 +43,27 @@ func (v *supervisor) reconcile(ctx context.Context) bool {
 }
 
 // prepare makes a worker's engine, from a topology of its own.
-func (v *supervisor) prepare(index int) (*pipeline, *engine.Engine, error) {
-	p, err := v.service.load(v.pipeline.source)
+func (v *supervisor) prepare(index int) (*pipeline.Pipeline, *engine.Engine, error) {
+	p, err := v.pipeline.Registry.Load(v.pipeline.Source)
 	if err != nil {
 		return nil, nil, err
 	}
-	mode := v.pipeline.options
-	p.options.Drain, p.options.DryRun, p.options.ReplayOnly, p.options.Divert = mode.Drain, mode.DryRun, mode.ReplayOnly, mode.Divert
-	p.options.Log, p.options.Observe = v.log, v.admin.Observe
+	mode := v.pipeline.Options
+	p.Options.Drain, p.Options.DryRun, p.Options.ReplayOnly, p.Options.Divert = mode.Drain, mode.DryRun, mode.ReplayOnly, mode.Divert
+	p.Options.Log, p.Options.Observe = v.log, v.admin.Observe
 	if mode.DryRun {
-		p.options.OnDeadLetter = func(letter engine.DeadLetter) { printRejection(v.progress, letter) }
+		p.Options.OnDeadLetter = func(letter engine.DeadLetter) { pipeline.PrintRejection(v.progress, letter) }
 	} else {
-		p.options.Keeper = &v.workers[index].keeper
+		p.Options.Keeper = &v.workers[index].keeper
 	}
-	if p.isShared() {
-		p.options.Log = v.log.With("worker", index)
-		if err := p.asWorker(index, v.local, v.exchanges); err != nil {
+	if p.IsShared() {
+		p.Options.Log = v.log.With("worker", index)
+		if err := p.AsWorker(index, v.local, v.exchanges); err != nil {
 			return nil, nil, err
 		}
 	}
-	e, err := engine.New(p.topology, p.options)
-	return p, e, p.locate(err)
+	e, err := engine.New(p.Topology, p.Options)
+	return p, e, p.Locate(err)
 }
 
 func (v *supervisor) start(ctx context.Context, index int) error {
@@ -81,13 +82,13 @@ func (v *supervisor) start(ctx context.Context, index int) error {
 				if w.running = true; w.pipeline == v.pipeline {
 					v.previous = nil
 				}
-				p.options.Log.Info("running", "name", p.Name, "state", p.State)
+				p.Options.Log.Info("running", "name", p.Name, "state", p.State)
 			}
 		case err := <-ended:
 			ended <- err
 		}
 		err := <-ended
-		v.events <- func() { v.retire(index, p.locate(err)) }
+		v.events <- func() { v.retire(index, p.Locate(err)) }
 	}()
 	return nil
 }

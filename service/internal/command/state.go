@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"fmt"
@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 )
 
-func (s *Service) stateCommand() *cobra.Command {
-	var source configSource
+func stateCommand() *cobra.Command {
+	var source pipeline.Source
 	var batches bool
 	drop := &cobra.Command{
 		Use:   "drop COMPONENT",
@@ -21,13 +22,13 @@ func (s *Service) stateCommand() *cobra.Command {
 			"letters stay. The service must be stopped.",
 		Args: oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := loadSettings(source)
+			p, err := pipeline.LoadSettings(source)
 			if err != nil {
 				return err
 			}
 			dropped, err := engine.DropState(cmd.Context(), p.State, args[0], batches)
 			if err != nil {
-				return p.locate(err)
+				return p.Locate(err)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Dropped from %s: %s.\n", args[0], dropped)
 			return nil
@@ -36,7 +37,7 @@ func (s *Service) stateCommand() *cobra.Command {
 	drop.Flags().BoolVar(&batches, "batches", false, "discard its undelivered batches too, and lose their rows")
 
 	cmd := parentCommand("state", "Show or drop what is saved")
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	cmd.AddCommand(drop, &cobra.Command{
 		Use:   "show",
 		Short: "Show what the last checkpoint holds",

@@ -1,10 +1,9 @@
-package service
+package supervisor
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,45 +18,6 @@ import (
 	"github.com/downspout-go/downspout/service/internal/cluster"
 	"github.com/downspout-go/downspout/topology"
 )
-
-// isShared reports whether copies of the process share the state. A dry run has none.
-func (p *pipeline) isShared() bool {
-	return (p.Workers > 1 || checkpoint.IsURL(p.State)) && !p.options.DryRun
-}
-
-// crosses reports whether any of the pipeline's groupings cross workers.
-func (s *Service) crosses(ctx context.Context, p *pipeline) (bool, error) {
-	trial, err := s.load(p.source)
-	if err != nil {
-		return false, err
-	}
-	plan, err := topology.NewPlanFor(trial.topology, p.Workers)
-	if err == nil {
-		err = plan.Settle(ctx, slog.New(slog.DiscardHandler), true)
-	}
-	return err == nil && plan.Crosses(), p.locate(err)
-}
-
-// needsExchange reports whether tuples cross workers, or once did and may still be on their way.
-func (s *Service) needsExchange(ctx context.Context, p *pipeline) (bool, error) {
-	if crosses, err := s.crosses(ctx, p); crosses || err != nil {
-		return crosses, err
-	}
-	exchanged, err := engine.HasExchanged(ctx, p.State)
-	if err != nil {
-		return false, p.locate(option.Errorf("state", "%s: %w", p.State, err))
-	}
-	return exchanged, nil
-}
-
-// asWorker makes the pipeline one of its workers, with its own things under the directory local.
-func (p *pipeline) asWorker(index int, local string, exchanges bool) (err error) {
-	p.options.Worker = &engine.Worker{Index: index, Count: p.Workers, Dir: filepath.Join(local, "worker-"+strconv.Itoa(index))}
-	if exchanges {
-		p.options.Worker.Inbound, p.options.Worker.Outbound, err = p.exchange()
-	}
-	return err
-}
 
 // takeLocal locks the first free folder under the directory local. Copies on one machine so get one each,
 // and a restarted copy gets back the one that it had.
@@ -82,13 +42,13 @@ func (v *supervisor) takeLocal() (memberID string, err error) {
 // join prepares the shared state and joins the other copies. Leave it after the last worker has stopped.
 func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
 	p := v.pipeline
-	group, err := p.group()
+	group, err := p.Group()
 	if err != nil {
 		return nil, err
 	}
 	member := cluster.Member{Pipeline: p.Name, Started: time.Now(), Workers: p.Workers, Timeout: p.MemberTimeout, Log: v.log}
 	if member.ID, err = v.takeLocal(); err != nil {
-		return nil, p.config.Locate("local", err)
+		return nil, p.Config.Locate("local", err)
 	}
 	for index := range v.workers {
 		if err := v.standBy(index); err != nil {
@@ -96,14 +56,14 @@ func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
 		}
 	}
 	err = outage.Track(v.log, "reaching the state").While(ctx, topology.IsTemporary, func() (err error) {
-		if v.exchanges, err = v.service.needsExchange(ctx, p); err != nil {
+		if v.exchanges, err = v.pipeline.Registry.NeedsExchange(ctx, p); err != nil {
 			return err
 		}
-		if v.exchanges && p.options.Drain {
-			return p.config.Locate("workers", errors.New("--drain cannot tell when tuples that cross workers have all arrived; stop the copies with SIGTERM instead"))
+		if v.exchanges && p.Options.Drain {
+			return p.Config.Locate("workers", errors.New("--drain cannot tell when tuples that cross workers have all arrived; stop the copies with SIGTERM instead"))
 		}
 		if err := engine.Arrange(ctx, p.State, p.Workers); err != nil {
-			return p.locate(option.Under("state", fmt.Errorf("%s: %w", p.State, err)))
+			return p.Locate(option.Under("state", fmt.Errorf("%s: %w", p.State, err)))
 		}
 		return nil
 	})
@@ -116,7 +76,7 @@ func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
 		defer close(left)
 		err := group.Join(joined, member, func(workers []int) { v.post(joined, func() { v.assign(workers) }) })
 		if err != nil && joined.Err() == nil {
-			v.post(joined, func() { v.fail(p.locateInKafka(err)) })
+			v.post(joined, func() { v.fail(p.LocateInKafka(err)) })
 		}
 	}()
 	return func() { cancel(); <-left }, nil
@@ -143,5 +103,5 @@ func (v *supervisor) standBy(index int) error {
 	if err != nil {
 		return err
 	}
-	return p.locate(e.StandBy())
+	return p.Locate(e.StandBy())
 }

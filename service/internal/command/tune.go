@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/service/internal/standin"
 	"github.com/downspout-go/downspout/service/internal/starter"
 	"github.com/downspout-go/downspout/service/internal/tuning"
@@ -40,8 +41,8 @@ type tuner struct {
 	out, stderr          io.Writer
 }
 
-func (s *Service) tuneCommand() *cobra.Command {
-	var source configSource
+func tuneCommand(registry *pipeline.Registry) *cobra.Command {
+	var source pipeline.Source
 	var t tuner
 	cmd := &cobra.Command{
 		Use:   "tune [FILE...]",
@@ -55,18 +56,18 @@ func (s *Service) tuneCommand() *cobra.Command {
 			if len(t.sizes) == 0 || len(t.intervals) == 0 || min(slices.Min(t.sizes), t.rate) <= 0 || min(slices.Min(t.intervals), t.each, t.wait) <= 0 {
 				return errors.New("--rate, --each, --wait and every one of --sizes and --intervals must be above zero")
 			}
-			p, err := s.load(source)
+			p, err := registry.Load(source)
 			if err != nil {
 				return err
 			}
-			if err = p.locate(t.run(cmd.Context(), p)); errors.Is(err, context.Canceled) {
+			if err = p.Locate(t.run(cmd.Context(), p)); errors.Is(err, context.Canceled) {
 				// Whatever else is joined to it, such as a table that could not be dropped, is still said.
 				return errors.New(strings.Replace(err.Error(), context.Canceled.Error(), "interrupted", 1))
 			}
 			return err
 		},
 	}
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	flags := cmd.Flags()
 	flags.IntVar(&t.rate, "rate", 10_000, "the rows a second that the sink gets at a busy time")
 	flags.DurationVar(&t.maxDelay, "max-delay", 0, "the longest that a row may take to be stored")
@@ -78,7 +79,7 @@ func (s *Service) tuneCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *tuner) run(ctx context.Context, p *pipeline) error {
+func (t *tuner) run(ctx context.Context, p *pipeline.Pipeline) error {
 	sink, err := t.chooseSink(p)
 	if err != nil {
 		return err
@@ -97,33 +98,33 @@ func (t *tuner) run(ctx context.Context, p *pipeline) error {
 		fmt.Fprintln(t.out, "So few rows compress better than real traffic; name a larger log file for truer figures.")
 	}
 	return t.measure(ctx, &tuning.Bench{
-		Name: t.sink, Scratch: scratch, Rows: rows, Tasks: p.parallelism(t.sink), Memory: p.options.Memory, Each: t.each, Log: warnings(t.stderr),
+		Name: t.sink, Scratch: scratch, Rows: rows, Tasks: p.Parallelism(t.sink), Memory: p.Options.Memory, Each: t.each, Log: warnings(t.stderr),
 	})
 }
 
-func (t *tuner) chooseSink(p *pipeline) (*clickhouse.Sink, error) {
-	names := slices.DeleteFunc(slices.Clone(p.config.Keys("sinks")), func(name string) bool {
-		_, ok := p.definitions[name].(*clickhouse.Sink)
+func (t *tuner) chooseSink(p *pipeline.Pipeline) (*clickhouse.Sink, error) {
+	names := slices.DeleteFunc(slices.Clone(p.Config.Keys("sinks")), func(name string) bool {
+		_, ok := p.Definitions[name].(*clickhouse.Sink)
 		return !ok
 	})
 	switch t.sink = strings.ToLower(t.sink); {
 	case len(names) == 0:
-		return nil, fmt.Errorf("%s has no clickhouse sink to tune", p.source.file)
+		return nil, fmt.Errorf("%s has no clickhouse sink to tune", p.Source.File)
 	case t.sink == "" && len(names) == 1:
 		t.sink = names[0]
 	case !slices.Contains(names, t.sink):
 		return nil, fmt.Errorf("name a clickhouse sink with --sink; %s", suggest.Hint(t.sink, names))
 	}
-	return p.definitions[t.sink].(*clickhouse.Sink), nil
+	return p.Definitions[t.sink].(*clickhouse.Sink), nil
 }
 
 // sample returns the rows that reach the sink in a dry run of what feeds it.
-func (t *tuner) sample(ctx context.Context, p *pipeline) (*tuple.Frame, error) {
-	nodes, err := p.plan()
+func (t *tuner) sample(ctx context.Context, p *pipeline.Pipeline) (*tuple.Frame, error) {
+	nodes, err := p.Plan()
 	if err != nil {
 		return nil, err
 	}
-	nodes = upstream(nodes, t.sink)
+	nodes = pipeline.Upstream(nodes, t.sink)
 	sink := nodes[len(nodes)-1]
 	recorder := &standin.Recorder{For: sink.Bolt, Online: true}
 	sink.Bolt = recorder
@@ -142,7 +143,7 @@ func (t *tuner) sample(ctx context.Context, p *pipeline) (*tuple.Frame, error) {
 		}
 	}
 	fmt.Fprintf(t.stderr, "Taking a sample, for up to %s.\n", t.wait)
-	letters, err := recorder.Sample(ctx, p.rewire(nodes, 0), warnings(t.stderr), tuneSampleRows, t.wait)
+	letters, err := recorder.Sample(ctx, p.Rewire(nodes, 0), warnings(t.stderr), tuneSampleRows, t.wait)
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"cmp"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/lookup"
 	"github.com/downspout-go/downspout/internal/suggest"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/service/internal/standin"
 	"github.com/downspout-go/downspout/service/internal/testfile"
 	"github.com/downspout-go/downspout/topology"
@@ -24,8 +25,8 @@ import (
 // testTimeout ends a test in which a bolt waits for something.
 const testTimeout = time.Minute
 
-func (s *Service) testCommand() *cobra.Command {
-	var source configSource
+func testCommand(registry *pipeline.Registry) *cobra.Command {
+	var source pipeline.Source
 	cmd := &cobra.Command{
 		Use:   "test FILE...",
 		Short: "Run example inputs through a config, with no servers, and compare the rows",
@@ -44,24 +45,24 @@ func (s *Service) testCommand() *cobra.Command {
 				}
 				files = append(files, file)
 			}
-			return s.testAll(cmd, files, source)
+			return testAll(registry, cmd, files, source)
 		},
 	}
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	return cmd
 }
 
-func (s *Service) testAll(cmd *cobra.Command, files []*testfile.File, given configSource) error {
+func testAll(registry *pipeline.Registry, cmd *cobra.Command, files []*testfile.File, given pipeline.Source) error {
 	out, passed, failed := cmd.OutOrStdout(), 0, 0
 	for _, file := range files {
-		source := configSource{file: given.file, sets: slices.Concat(file.Sets, given.sets)}
+		source := pipeline.Source{File: given.File, Sets: slices.Concat(file.Sets, given.Sets)}
 		if file.Config != "" && !cmd.Flags().Changed("config") {
-			if source.file = file.Config; !filepath.IsAbs(file.Config) {
-				source.file = filepath.Join(filepath.Dir(file.Path), file.Config)
+			if source.File = file.Config; !filepath.IsAbs(file.Config) {
+				source.File = filepath.Join(filepath.Dir(file.Path), file.Config)
 			}
 		}
 		for _, test := range file.Tests {
-			p, err := s.load(source) // Each test gets components of its own.
+			p, err := registry.Load(source) // Each test gets components of its own.
 			if err != nil {
 				return err
 			}
@@ -89,7 +90,7 @@ func (s *Service) testAll(cmd *cobra.Command, files []*testfile.File, given conf
 // A testRun is one test on a pipeline whose spouts and sinks are stood in for.
 type testRun struct {
 	testfile.Test
-	pipeline  *pipeline
+	pipeline  *pipeline.Pipeline
 	file      *testfile.File
 	feeders   map[string]*standin.Feeder
 	recorders map[string]*standin.Recorder
@@ -114,11 +115,11 @@ func (r *testRun) run(ctx context.Context, stderr io.Writer) (diff []string, err
 
 func (r *testRun) wire() (*topology.Topology, error) {
 	p := r.pipeline
-	nodes, err := p.plan()
+	nodes, err := p.Plan()
 	if err != nil {
 		return nil, err
 	}
-	spouts, sinks := p.config.Keys("spouts"), p.config.Keys("sinks")
+	spouts, sinks := p.Config.Keys("spouts"), p.Config.Keys("sinks")
 	r.feeders, r.recorders = map[string]*standin.Feeder{}, map[string]*standin.Recorder{}
 	for _, n := range nodes {
 		switch b, isLookup := n.Bolt.(*lookup.Bolt); {
@@ -134,7 +135,7 @@ func (r *testRun) wire() (*topology.Topology, error) {
 				server = "redis"
 			}
 			return nil, r.file.Errorf(r.Line, "%[1]s looks up in a server, and a test has none; give it a file with "+
-				"set: [%[1]s.%[2]s=false, %[1]s.csv.path=FILE]", p.paths[n.Name], server)
+				"set: [%[1]s.%[2]s=false, %[1]s.csv.path=FILE]", p.Paths[n.Name], server)
 		}
 	}
 	for i, input := range r.Inputs {
@@ -143,10 +144,10 @@ func (r *testRun) wire() (*topology.Topology, error) {
 		}
 		r.feeders[r.Inputs[i].Spout].Messages = input.Messages
 	}
-	t := p.rewire(nodes, 1) // One task each keeps the rows in order.
+	t := p.Rewire(nodes, 1) // One task each keeps the rows in order.
 	for i, output := range r.Outputs {
 		name, stream, _ := strings.Cut(output.From, ".")
-		if name, err = r.choose(output.Line, "rows", name, sinks, slices.Concat(sinks, p.config.Keys("bolts"))); err != nil {
+		if name, err = r.choose(output.Line, "rows", name, sinks, slices.Concat(sinks, p.Config.Keys("bolts"))); err != nil {
 			return nil, err
 		}
 		from := strings.TrimSuffix(name+"."+stream, ".")
@@ -189,5 +190,5 @@ func (r *testRun) locate(err error) error {
 			return r.file.Errorf(output.Line, "%w", cmp.Or(errors.Unwrap(fault.Err), fault.Err))
 		}
 	}
-	return r.pipeline.locate(err)
+	return r.pipeline.Locate(err)
 }

@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"cmp"
@@ -9,10 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by the linker in packaged builds.
-var release string
-
-func version() string {
+func version(release string) string {
 	var built string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		built = info.Main.Version
@@ -20,13 +17,13 @@ func version() string {
 	return cmp.Or(release, built, "(devel)")
 }
 
-func versionCommand() *cobra.Command {
+func versionCommand(release string) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintln(cmd.OutOrStdout(), "downspout", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
+			fmt.Fprintln(cmd.OutOrStdout(), "downspout", version(release), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 		},
 	}
 }

@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"fmt"
@@ -9,11 +9,12 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/service/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/topology"
 )
 
-func (s *Service) graphCommand() *cobra.Command {
-	var source configSource
+func graphCommand(registry *pipeline.Registry) *cobra.Command {
+	var source pipeline.Source
 	var format string
 	cmd := &cobra.Command{
 		Use:   "graph",
@@ -24,22 +25,22 @@ func (s *Service) graphCommand() *cobra.Command {
 			if draw == nil {
 				return fmt.Errorf("--format is mermaid or dot, not %q", format)
 			}
-			p, err := s.load(source)
+			p, err := registry.Load(source)
 			if err != nil {
 				return err
 			}
-			e, err := engine.New(p.topology, p.options)
+			e, err := engine.New(p.Topology, p.Options)
 			if err == nil {
 				_, err = e.Check(cmd.Context(), true)
 			}
 			if err != nil {
-				return p.locate(err)
+				return p.Locate(err)
 			}
-			draw(cmd.OutOrStdout(), admin.Settled(p.components, e.Plan()))
+			draw(cmd.OutOrStdout(), admin.Settled(p.Components, e.Plan()))
 			return nil
 		},
 	}
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	cmd.Flags().StringVar(&format, "format", "mermaid", "mermaid or dot")
 	return cmd
 }

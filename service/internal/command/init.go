@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/service/internal/config"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/service/internal/standin"
 	"github.com/downspout-go/downspout/service/internal/starter"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
@@ -31,7 +32,7 @@ const initSampleLines = 10_000
 // An initializer is one use of `downspout init`.
 type initializer struct {
 	starter.Choices
-	service     *Service
+	registry    *pipeline.Registry
 	formats     []string
 	nginxConf   string
 	force       bool
@@ -39,8 +40,8 @@ type initializer struct {
 	out, stderr io.Writer
 }
 
-func (s *Service) initCommand() *cobra.Command {
-	n := &initializer{service: s}
+func initCommand(registry *pipeline.Registry) *cobra.Command {
+	n := &initializer{registry: registry}
 	cmd := &cobra.Command{
 		Use:   "init [FILE...]",
 		Short: "Recognise a log's format, and write a config and its CREATE TABLE",
@@ -120,7 +121,7 @@ func (n *initializer) run(ctx context.Context) error {
 	if _, err := os.Stat(p.State); err == nil {
 		faults = append(faults, fmt.Sprintf("%s exists, so what an earlier config has read will be skipped; `downspout state show` says what that is.", p.State))
 	}
-	statement := p.definitions[starter.Sink].(*clickhouse.Sink).CreateStatement(rows.Schema())
+	statement := p.Definitions[starter.Sink].(*clickhouse.Sink).CreateStatement(rows.Schema())
 	if err := n.create(n.File, written.Text); err != nil {
 		return err
 	}
@@ -176,14 +177,14 @@ func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
 	if err != nil {
 		return starter.Sample{}, err
 	}
-	spout, wait := p.definitions[starter.Spout].(topology.Spout), n.wait
+	spout, wait := p.Definitions[starter.Spout].(topology.Spout), n.wait
 	if len(n.Files) > 0 {
 		spout, wait = &file.Spout{Paths: n.Files}, max(wait, time.Minute)
 	} else {
 		fmt.Fprintf(n.stderr, "Listening to %s for up to %s.\n", strings.Join(slices.Concat(n.Channels, n.Topics), ", "), wait)
 	}
 	sample, err := starter.Take(ctx, spout, initSampleLines, wait, warnings(n.stderr))
-	return sample, unwritten(p.locate(err))
+	return sample, unwritten(p.Locate(err))
 }
 
 func (n *initializer) detect(sample starter.Sample, likely []string) (parse.Detection, error) {
@@ -204,19 +205,19 @@ func (n *initializer) detect(sample starter.Sample, likely []string) (parse.Dete
 }
 
 // load writes a config in memory, and reads it as run would.
-func (n *initializer) load(bolt parse.Bolt, doubts []string) (*starter.Config, *pipeline, error) {
+func (n *initializer) load(bolt parse.Bolt, doubts []string) (*starter.Config, *pipeline.Pipeline, error) {
 	written, err := starter.Write(n.Choices, bolt, doubts)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := n.service.load(configSource{file: n.File, text: written.Text, sets: written.Secrets})
+	p, err := n.registry.Load(pipeline.Source{File: n.File, Text: written.Text, Sets: written.Secrets})
 	if err == nil {
-		_, err = p.plan()
+		_, err = p.Plan()
 	}
 	if err != nil {
 		return nil, nil, unwritten(err)
 	}
-	if _, ok := p.definitions[starter.Sink].(*clickhouse.Sink); !ok {
+	if _, ok := p.Definitions[starter.Sink].(*clickhouse.Sink); !ok {
 		return nil, nil, errors.New("init writes a clickhouse sink; change its type in the file afterwards")
 	}
 	return written, p, nil
@@ -231,17 +232,17 @@ func unwritten(err error) error {
 }
 
 // try runs the sample through a config, and returns what reaches its sink.
-func try(ctx context.Context, p *pipeline, sample starter.Sample) (*tuple.Frame, []engine.DeadLetter, error) {
-	nodes, err := p.plan()
+func try(ctx context.Context, p *pipeline.Pipeline, sample starter.Sample) (*tuple.Frame, []engine.DeadLetter, error) {
+	nodes, err := p.Plan()
 	if err != nil {
 		return nil, nil, err
 	}
-	nodes = upstream(nodes, starter.Sink)
+	nodes = pipeline.Upstream(nodes, starter.Sink)
 	source, sink := nodes[0], nodes[len(nodes)-1]
 	recorder := &standin.Recorder{For: sink.Bolt}
 	source.Spout, sink.Bolt = sample.Feeder(source.Spout), recorder
-	letters, err := standin.Run(ctx, p.rewire(nodes, 1), slog.New(slog.DiscardHandler)) // The report says what it would log.
-	return recorder.Rows, letters, unwritten(p.locate(err))
+	letters, err := standin.Run(ctx, p.Rewire(nodes, 1), slog.New(slog.DiscardHandler)) // The report says what it would log.
+	return recorder.Rows, letters, unwritten(p.Locate(err))
 }
 
 func (n *initializer) create(path string, text []byte) error {

@@ -1,4 +1,4 @@
-package service
+package supervisor
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/service/internal/config"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -29,17 +30,17 @@ const (
 
 // watch yields false when the config file has changed, and true on SIGHUP. Runs that could not go on from
 // a checkpoint, or whose end was fixed at their start, are not reloaded.
-func (p *pipeline) watch(ctx context.Context) <-chan bool {
-	source := p.source // A copy: the pipeline's is the supervisor's to change.
-	info, err := os.Stat(source.file)
-	if p.options.Drain || p.options.DryRun || p.options.ReplayOnly || p.readsStandardInput() || err != nil || !info.Mode().IsRegular() {
+func watch(ctx context.Context, p *pipeline.Pipeline) <-chan bool {
+	source := p.Source // A copy: the pipeline's is the supervisor's to change.
+	info, err := os.Stat(source.File)
+	if p.Options.Drain || p.Options.DryRun || p.Options.ReplayOnly || readsStandardInput(p) || err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
 	reloads, hangups := make(chan bool), make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	go func() {
 		defer signal.Stop(hangups)
-		seen, offered, polls := source.text, source.text, time.Tick(watchInterval)
+		seen, offered, polls := source.Text, source.Text, time.Tick(watchInterval)
 		for {
 			var forced bool
 			select {
@@ -49,7 +50,7 @@ func (p *pipeline) watch(ctx context.Context) <-chan bool {
 			case <-ctx.Done():
 				return
 			}
-			text, err := os.ReadFile(source.file)
+			text, err := os.ReadFile(source.File)
 			// A file that is still being written differs from one poll to the next.
 			settled := err == nil && bytes.Equal(text, seen)
 			if seen = text; forced || settled && !bytes.Equal(text, offered) {
@@ -64,8 +65,8 @@ func (p *pipeline) watch(ctx context.Context) <-chan bool {
 	return reloads
 }
 
-func (p *pipeline) readsStandardInput() bool {
-	for _, definition := range p.definitions {
+func readsStandardInput(p *pipeline.Pipeline) bool {
+	for _, definition := range p.Definitions {
 		if files, ok := definition.(*file.Spout); ok && slices.Contains(files.Paths, "-") {
 			return true
 		}
@@ -83,32 +84,32 @@ func (v *supervisor) reload(ctx context.Context, forced bool) {
 }
 
 func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
-	old, source := v.pipeline, v.pipeline.source
-	source.text = nil
-	next, err := v.service.load(source)
+	old, source := v.pipeline, v.pipeline.Source
+	source.Text = nil
+	next, err := v.pipeline.Registry.Load(source)
 	if err != nil {
 		return err
 	}
-	if _, err = v.service.check(ctx, next.source, true); err != nil {
+	if _, err = v.pipeline.Registry.Check(ctx, next.Source, true); err != nil {
 		return err
 	}
-	changed := old.config.Differences(next.config)
-	if i := slices.IndexFunc(changed, old.needsNewProcess); i >= 0 {
-		return next.config.Locate(changed[i], errors.New("cannot change while the service runs; restart it"))
+	changed := old.Config.Differences(next.Config)
+	if i := slices.IndexFunc(changed, func(path string) bool { return needsNewProcess(old, path) }); i >= 0 {
+		return next.Config.Locate(changed[i], errors.New("cannot change while the service runs; restart it"))
 	}
-	if path := old.movedGroup(next); path != "" {
-		return next.config.Locate(path, errors.New("this changes where the copies meet, or how they connect there, so all of them need a restart"))
+	if path := old.MovedGroup(next); path != "" {
+		return next.Config.Locate(path, errors.New("this changes where the copies meet, or how they connect there, so all of them need a restart"))
 	}
 	// A SIGHUP that finds nothing changed still reopens everything, which rereads certificates and lookup files.
 	if len(changed) == 0 && !forced || len(changed) > 0 && v.retune(next, changed) {
-		old.config, old.source = next.config, next.source
+		old.Config, old.Source = next.Config, next.Source
 		return nil
 	}
-	if err := v.vet(ctx, next.source, changed); err != nil {
+	if err := v.vet(ctx, next.Source, changed); err != nil {
 		return err
 	}
-	if next.isShared() {
-		exchanges, err := v.service.needsExchange(ctx, next)
+	if next.IsShared() {
+		exchanges, err := v.pipeline.Registry.NeedsExchange(ctx, next)
 		if err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
 	v.log.Info("reloading from a checkpoint", "changed", changed)
 	v.pipeline, v.previous = next, cmp.Or(v.previous, old)
 	for index, w := range v.workers {
-		if w.engine == nil && next.isShared() {
+		if w.engine == nil && next.IsShared() {
 			err = errors.Join(err, v.standBy(index))
 		}
 	}
@@ -127,9 +128,9 @@ func (v *supervisor) tryReload(ctx context.Context, forced bool) error {
 	return nil
 }
 
-func (p *pipeline) needsNewProcess(path string) bool {
+func needsNewProcess(p *pipeline.Pipeline, path string) bool {
 	key, _, _ := strings.Cut(path, ".")
-	return slices.Contains([]string{"state", "http", "log", "workers", "local", "member_timeout", "kafka"}, key) || key == "name" && p.isShared()
+	return slices.Contains([]string{"state", "http", "log", "workers", "local", "member_timeout", "kafka"}, key) || key == "name" && p.IsShared()
 }
 
 func (v *supervisor) refuse(why error) {
@@ -139,7 +140,7 @@ func (v *supervisor) refuse(why error) {
 
 // vet checks a new config against its servers while the old one still runs. That the server of an
 // unchanged component is down is no fault of the new config's.
-func (v *supervisor) vet(ctx context.Context, source configSource, changed []string) error {
+func (v *supervisor) vet(ctx context.Context, source pipeline.Source, changed []string) error {
 	ctx, cancel := context.WithTimeout(ctx, vetTimeout)
 	defer cancel()
 	isNew := func(fault error) bool {
@@ -149,7 +150,7 @@ func (v *supervisor) vet(ctx context.Context, source configSource, changed []str
 		}
 		return slices.ContainsFunc(changed, func(path string) bool { return componentPath(path) == componentPath(located.Key) })
 	}
-	findings, err := v.service.check(ctx, source, false)
+	findings, err := v.pipeline.Registry.Check(ctx, source, false)
 	if err != nil && (isNew(err) || !topology.IsTemporary(err) && ctx.Err() == nil) {
 		return err
 	}
@@ -168,7 +169,7 @@ func componentPath(path string) string {
 }
 
 // retune applies changes in place, if they are all to sinks' batch limits.
-func (v *supervisor) retune(next *pipeline, changed []string) bool {
+func (v *supervisor) retune(next *pipeline.Pipeline, changed []string) bool {
 	if slices.ContainsFunc(v.workers, func(w *worker) bool { return w.engine != nil && (!w.running || w.pipeline != v.pipeline) }) {
 		return false
 	}
@@ -178,7 +179,7 @@ func (v *supervisor) retune(next *pipeline, changed []string) bool {
 		if len(keys) < 3 || keys[2] != "batch" {
 			return false
 		}
-		limits, found := batchLimits(next.definitions[keys[1]])
+		limits, found := batchLimits(next.Definitions[keys[1]])
 		if !found {
 			return false
 		}

@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"fmt"
@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/service/internal/admin"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
 )
 
 func tapCommand() *cobra.Command {
-	var source configSource
+	var source pipeline.Source
 	var rate, limit int
 	cmd := &cobra.Command{
 		Use:   "tap COMPONENT[.STREAM]",
@@ -20,7 +21,7 @@ func tapCommand() *cobra.Command {
 		Long:  "Print a live sample of a stream as JSON lines. It has the fields that something downstream uses.",
 		Args:  oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := loadSettings(source)
+			p, err := pipeline.LoadSettings(source)
 			if err != nil {
 				return err
 			}
@@ -36,7 +37,7 @@ func tapCommand() *cobra.Command {
 			return nil
 		},
 	}
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	cmd.Flags().IntVar(&rate, "rate", 10, "the most rows per second")
 	cmd.Flags().IntVarP(&limit, "limit", "n", 0, "stop after this many rows")
 	return cmd

@@ -1,4 +1,4 @@
-package service
+package pipeline
 
 import (
 	"fmt"
@@ -11,18 +11,18 @@ import (
 	"github.com/downspout-go/downspout/option"
 )
 
-// writeReference writes docs/reference.md, from the structs that the options are decoded into.
-func (s *Service) writeReference(w io.Writer) {
+// WriteReference writes docs/reference.md, from the structs that the options are decoded into.
+func (r *Registry) WriteReference(w io.Writer) {
 	fmt.Fprint(w, "# Config reference\n\n<!-- Made by `make docs`, from the options' struct tags. -->\n\n",
 		"[Configuration](configuration.md) explains the file. A list also takes a single item, and a secret can be\n",
 		"read from a file by adding `_file` to its key.\n")
-	writeOptions(w, "## Top level", specsOf(settings{}, engine.Options{}))
+	writeOptions(w, "## Top level", specsOf(Settings{}, engine.Options{}))
 	writeOptions(w, "## Every spout", specsOf(spoutKeys{}))
 	writeOptions(w, "## Every bolt and sink", specsOf(boltKeys{}))
 	for _, section := range sections {
 		fmt.Fprintf(w, "\n## %s\n", strings.ToUpper(section[:1])+section[1:])
-		for _, kind := range s.types(section) {
-			_, own := s.optionsOf(section, kind)
+		for _, kind := range r.types(section) {
+			_, own := r.optionsOf(section, kind)
 			writeOptions(w, fmt.Sprintf("### `%s` %s", kind, strings.TrimSuffix(section, "s")), specsOf(own))
 		}
 	}

@@ -1,13 +1,15 @@
-package service
+package command
 
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/downspout-go/downspout/service/internal/pipeline"
+	"github.com/downspout-go/downspout/service/internal/supervisor"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 )
 
-func (s *Service) runCommand() *cobra.Command {
-	var source configSource
+func runCommand(registry *pipeline.Registry) *cobra.Command {
+	var source pipeline.Source
 	var drain, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -16,18 +18,18 @@ func (s *Service) runCommand() *cobra.Command {
 			"The config is reloaded when its file changes, and on SIGHUP.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, err := s.load(source)
+			p, err := registry.Load(source)
 			if err != nil {
 				return err
 			}
-			p.options.Drain, p.options.DryRun = drain, dryRun
+			p.Options.Drain, p.Options.DryRun = drain, dryRun
 			if dryRun {
-				p.options.Divert = jsonl.NewPrinter(cmd.OutOrStdout())
+				p.Options.Divert = jsonl.NewPrinter(cmd.OutOrStdout())
 			}
-			return s.serve(cmd.Context(), p, cmd.ErrOrStderr())
+			return supervisor.Serve(cmd.Context(), p, cmd.ErrOrStderr())
 		},
 	}
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	cmd.Flags().BoolVar(&drain, "drain", false, "stop at the end of what the sources held at start")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print rows instead of writing them; join no group, commit nothing and save nothing")
 	return cmd

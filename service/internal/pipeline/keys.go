@@ -1,4 +1,4 @@
-package service
+package pipeline
 
 import (
 	"time"
@@ -7,13 +7,13 @@ import (
 	"github.com/downspout-go/downspout/service/internal/cluster"
 )
 
-// settings are a config's top-level keys, besides the components.
-type settings struct {
+// Settings are a config's top-level keys, besides the components.
+type Settings struct {
 	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
 	State string `option:"state" default:"./state" doc:"Where checkpoints, the Pub/Sub spool and dead letters outlast the process: a directory, or for copies to share, file:///directory or s3://bucket/prefix."`
 	sharing
 	HTTP admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
-	Log  logSettings    `option:"log" doc:"The log, which goes to standard error."`
+	Log  LogSettings    `option:"log" doc:"The log, which goes to standard error."`
 }
 
 // sharing are the top-level keys for running several copies.

@@ -1,4 +1,4 @@
-package service
+package command
 
 import (
 	"bufio"
@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/service/internal/pipeline"
+	"github.com/downspout-go/downspout/service/internal/supervisor"
 )
 
-func (s *Service) dlqCommand() *cobra.Command {
-	var source configSource
+func dlqCommand(registry *pipeline.Registry) *cobra.Command {
+	var source pipeline.Source
 	cmd := parentCommand("dlq", "Show, replay or drop dead letters")
-	source.addTo(cmd)
+	addConfigFlags(cmd, &source)
 	cmd.AddCommand(&cobra.Command{
 		Use:   "list",
 		Short: "Print the dead letters as JSON lines, oldest first",
@@ -28,7 +30,7 @@ func (s *Service) dlqCommand() *cobra.Command {
 			"config that it is running; otherwise this command does, and reads no source. What fails again stays.\n" +
 			"With shared state it waits for the service.",
 		Args: cobra.NoArgs,
-		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error { return s.replay(cmd, source, saved) }),
+		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error { return replay(registry, cmd, source, saved) }),
 	}, &cobra.Command{
 		Use:   "drop",
 		Short: "Delete the dead letters for good",
@@ -45,15 +47,15 @@ func (s *Service) dlqCommand() *cobra.Command {
 	return cmd
 }
 
-func withSaved(source *configSource, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
+func withSaved(source *pipeline.Source, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		p, err := loadSettings(*source)
+		p, err := pipeline.LoadSettings(*source)
 		if err != nil {
 			return err
 		}
 		saved, err := engine.OpenSaved(cmd.Context(), p.State)
 		if err != nil {
-			return p.locate(err)
+			return p.Locate(err)
 		}
 		return run(cmd, saved)
 	}
@@ -82,8 +84,8 @@ func countLetters(saved *engine.Saved) (count int) {
 	return count
 }
 
-func (s *Service) replay(cmd *cobra.Command, source configSource, saved *engine.Saved) error {
-	p, err := s.load(source)
+func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Source, saved *engine.Saved) error {
+	p, err := registry.Load(source)
 	if err != nil {
 		return err
 	}
@@ -95,8 +97,8 @@ func (s *Service) replay(cmd *cobra.Command, source configSource, saved *engine.
 	if err := saved.RequestReplay(); err != nil {
 		return err
 	}
-	p.options.ReplayOnly = true
-	if err := s.awaitReplay(cmd, p, saved); err != nil {
+	p.Options.ReplayOnly = true
+	if err := awaitReplay(registry, cmd, p, saved); err != nil {
 		return err
 	}
 	if saved, err = engine.OpenSaved(cmd.Context(), p.State); err != nil {
@@ -108,13 +110,13 @@ func (s *Service) replay(cmd *cobra.Command, source configSource, saved *engine.
 
 // awaitReplay leaves the replay to the process that has the state, and does it here if there is none.
 // Shared state is always left to the copies that run on it.
-func (s *Service) awaitReplay(cmd *cobra.Command, p *pipeline, saved *engine.Saved) error {
+func awaitReplay(registry *pipeline.Registry, cmd *cobra.Command, p *pipeline.Pipeline, saved *engine.Saved) error {
 	for {
 		if pending, err := saved.ReplayPending(); err != nil || !pending {
 			return err
 		}
-		if !p.isShared() {
-			if err := s.serve(cmd.Context(), p, cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
+		if !p.IsShared() {
+			if err := supervisor.Serve(cmd.Context(), p, cmd.ErrOrStderr()); err != nil && !errors.Is(err, engine.ErrStateInUse) {
 				return err
 			}
 		}

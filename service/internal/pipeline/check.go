@@ -1,0 +1,58 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// Check checks a config on a topology of its own. Errors have their place in the config.
+func (r *Registry) Check(ctx context.Context, source Source, offline bool) ([]engine.Finding, error) {
+	p, err := r.Load(source)
+	if err != nil {
+		return nil, err
+	}
+	p.Options.Log = slog.New(slog.DiscardHandler) // What matters is in the findings.
+	if p.IsShared() {
+		if err := r.checkAsWorker(ctx, p, offline); err != nil {
+			return nil, err
+		}
+	}
+	e, err := engine.New(p.Topology, p.Options)
+	if err != nil {
+		return nil, p.Locate(err)
+	}
+	if err := p.CheckRead(); err != nil {
+		return nil, err
+	}
+	findings, err := e.Check(ctx, offline)
+	for i, finding := range findings {
+		if finding.Err != nil {
+			findings[i].Err = p.Locate(&topology.Error{Component: finding.Component, Err: finding.Err})
+		}
+	}
+	return findings, p.Locate(err)
+}
+
+// checkAsWorker makes p the first of its workers, which runs a task of every spout.
+func (r *Registry) checkAsWorker(ctx context.Context, p *Pipeline, offline bool) error {
+	if _, err := p.Group(); err != nil {
+		return err
+	}
+	if k, _ := p.kafka(); k != nil && !offline {
+		if err := k.Check(ctx, p.Name); err != nil {
+			return p.LocateInKafka(err)
+		}
+	}
+	exchanges, err := r.crosses(ctx, p)
+	if err == nil && !offline {
+		exchanges, err = r.NeedsExchange(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	return p.AsWorker(0, filepath.Join(p.Local, "0"), exchanges)
+}

@@ -1,0 +1,52 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"strconv"
+
+	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// IsShared reports whether copies of the process share the state. A dry run has none.
+func (p *Pipeline) IsShared() bool {
+	return (p.Workers > 1 || checkpoint.IsURL(p.State)) && !p.Options.DryRun
+}
+
+// crosses reports whether any of the pipeline's groupings cross workers.
+func (r *Registry) crosses(ctx context.Context, p *Pipeline) (bool, error) {
+	trial, err := r.Load(p.Source)
+	if err != nil {
+		return false, err
+	}
+	plan, err := topology.NewPlanFor(trial.Topology, p.Workers)
+	if err == nil {
+		err = plan.Settle(ctx, slog.New(slog.DiscardHandler), true)
+	}
+	return err == nil && plan.Crosses(), p.Locate(err)
+}
+
+// NeedsExchange reports whether tuples cross workers, or once did and may still be on their way.
+func (r *Registry) NeedsExchange(ctx context.Context, p *Pipeline) (bool, error) {
+	if crosses, err := r.crosses(ctx, p); crosses || err != nil {
+		return crosses, err
+	}
+	exchanged, err := engine.HasExchanged(ctx, p.State)
+	if err != nil {
+		return false, p.Locate(option.Errorf("state", "%s: %w", p.State, err))
+	}
+	return exchanged, nil
+}
+
+// AsWorker makes the pipeline one of its workers, with its own things under the directory local.
+func (p *Pipeline) AsWorker(index int, local string, exchanges bool) (err error) {
+	p.Options.Worker = &engine.Worker{Index: index, Count: p.Workers, Dir: filepath.Join(local, "worker-"+strconv.Itoa(index))}
+	if exchanges {
+		p.Options.Worker.Inbound, p.Options.Worker.Outbound, err = p.exchange()
+	}
+	return err
+}
