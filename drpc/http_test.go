@@ -16,16 +16,13 @@ import (
 
 func serve(t *testing.T) (url string, run *topologytest.Running) {
 	topo := topology.New("test")
-	drpc.Linear(topo, "obey", drpc.Stage{Name: "do", Bolt: obedient()}).MaxArgs = 100
+	obey := drpc.Linear(topo, "obey", drpc.Stage{Name: "do", Bolt: obedient()})
+	obey.MaxArgs = 100
 	hasty := drpc.Linear(topo, "hasty", drpc.Stage{Name: "do", Bolt: obedient()})
 	hasty.Function, hasty.Timeout = "In a/hurry", time.Millisecond
 	run = topologytest.Start(t, topo, engine.Options{})
-	functions, err := drpc.ServerFor(run.Engine().Plan())
-	if err != nil {
-		t.Fatal(err)
-	}
 	mux := http.NewServeMux()
-	mux.Handle("/drpc/", functions)
+	mux.Handle("/drpc/", drpc.Server{"obey": obey, hasty.Function: hasty})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.URL, run

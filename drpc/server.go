@@ -1,7 +1,6 @@
 package drpc
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/downspout-go/downspout/internal/suggest"
-	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/topology"
 )
 
 // A Server is a set of functions by name. As an http.Handler, mounted at /drpc/, it speaks Storm's API:
@@ -27,21 +24,6 @@ import (
 // A result is sent as it is. An error is JSON, with the keys error and errorMessage. The server does not
 // check who is calling. Behind an http.ServeMux, which tidies paths, a GET must write // and /../ with %2F.
 type Server map[string]*Spout
-
-// ServerFor returns the functions among a plan's spouts, of which there may be none.
-func ServerFor(plan *topology.Plan) (Server, error) {
-	server := Server{}
-	for _, node := range plan.Nodes {
-		if spout, ok := node.Spout.(*Spout); ok {
-			name := cmp.Or(spout.Function, node.Name)
-			if server[name] != nil {
-				return nil, &topology.Error{Component: node.Name, Err: option.Errorf("function", "another spout is also called %q; rename one", name)}
-			}
-			server[name] = spout
-		}
-	}
-	return server, nil
-}
 
 // Call calls a function in this process.
 func (s Server) Call(ctx context.Context, function, args string) (string, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -18,7 +19,7 @@ import (
 
 // An Engine is one run of a topology.
 type Engine struct {
-	plan     *topology.Plan
+	plan     *plan.Plan
 	options  Options
 	log      *slog.Logger
 	worker   Worker
@@ -81,7 +82,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	}
 	worker := *cmp.Or(options.Worker, &Worker{Count: 1})
 	exchange := worker.addExchange(t)
-	plan, err := topology.NewPlanFor(t, worker.Count)
+	planned, err := plan.NewFor(t, worker.Count)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 		options.Observe = func(string, string, float64) {}
 	}
 	e := &Engine{
-		plan: plan, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
+		plan: planned, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
 		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), checkpointDue: newSignal(), mayEnd: newSignal(),
 	}
 	e.log = e.keeper.board.Logger(e.log, "")
@@ -99,8 +100,8 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	e.reading, e.stopReading = context.WithCancel(e.life)
 	e.letters.reports, e.eventTime.partitions = map[string]*letterReport{}, map[tuple.Source]*partition{}
 	e.budget.limit = int64(options.Memory - options.Memory/readAheadShare)
-	for _, planned := range plan.Nodes {
-		e.nodes = append(e.nodes, newNode(e, planned))
+	for _, node := range planned.Nodes {
+		e.nodes = append(e.nodes, newNode(e, node))
 	}
 	exchange.attach(e)
 	return e, nil
@@ -166,6 +167,6 @@ func (e *Engine) Visit(component string, visit func(topology.Executor)) {
 }
 
 // Plan returns the topology as it is run. Its bolts are settled once Running is closed.
-func (e *Engine) Plan() *topology.Plan { return e.plan }
+func (e *Engine) Plan() *plan.Plan { return e.plan }
 
 func (e *Engine) suspended() bool { return errors.Is(context.Cause(e.stopping), errSuspended) }

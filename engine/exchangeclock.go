@@ -41,7 +41,7 @@ func (x *exchange) settling() bool { return x.node.positions.get(settlingKey).Of
 
 // crosses reports whether other workers feed one of the bolt's inputs.
 func (n *node) crosses(input topology.Input) bool {
-	return n.Spread && (input.Grouping.Crosses() || n.IsSingle())
+	return n.FedByOtherWorkers(input)
 }
 
 // clocksFor returns the other workers' clocks for one of a bolt's inputs. One that has not been heard of

@@ -8,12 +8,13 @@ import (
 	"sync/atomic"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 )
 
 // A node is a component at run time: its tasks, and what they share.
 type node struct {
-	*topology.Node
+	*plan.Node
 	engine *Engine
 	log    *slog.Logger
 	meters meters
@@ -37,7 +38,7 @@ type node struct {
 	rowsIn, rowsOut, busy *atomic.Int64
 }
 
-func newNode(e *Engine, planned *topology.Node) *node {
+func newNode(e *Engine, planned *plan.Node) *node {
 	n := &node{Node: planned, engine: e, log: e.keeper.board.Logger(e.log.With("component", planned.Name), planned.Name), states: map[string]*checkpoint.State{}}
 	n.rowsIn, n.rowsOut, n.busy = n.meters.get(meterRowsIn), n.meters.get(meterRowsOut), n.meters.get(meterBusy)
 	return n

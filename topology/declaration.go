@@ -37,29 +37,31 @@ type Declaration struct {
 	// never leave the process.
 	Confined bool
 
-	streams []stream
+	streams []StreamSpec
 	merged  *tuple.Schema
 }
 
-type stream struct {
-	name   string
-	fields []tuple.Field
-	direct bool
+// A StreamSpec is one declared stream.
+type StreamSpec struct {
+	Name   string
+	Fields []tuple.Field
+	Direct bool
+}
+
+// Declared returns the streams that have been declared, and what [Declaration.Input] returned if it was called.
+func (d *Declaration) Declared() (streams []StreamSpec, input *tuple.Schema) {
+	return d.streams, d.merged
 }
 
 // Stream declares a stream with every field that the component can give it. The engine drops the
 // fields that nothing uses.
 func (d *Declaration) Stream(name string, fields ...tuple.Field) {
-	d.streams = append(d.streams, stream{name: name, fields: fields})
+	d.streams = append(d.streams, StreamSpec{Name: name, Fields: fields})
 }
 
 // DirectStream declares a stream whose sender names the task for each tuple. It is read with [Direct].
 func (d *Declaration) DirectStream(name string, fields ...tuple.Field) {
-	d.streams = append(d.streams, stream{name: name, fields: fields, direct: true})
-}
-
-func (d *Declaration) isDirect(name string) bool {
-	return slices.ContainsFunc(d.streams, func(s stream) bool { return s.name == name && s.direct })
+	d.streams = append(d.streams, StreamSpec{Name: name, Fields: fields, Direct: true})
 }
 
 // Input returns the fields of all inputs as one schema, and makes every frame arrive with it: a field

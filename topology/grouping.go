@@ -1,11 +1,6 @@
 package topology
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-
-	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -36,11 +31,6 @@ const (
 	KindCustom         GroupingKind = "custom"
 )
 
-var groupingKinds = []string{
-	string(KindLocalOrShuffle), string(KindShuffle), string(KindFields), string(KindPartialKey),
-	string(KindAll), string(KindGlobal), string(KindNone), string(KindDirect),
-}
-
 // LocalOrShuffle hands whole frames to the task with the least waiting. It is the cheapest grouping.
 func LocalOrShuffle() Grouping { return Grouping{Kind: KindLocalOrShuffle} }
 
@@ -68,29 +58,4 @@ func Direct() Grouping { return Grouping{Kind: KindDirect} }
 // Custom lets a Chooser decide. Fields names the fields that it reads.
 func Custom(newChooser func(tasks int) Chooser, fields ...string) Grouping {
 	return Grouping{Kind: KindCustom, Fields: fields, NewChooser: newChooser}
-}
-
-// Crosses reports whether the grouping reaches a bolt's tasks in other workers.
-func (g Grouping) Crosses() bool { return g.Kind != KindLocalOrShuffle && g.Kind != KindNone }
-
-func (g Grouping) validate(schema *tuple.Schema, directStream bool) error {
-	switch keyed := g.Kind == KindFields || g.Kind == KindPartialKey; {
-	case directStream && g.Kind != KindDirect:
-		return errors.New("the stream is direct, so it needs the direct grouping")
-	case !directStream && g.Kind == KindDirect:
-		return errors.New("the direct grouping needs a stream that is declared direct")
-	case g.Kind == KindCustom && g.NewChooser != nil:
-	case !slices.Contains(groupingKinds, string(g.Kind)):
-		return fmt.Errorf("there is no grouping %q; %s", g.Kind, suggest.Hint(string(g.Kind), groupingKinds))
-	case keyed && len(g.Fields) == 0:
-		return fmt.Errorf("%s needs at least one field", g.Kind)
-	case !keyed && len(g.Fields) > 0:
-		return fmt.Errorf("%s takes no fields; write grouping: fields", g.Kind)
-	}
-	for _, name := range g.Fields {
-		if _, err := schema.Lookup(name); err != nil {
-			return err
-		}
-	}
-	return nil
 }

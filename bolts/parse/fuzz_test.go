@@ -83,7 +83,7 @@ func FuzzPastedFormats(f *testing.F) {
 	f.Add(`LogFormat "%h %{%d/%b/%Y %T}t.%{msec_frac}t \"%m %U%q %H\" %D" a`, `::1 10/Mar/2026 08:00:00.000 "GET /a HTTP/1.1" 7`)
 	f.Add(`(?P<request>.*) (?P<status>\d+)?`, "GET / HTTP/1.1 200")
 	f.Fuzz(func(t *testing.T, format, message string) {
-		if _, err := plan(formats(format), everything); err == nil {
+		if _, err := planFor(formats(format), everything); err == nil {
 			survive(t, twoTasks(t, formats(format), ""), message)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
@@ -33,17 +34,17 @@ func run(t *testing.T, bolt *parse.Bolt, demand topology.Demand, messages ...str
 }
 
 // plan settles a pipeline without running it, and returns the bolt's place in it.
-func plan(bolt *parse.Bolt, demand topology.Demand) (*topology.Node, error) {
-	p, err := topology.NewPlan(pipeline(topologytest.Messages(), bolt, &topologytest.Collector{Demand: demand}))
+func planFor(bolt *parse.Bolt, demand topology.Demand) (*plan.Node, error) {
+	p, err := plan.New(pipeline(topologytest.Messages(), bolt, &topologytest.Collector{Demand: demand}))
 	if err != nil {
 		return nil, err
 	}
 	return p.Node("parse"), p.Settle(context.Background(), quiet, true)
 }
 
-func settle(t testing.TB, bolt *parse.Bolt, demand topology.Demand) *topology.Node {
+func settle(t testing.TB, bolt *parse.Bolt, demand topology.Demand) *plan.Node {
 	t.Helper()
-	node, err := plan(bolt, demand)
+	node, err := planFor(bolt, demand)
 	if err != nil {
 		t.Fatal(err)
 	}

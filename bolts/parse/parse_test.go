@@ -9,6 +9,7 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
@@ -108,7 +109,7 @@ func TestParallelism(t *testing.T) {
 		topo := topology.New("test")
 		topo.Spout("in", topologytest.Messages())
 		topo.Bolt("parse", formats(format)).From("in")
-		p, err := topology.NewPlan(topo)
+		p, err := plan.New(topo)
 		if err == nil {
 			err = p.Settle(t.Context(), quiet, true)
 		}
@@ -140,7 +141,7 @@ func TestMistakesInOptions(t *testing.T) {
 		`fields.1.name: "a" is listed twice`:        {Format: json, Fields: []parse.Field{{Name: "a"}, {Name: "a"}}},
 		`no field "statsu"; did you mean "status"?`: {Format: []string{"common"}, Fields: []parse.Field{{Name: "code", From: "statsu"}}},
 	} {
-		if _, err := plan(bolt, everything); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := planFor(bolt, everything); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -28,7 +29,7 @@ func TestMistakesInOptions(t *testing.T) {
 		spoil(spout)
 		topo := topology.New("test")
 		topo.Spout("in", spout)
-		_, err := topology.NewPlan(topo)
+		_, err := plan.New(topo)
 		expectError(t, err, "in: "+want)
 	}
 }

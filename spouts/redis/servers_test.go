@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
@@ -187,7 +188,7 @@ func TestMistakesInOptions(t *testing.T) {
 		"lists.0":       {&List{Lists: []string{"a}"}, Options: redisconn.Options{Cluster: true}}},
 	} {
 		for _, spout := range spouts {
-			_, err := topology.NewPlan(newPipeline(t).topology(spout))
+			_, err := plan.New(newPipeline(t).topology(spout))
 			if mistake, is := errors.AsType[*option.Error](err); !is || mistake.Key != key || strings.Contains(err.Error(), "hunter") {
 				t.Errorf("want a mistake in %s, got %v", key, err)
 			}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 )
@@ -54,12 +55,12 @@ func (p Pipeline) Gives(t testing.TB, rows []string, reasons ...string) *topolog
 }
 
 // Settle returns the pipeline's plan, with its schemas.
-func (p Pipeline) Settle(t testing.TB) (*topology.Plan, error) {
-	plan, err := topology.NewPlan(p.Topology)
+func (p Pipeline) Settle(t testing.TB) (*plan.Plan, error) {
+	planned, err := plan.New(p.Topology)
 	if err != nil {
 		return nil, err
 	}
-	return plan, plan.Settle(t.Context(), slog.New(slog.DiscardHandler), true)
+	return planned, planned.Settle(t.Context(), slog.New(slog.DiscardHandler), true)
 }
 
 // IsRefused expects an error at start that has the given words.

@@ -14,11 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/downspout-go/downspout/drpc"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/service/internal/admin/dashboard"
-	"github.com/downspout-go/downspout/topology"
 )
 
 const (
@@ -71,7 +70,7 @@ type Pipeline struct {
 }
 
 // plan returns the topology as it runs, or nil if no worker is past its start.
-func (p *Pipeline) plan() *topology.Plan {
+func (p *Pipeline) plan() *plan.Plan {
 	for _, e := range p.Engines {
 		if isRunning(e) {
 			return e.Plan()
@@ -210,18 +209,4 @@ func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 		}
 	}
 	fmt.Fprintln(w, "ready")
-}
-
-func (s *Server) serveDRPC(w http.ResponseWriter, r *http.Request) {
-	plan := s.current().plan()
-	if plan == nil {
-		http.Error(w, "no worker is running in this process", http.StatusServiceUnavailable)
-		return
-	}
-	functions, err := drpc.ServerFor(plan)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	functions.ServeHTTP(w, r)
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/internal/plan"
 )
 
 // A Component is a spout, bolt or sink as the dashboard and the graph show it.
@@ -33,7 +33,7 @@ type Input struct {
 }
 
 // Settled returns the components with what a settled plan knows of them.
-func Settled(components []Component, plan *topology.Plan) []Component {
+func Settled(components []Component, plan *plan.Plan) []Component {
 	components = slices.Clone(components)
 	for i := range components {
 		c, node := &components[i], plan.Node(components[i].Name)
@@ -80,7 +80,7 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, now)
 }
 
-func (p *Pipeline) localTasks(node *topology.Node) (count int) {
+func (p *Pipeline) localTasks(node *plan.Node) (count int) {
 	if node == nil {
 		return 0
 	}

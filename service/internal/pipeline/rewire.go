@@ -5,21 +5,22 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 )
 
 // Plan returns p's components, checked, in an order in which each comes after its inputs.
-func (p *Pipeline) Plan() ([]*topology.Node, error) {
-	plan, err := topology.NewPlan(p.Topology)
+func (p *Pipeline) Plan() ([]*plan.Node, error) {
+	planned, err := plan.New(p.Topology)
 	if err != nil {
 		return nil, p.Locate(err)
 	}
-	return plan.Nodes, nil
+	return planned.Nodes, nil
 }
 
 // Rewire makes a topology of nodes from plan, which the caller may have replaced or left out. A bolt has
 // tasks as the config says, or else the given number.
-func (p *Pipeline) Rewire(nodes []*topology.Node, tasks int) *topology.Topology {
+func (p *Pipeline) Rewire(nodes []*plan.Node, tasks int) *topology.Topology {
 	t := topology.New(p.Name)
 	for _, n := range nodes {
 		if n.Spout != nil {
@@ -42,7 +43,7 @@ func (p *Pipeline) Parallelism(name string) int {
 }
 
 // Upstream returns the named node, after all that feed it.
-func Upstream(nodes []*topology.Node, name string) (kept []*topology.Node) {
+func Upstream(nodes []*plan.Node, name string) (kept []*plan.Node) {
 	needed := []string{name}
 	for _, n := range slices.Backward(nodes) {
 		if slices.Contains(needed, n.Name) {

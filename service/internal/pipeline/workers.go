@@ -8,8 +8,8 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/topology"
 )
 
 // IsShared reports whether copies of the process share the state. A dry run has none.
@@ -23,11 +23,11 @@ func (r *Registry) crosses(ctx context.Context, p *Pipeline) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	plan, err := topology.NewPlanFor(trial.Topology, p.Workers)
+	planned, err := plan.NewFor(trial.Topology, p.Workers)
 	if err == nil {
-		err = plan.Settle(ctx, slog.New(slog.DiscardHandler), true)
+		err = planned.Settle(ctx, slog.New(slog.DiscardHandler), true)
 	}
-	return err == nil && plan.Crosses(), p.Locate(err)
+	return err == nil && planned.Crosses(), p.Locate(err)
 }
 
 // NeedsExchange reports whether tuples cross workers, or once did and may still be on their way.
