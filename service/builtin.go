@@ -15,6 +15,8 @@ import (
 	"github.com/downspout-go/downspout/bolts/useragent"
 	"github.com/downspout-go/downspout/bolts/window"
 	"github.com/downspout-go/downspout/drpc"
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/checkpoint/s3"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	kafkasink "github.com/downspout-go/downspout/sinks/kafka"
@@ -25,6 +27,8 @@ import (
 	shellspout "github.com/downspout-go/downspout/spouts/shell"
 	"github.com/downspout-go/downspout/topology"
 )
+
+func init() { checkpoint.Register("s3", s3.Open) }
 
 func builtinSpouts() map[string]func() topology.Spout {
 	return map[string]func() topology.Spout{

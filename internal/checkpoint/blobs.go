@@ -27,15 +27,28 @@ type Blobs interface {
 // IsURL reports whether a location is written as one that processes share.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
 
-// Open returns the blobs at a directory, file:///directory or s3://bucket/prefix. Requests end with ctx.
+// An Opener returns the blobs at a location that is written without its scheme. Requests end with ctx.
+type Opener func(ctx context.Context, location string) (Blobs, error)
+
+var openers = map[string]Opener{}
+
+// Register makes Open know the locations of a URL scheme. Call it from an init function.
+func Register(scheme string, open Opener) { openers[scheme] = open }
+
+// Open returns the blobs at a directory, at file:///directory, or at a URL whose scheme is registered.
 func Open(ctx context.Context, fsys disk.FS, location string) (Blobs, error) {
-	switch scheme, rest, isURL := strings.Cut(location, "://"); {
+	scheme, rest, isURL := strings.Cut(location, "://")
+	switch {
 	case !isURL:
 		return dir{fsys, location}, nil
+	case scheme == "file" && fsys == disk.OS:
+		return dir{disk.SharedAs(rest), rest}, nil
 	case scheme == "file":
 		return dir{fsys, rest}, nil
+	case openers[scheme] != nil:
+		return openers[scheme](ctx, rest)
 	case scheme == "s3":
-		return openBucket(ctx, rest)
+		return nil, errors.New("a bucket can be used only by a program that imports package service")
 	default:
 		return nil, errors.New("is a directory, file:///shared/directory or s3://bucket/prefix")
 	}
@@ -73,7 +86,7 @@ func (d dir) Put(name string, parts ...[]byte) error {
 }
 
 func (d dir) Get(name string, offset int64, size int) ([]byte, error) {
-	if size == whole {
+	if size == Whole {
 		return disk.ReadFile(d.fsys, d.path(name))
 	}
 	file, err := d.fsys.Open(d.path(name))
@@ -101,8 +114,8 @@ func unless(err, expected error) error {
 	return err
 }
 
-// whole is the size that reads all of a blob.
-const whole = -1
+// Whole is the size that reads all of a blob.
+const Whole = -1
 
 // Discard keeps nothing, for runs that have no state.
 var Discard Blobs = discard{}

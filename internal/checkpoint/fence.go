@@ -104,7 +104,7 @@ func (s *Store) put(manifest *Manifest) error {
 // get returns the newest manifest's bytes, or fs.ErrNotExist.
 func (s *Store) get() ([]byte, error) {
 	if !s.shared {
-		return s.blobs.Get(manifestName, 0, whole)
+		return s.blobs.Get(manifestName, 0, Whole)
 	}
 	for {
 		entries, err := s.blobs.List(manifestsFolder)
@@ -121,7 +121,7 @@ func (s *Store) get() ([]byte, error) {
 			return nil, fs.ErrNotExist
 		}
 		// Its owner may replace it between the listing and the read.
-		if data, err := s.blobs.Get(manifestsFolder+"/"+newest, 0, whole); !errors.Is(err, fs.ErrNotExist) {
+		if data, err := s.blobs.Get(manifestsFolder+"/"+newest, 0, Whole); !errors.Is(err, fs.ErrNotExist) {
 			return data, err
 		}
 	}

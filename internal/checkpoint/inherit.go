@@ -98,7 +98,7 @@ func (h *heir) copyLetters(into *Store, sources []*Store, manifests []*Manifest)
 					continue
 				}
 				var data []byte
-				if data, err = sources[from].blobs.Get(file.path(), 0, whole); err == nil {
+				if data, err = sources[from].blobs.Get(file.path(), 0, Whole); err == nil {
 					copied++
 					err = into.blobs.Put(letterFileOf(copied).path(), data)
 				}

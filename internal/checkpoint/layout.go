@@ -89,10 +89,12 @@ func Arrange(blobs Blobs, workers int) error {
 		}
 	}
 	next := layout{current.generation + 1, workers}
-	if err := blobs.Put(layoutsFolder + "/" + next.name()); err != nil {
-		return err
-	}
+	// Copies that start together write the same mark, and one may take the other's temporary file from under it.
+	putErr := blobs.Put(layoutsFolder + "/" + next.name())
 	previous, current, err = layouts(blobs)
+	if putErr != nil && current != next {
+		return putErr
+	}
 	if err == nil && (current != next || previous.generation == next.generation) {
 		return errors.Join(errors.New("another copy is starting with a different number of workers; give them all one config"),
 			blobs.Delete(layoutsFolder+"/"+next.name()))

@@ -110,7 +110,7 @@ func (s *Store) join(files []LetterFile) error {
 	parts := make([][]byte, len(files))
 	for i, file := range files {
 		var err error
-		if parts[i], err = s.blobs.Get(file.path(), 0, whole); err != nil {
+		if parts[i], err = s.blobs.Get(file.path(), 0, Whole); err != nil {
 			return err
 		}
 	}

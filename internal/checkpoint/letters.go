@@ -38,7 +38,7 @@ func (d *Draft) AddLetters(parts ...[]byte) int {
 // ReadLetters returns a file's good records, with ErrDamaged if there were others. A file that has been
 // dropped meanwhile has none.
 func (s *Store) ReadLetters(file LetterFile) (records [][]byte, err error) {
-	data, err := s.blobs.Get(file.path(), 0, whole)
+	data, err := s.blobs.Get(file.path(), 0, Whole)
 	if err != nil {
 		return nil, unless(err, fs.ErrNotExist)
 	}
@@ -75,7 +75,7 @@ func (s *Store) RequestReplay(through uint64) error {
 
 // ReplayRequest returns the checkpoint named by RequestReplay, or 0.
 func (s *Store) ReplayRequest() (uint64, error) {
-	text, err := s.blobs.Get(replayName, 0, whole)
+	text, err := s.blobs.Get(replayName, 0, Whole)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	}

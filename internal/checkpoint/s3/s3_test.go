@@ -1,4 +1,4 @@
-package checkpoint
+package s3
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/dev/devserver"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/internal/disk"
@@ -20,15 +21,19 @@ func TestS3(t *testing.T) {
 	server, err := devserver.StartS3(t.Context())
 	succeed(t, err)
 	defer server.Close()
-	for _, variable := range devserver.S3Env(server.Addr) {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
+	useServer(t, server.Addr)
 	t.Run("blobs", testS3Blobs)
 	t.Run("a long listing", testS3Listing)
 	t.Run("fencing", testS3Fencing)
 	t.Run("mistakes", testS3Mistakes)
 	t.Run("an outage", func(t *testing.T) { testS3Outage(t, server) })
+}
+
+func useServer(t *testing.T, address string) {
+	for _, variable := range devserver.S3Env(address) {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
 }
 
 func succeed(t *testing.T, err error) {
@@ -38,9 +43,9 @@ func succeed(t *testing.T, err error) {
 	}
 }
 
-func openS3(t *testing.T, location string) Blobs {
+func openS3(t *testing.T, location string) checkpoint.Blobs {
 	t.Helper()
-	blobs, err := Open(t.Context(), disk.OS, "s3://"+location)
+	blobs, err := Open(t.Context(), location)
 	succeed(t, err)
 	return blobs
 }
@@ -55,7 +60,7 @@ func testS3Blobs(t *testing.T) {
 		for _, c := range []struct {
 			offset, size int
 			want         string
-		}{{0, whole, "ab" + string(large) + "yz"}, {1, 3, "b01"}, {len(large) + 1, 9, "9yz"}, {len(large) + 4, 9, ""}} {
+		}{{0, checkpoint.Whole, "ab" + string(large) + "yz"}, {1, 3, "b01"}, {len(large) + 1, 9, "9yz"}, {len(large) + 4, 9, ""}} {
 			if got, err := blobs.Get("records/one", int64(c.offset), c.size); err != nil || string(got) != c.want {
 				t.Errorf("%d bytes at %d: got %.20q, %v", c.size, c.offset, got, err)
 			}
@@ -64,7 +69,7 @@ func testS3Blobs(t *testing.T) {
 			t.Errorf("listed %v, %v", entries, err)
 		}
 		succeed(t, errors.Join(blobs.Delete("records/one"), blobs.Delete("records/one")))
-		if _, err := blobs.Get("records/one", 0, whole); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := blobs.Get("records/one", 0, checkpoint.Whole); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a deleted blob gives %v", err)
 		}
 	}
@@ -76,19 +81,19 @@ func testS3Listing(t *testing.T) {
 	var puts errgroup.Group
 	puts.SetLimit(8)
 	for id := range uint64(count) {
-		puts.Go(func() error { return blobs.Put("letters/" + idName(id)) })
+		puts.Go(func() error { return blobs.Put("letters/" + fmt.Sprintf("%04d", id)) })
 	}
 	succeed(t, puts.Wait())
-	if entries, err := blobs.List("letters"); err != nil || len(entries) != count || idOf(entries[count-1].Name) != count-1 {
+	if entries, err := blobs.List("letters"); err != nil || len(entries) != count || entries[count-1].Name != "1004" {
 		t.Errorf("listed %d of %d, %v", len(entries), count, err)
 	}
 }
 
 // takeOver claims the only worker, and returns its store and checkpoint.
-func takeOver(t *testing.T, blobs Blobs) (*Store, *Manifest) {
+func takeOver(t *testing.T, blobs checkpoint.Blobs) (*checkpoint.Store, *checkpoint.Manifest) {
 	t.Helper()
-	succeed(t, Arrange(blobs, 1))
-	store, err := ClaimWorker(blobs, 0, 1, nil)
+	succeed(t, checkpoint.Arrange(blobs, 1))
+	store, err := checkpoint.ClaimWorker(blobs, 0, 1, nil)
 	succeed(t, err)
 	manifest, _, err := store.Load()
 	succeed(t, err)
@@ -97,19 +102,19 @@ func takeOver(t *testing.T, blobs Blobs) (*Store, *Manifest) {
 	return store, manifest
 }
 
-func draftWith(last *Manifest, text string) *Draft {
+func draftWith(last *checkpoint.Manifest, text string) *checkpoint.Draft {
 	draft := last.Next()
-	draft.Components["sink"] = &Component{Batches: []Batch{{Records: []*Ref{draft.NewBlob().Add([]byte(text))}}}}
+	draft.Components["sink"] = &checkpoint.Component{Batches: []checkpoint.Batch{{Records: []*checkpoint.Ref{draft.NewBlob().Add([]byte(text))}}}}
 	return draft
 }
 
-func expectSaved(t *testing.T, blobs Blobs, want string) {
+func expectSaved(t *testing.T, blobs checkpoint.Blobs, want string) {
 	t.Helper()
 	store, manifest := takeOver(t, blobs)
 	if got, err := store.Read(manifest.Components["sink"].Batches[0].Records[0]); err != nil || string(got) != want {
 		t.Errorf("the store has %q, %v; want %q", got, err, want)
 	}
-	if records, err := store.blobs.List(recordsFolder); err != nil || len(records) != 1 {
+	if records, err := blobs.List("layout-000001-1/worker-0/records"); err != nil || len(records) != 1 {
 		t.Errorf("old records are left: %v, %v", records, err)
 	}
 }
@@ -120,7 +125,7 @@ func testS3Fencing(t *testing.T) {
 	counted := draftWith(manifest, "before")
 	succeed(t, old.Save(counted))
 	takeOver(t, blobs)
-	if err := old.Save(draftWith(&counted.Manifest, "too late")); !errors.Is(err, ErrFenced) {
+	if err := old.Save(draftWith(&counted.Manifest, "too late")); !errors.Is(err, checkpoint.ErrFenced) {
 		t.Errorf("a replaced owner saved with %v", err)
 	}
 	expectSaved(t, blobs, "before")
@@ -129,13 +134,13 @@ func testS3Fencing(t *testing.T) {
 func testS3Mistakes(t *testing.T) {
 	expect := func(location, cause string) {
 		t.Helper()
-		err := Arrange(openS3(t, location), 1)
+		err := checkpoint.Arrange(openS3(t, location), 1)
 		if err == nil || topology.IsTemporary(err) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "wrong-secret") {
 			t.Errorf("%s gives %v, want a lasting error with %q", location, err, cause)
 		}
 	}
 	expect("no-such-bucket/state", "NoSuchBucket")
-	if _, err := Open(t.Context(), disk.OS, "s3:///state"); err == nil || !strings.Contains(err.Error(), "needs a bucket") {
+	if _, err := Open(t.Context(), "/state"); err == nil || !strings.Contains(err.Error(), "needs a bucket") {
 		t.Errorf("a location with no bucket gives %v", err)
 	}
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
