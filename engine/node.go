@@ -81,7 +81,8 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 	e := n.engine
 	task := &topology.Task{
 		Host: host, Topology: e.plan.Name, Component: n.Name, Index: index, Count: n.Tasks, Log: n.log,
-		Worker: e.worker.Index, Workers: e.worker.Count, Shared: e.options.Worker != nil,
+		Identity: e.identity(),
+		Worker:   e.worker.Index, Workers: e.worker.Count, Shared: e.options.Worker != nil,
 		Drain: e.options.Drain, DryRun: e.options.DryRun, StateID: e.manifest.Load().StateID,
 		Dir: filepath.Join(e.dir, "components", n.Name), Positions: n.saved.Positions, MaxPending: n.MaxPending,
 		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,

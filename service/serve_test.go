@@ -21,6 +21,7 @@ type served struct {
 	t      *testing.T
 	addr   string
 	config string
+	stop   func()
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -35,17 +36,26 @@ func serve(t *testing.T, http string) *served {
 }
 
 func serveConfig(t *testing.T, config string) *served {
-	s := &served{t: t, config: config}
-	inProject(t, s.config, "")
-	ctx, stop := context.WithCancel(context.Background())
+	inProject(t, config, "")
+	s := start(t, service.New())
+	s.config = config
+	s.awaitLog("msg=running", 1)
+	return s
+}
+
+// start runs a service in the test's folder until the test ends, or until stop is called.
+func start(t *testing.T, program *service.Service, args ...string) *served {
+	s := &served{t: t}
+	ctx, cancel := context.WithCancel(context.Background())
 	status := make(chan int)
-	go func() { status <- service.New().Execute(ctx, []string{"run"}, io.Discard, s) }()
-	t.Cleanup(func() {
-		if stop(); <-status != 0 {
+	go func() { status <- program.Execute(ctx, append([]string{"run"}, args...), io.Discard, s) }()
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		if <-status != 0 {
 			t.Errorf("the service failed:\n%s", &s.log)
 		}
 	})
-	s.awaitLog("msg=running", 1)
+	t.Cleanup(s.stop)
 	return s
 }
 

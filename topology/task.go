@@ -14,7 +14,12 @@ import (
 type Task struct {
 	Host
 
+	// Topology is the topology's name, which is the default consumer group. The service keeps it in the state.
 	Topology string
+	// Identity is the same in copies of one pipeline, which have one name and write to the same places, and
+	// differs between strangers. It names leases and markers. With Shared state it lasts as long as the state.
+	// Otherwise it follows the sinks, so a reload may change it.
+	Identity string
 	// TaskIDs has the ids of every component's tasks, in order. They are what a direct emit names.
 	// A spout has them, like Subscribers and Outputs, from its first call of Next.
 	TaskIDs map[string][]int

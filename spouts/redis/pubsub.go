@@ -71,7 +71,7 @@ func (p *PubSub) Listen(task *topology.Task) error {
 }
 
 func (p *PubSub) intake(task *topology.Task) (*intake, error) {
-	kept, err := task.Keep(p.fingerprint(task.Dir), func() (io.Closer, error) { return openIntake(p, task) })
+	kept, err := task.Keep(p.fingerprint(task.Dir)+sharedAs(task), func() (io.Closer, error) { return openIntake(p, task) })
 	if err != nil {
 		return nil, err
 	}
@@ -143,4 +143,12 @@ func (t topics) option() string {
 		return "patterns"
 	}
 	return "channels"
+}
+
+// sharedAs returns the name under which a task's markers go, or "" if it has none.
+func sharedAs(task *topology.Task) string {
+	if task.Shared {
+		return task.Identity
+	}
+	return ""
 }

@@ -72,7 +72,7 @@ func newBeacon(in *intake, settings *PubSub, task *topology.Task) *beacon {
 	return &beacon{
 		intake: in, topics: digest(topics), announced: settings.Cluster || settings.Sentinel != nil, news: make(chan struct{}, 1),
 		// Channels know no databases.
-		channel: fmt.Sprintf("%s%d:%s:%s", controlPrefix, in.client.Database(), task.Topology, task.Component),
+		channel: fmt.Sprintf("%s%d:%s:%s", controlPrefix, in.client.Database(), task.Identity, task.Component),
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 
 // A Member is one process.
 type Member struct {
-	Pipeline string
+	// Pipeline is the name that Kafka's groups and topics go by, and Identity that of the lease in Redis.
+	Pipeline, Identity string
 	// ID lasts across restarts on one local directory.
 	ID      string
 	Started time.Time

@@ -57,7 +57,7 @@ func (r Redis) Join(ctx context.Context, member Member, assigned func(workers []
 		return r.Locate(err)
 	}
 	defer client.Close()
-	l := &lease{Member: member, client: client, key: "downspout:" + member.Pipeline + ":members", beat: min(time.Second, member.Timeout/5)}
+	l := &lease{Member: member, client: client, key: "downspout:" + member.Identity + ":members", beat: min(time.Second, member.Timeout/5)}
 	defer l.leave()
 	tracker := outage.Track(member.Log, "renewing the lease in Redis")
 	for ctx.Err() == nil {

@@ -25,7 +25,7 @@ type leaseholder struct {
 }
 
 func leaseMember(t *testing.T, id string) Member {
-	return Member{Pipeline: "test", ID: id, Workers: 3, Timeout: 3 * time.Second, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	return Member{Identity: "test", ID: id, Workers: 3, Timeout: 3 * time.Second, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 }
 
 func holdLease(t *testing.T, r *redistest.Redis, id string) *leaseholder {

@@ -23,7 +23,17 @@ func checkCommand(registry *pipeline.Registry) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), checkTimeout)
 			defer cancel()
-			findings, err := registry.Check(ctx, source, offline)
+			p, err := registry.Load(source)
+			if err == nil && !offline {
+				err = p.Recall(ctx)
+			}
+			if err != nil {
+				return err
+			}
+			findings, err := p.Check(ctx, offline)
+			if advice := p.NameAdvice(); advice != "" {
+				fmt.Fprintln(cmd.OutOrStdout(), "name:", advice)
+			}
 			for _, finding := range findings {
 				for _, line := range finding.Lines {
 					fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", finding.Component, line)

@@ -60,6 +60,9 @@ func tuneCommand(registry *pipeline.Registry) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(files) == 0 {
+				_ = p.Recall(cmd.Context()) // Without the state, the sample only starts somewhere else.
+			}
 			if err = p.Locate(t.run(cmd.Context(), p)); errors.Is(err, context.Canceled) {
 				// Whatever else is joined to it, such as a table that could not be dropped, is still said.
 				return errors.New(strings.Replace(err.Error(), context.Canceled.Error(), "interrupted", 1))

@@ -80,6 +80,14 @@ func Parse(file string, text []byte, sets []string) (*Config, error) {
 	return c, nil
 }
 
+// Clone returns a Config with the same values, which may be decoded while c is.
+func (c *Config) Clone() *Config {
+	clone := *c
+	clone.consumed = maps.Clone(c.consumed)
+	clone.read = maps.Clone(c.read)
+	return &clone
+}
+
 func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
 func parent(path string) (above, key string) {

@@ -45,6 +45,16 @@ func (c *Config) Text(path string) (text string, found bool, err error) {
 	return text, true, nil
 }
 
+// Decoded returns the values that have been decoded at or under path, in no order.
+func (c *Config) Decoded(path string) (values []string) {
+	for key, value := range c.read {
+		if key == path || strings.HasPrefix(key, path+".") {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 // Differences returns the paths, among those decoded from either config, that the two give different values.
 func (c *Config) Differences(other *Config) []string {
 	all := maps.Clone(c.read)

@@ -10,14 +10,14 @@ import (
 )
 
 // Check checks a config on a topology of its own. Errors have their place in the config.
-func (r *Registry) Check(ctx context.Context, source Source, offline bool) ([]engine.Finding, error) {
-	p, err := r.Load(source)
+func (p *Pipeline) Check(ctx context.Context, offline bool) ([]engine.Finding, error) {
+	p, err := p.Fresh()
 	if err != nil {
 		return nil, err
 	}
 	p.Options.Log = slog.New(slog.DiscardHandler) // What matters is in the findings.
 	if p.IsShared() {
-		if err := r.checkAsWorker(ctx, p, offline); err != nil {
+		if err := p.checkAsWorker(ctx, offline); err != nil {
 			return nil, err
 		}
 	}
@@ -38,7 +38,7 @@ func (r *Registry) Check(ctx context.Context, source Source, offline bool) ([]en
 }
 
 // checkAsWorker makes p the first of its workers, which runs a task of every spout.
-func (r *Registry) checkAsWorker(ctx context.Context, p *Pipeline, offline bool) error {
+func (p *Pipeline) checkAsWorker(ctx context.Context, offline bool) error {
 	if _, err := p.Group(); err != nil {
 		return err
 	}
@@ -47,9 +47,9 @@ func (r *Registry) checkAsWorker(ctx context.Context, p *Pipeline, offline bool)
 			return p.LocateInKafka(err)
 		}
 	}
-	exchanges, err := r.crosses(ctx, p)
+	exchanges, err := p.crosses(ctx)
 	if err == nil && !offline {
-		exchanges, err = r.NeedsExchange(ctx, p)
+		exchanges, err = p.NeedsExchange(ctx)
 	}
 	if err != nil {
 		return err

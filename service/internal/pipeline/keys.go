@@ -9,7 +9,7 @@ import (
 
 // Settings are a config's top-level keys, besides the components.
 type Settings struct {
-	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the config file's name."`
+	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the first start makes one from what the pipeline reads and where it writes, and keeps it in the state."`
 	State string `option:"state" default:"./state" doc:"Where checkpoints, the Pub/Sub spool and dead letters outlast the process: a directory, or for copies to share, file:///directory or s3://bucket/prefix."`
 	sharing
 	HTTP admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`

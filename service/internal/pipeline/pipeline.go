@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,6 +27,9 @@ type Pipeline struct {
 	Paths       map[string]string // of each component in the config
 	Components  []admin.Component
 	Definitions map[string]any // each component's topology.Spout or topology.Bolt
+	Identity    Identity
+
+	givenName string // the config's own name key
 }
 
 // A Source is where a config comes from: the flags of every command that reads one.
@@ -49,18 +51,19 @@ func LoadSettings(source Source) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pipeline{Config: c, Source: source, Paths: map[string]string{}, Definitions: map[string]any{}}
+	p := &Pipeline{Config: c, Source: source}
 	if err := c.Decode("", []any{&p.Settings, &p.Options}, sections...); err != nil {
 		return nil, err
 	}
 	if err := option.Complete(&p.Settings); err != nil {
 		return nil, c.Locate("", err)
 	}
-	p.Name = cmp.Or(p.Name, strings.TrimSuffix(filepath.Base(source.File), filepath.Ext(source.File)))
+	p.givenName = p.Name
 	p.Options.State = p.State
 	return p, nil
 }
 
+// Load reads a whole config. The pipeline has the identity that it would have on a new state.
 func (r *Registry) Load(source Source) (*Pipeline, error) {
 	p, err := LoadSettings(source)
 	if err != nil {
@@ -70,21 +73,39 @@ func (r *Registry) Load(source Source) (*Pipeline, error) {
 		return nil, p.Config.Locate("http", err)
 	}
 	p.Registry = r
-	p.Topology = topology.New(p.Name)
 	for _, section := range sections {
-		if names := p.Config.Keys(section); len(names) == 0 && section == "spouts" || len(names) > 0 && p.Config.IsList(section) {
+		names := p.Config.Keys(section)
+		if len(names) == 0 && section == "spouts" || len(names) > 0 && p.Config.IsList(section) {
 			return nil, p.Config.Locate(section, fmt.Errorf("needs components by name, as in %s: {edge: {type: ...}}", section))
 		}
-		for _, name := range p.Config.Keys(section) {
-			if err := r.addComponent(p, section, name); err != nil {
-				return nil, err
-			}
-		}
+	}
+	if p, err = p.Fresh(); err != nil {
+		return nil, err
 	}
 	if len(p.Config.Keys("bolts"))+len(p.Config.Keys("sinks")) == 0 {
 		return nil, p.Config.Locate("sinks", errors.New("is missing, so what the spouts read would be thrown away"))
 	}
+	p.Identify(Identity{})
 	return p, p.Config.UnusedVariables(sections...)
+}
+
+// Fresh returns the same pipeline with new components, made from the config that is already parsed. A component
+// may keep what it learns while an engine settles it, so each engine needs its own.
+func (p *Pipeline) Fresh() (*Pipeline, error) {
+	fresh := *p
+	fresh.Config = p.Config.Clone()
+	fresh.Topology = topology.New(cmp.Or(p.Name, unnamed))
+	fresh.Paths = map[string]string{}
+	fresh.Definitions = map[string]any{}
+	fresh.Components = nil
+	for _, section := range sections {
+		for _, name := range p.Config.Keys(section) {
+			if err := p.Registry.addComponent(&fresh, section, name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return &fresh, nil
 }
 
 func (r *Registry) addComponent(p *Pipeline, section, name string) error {
@@ -146,19 +167,20 @@ func (p *Pipeline) decode(path string, keys, component any) error {
 // CheckRead refuses a spout or a built-in bolt that nothing reads: its messages would be taken from their source
 // and thrown away. A user's own bolt, or a shell bolt, may be an end in itself.
 func (p *Pipeline) CheckRead() error {
-	read := map[string]bool{}
-	for _, c := range p.Components {
-		for _, input := range c.Inputs {
-			read[input.From] = true
-		}
-	}
 	for _, c := range p.Components {
 		onlyEmits := c.Role == "spout" || c.Role == "bolt" && p.Registry.OnlyEmit[c.Type]
-		if onlyEmits && !read[c.Name] {
+		if onlyEmits && !p.IsRead(c.Name) {
 			return p.Config.Locate(p.Paths[c.Name], errors.New("nothing reads it, so its rows would be thrown away; name it in an input, or remove it"))
 		}
 	}
 	return nil
+}
+
+// IsRead reports whether any component has the named one as an input.
+func (p *Pipeline) IsRead(name string) bool {
+	return slices.ContainsFunc(p.Components, func(c admin.Component) bool {
+		return slices.ContainsFunc(c.Inputs, func(input admin.Input) bool { return input.From == name })
+	})
 }
 
 // Locate adds the place in the config to an error from the engine.

@@ -9,17 +9,16 @@ import (
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/plan"
-	"github.com/downspout-go/downspout/option"
 )
 
 // IsShared reports whether copies of the process share the state. A dry run has none.
-func (p *Pipeline) IsShared() bool {
-	return (p.Workers > 1 || checkpoint.IsURL(p.State)) && !p.Options.DryRun
-}
+func (p *Pipeline) IsShared() bool { return p.hasSharedState() && !p.Options.DryRun }
+
+func (p *Pipeline) hasSharedState() bool { return p.Workers > 1 || checkpoint.IsURL(p.State) }
 
 // crosses reports whether any of the pipeline's groupings cross workers.
-func (r *Registry) crosses(ctx context.Context, p *Pipeline) (bool, error) {
-	trial, err := r.Load(p.Source)
+func (p *Pipeline) crosses(ctx context.Context) (bool, error) {
+	trial, err := p.Fresh()
 	if err != nil {
 		return false, err
 	}
@@ -31,15 +30,12 @@ func (r *Registry) crosses(ctx context.Context, p *Pipeline) (bool, error) {
 }
 
 // NeedsExchange reports whether tuples cross workers, or once did and may still be on their way.
-func (r *Registry) NeedsExchange(ctx context.Context, p *Pipeline) (bool, error) {
-	if crosses, err := r.crosses(ctx, p); crosses || err != nil {
+func (p *Pipeline) NeedsExchange(ctx context.Context) (bool, error) {
+	if crosses, err := p.crosses(ctx); crosses || err != nil {
 		return crosses, err
 	}
 	exchanged, err := engine.HasExchanged(ctx, p.State)
-	if err != nil {
-		return false, p.Locate(option.Errorf("state", "%s: %w", p.State, err))
-	}
-	return exchanged, nil
+	return exchanged, p.inState(err)
 }
 
 // AsWorker makes the pipeline one of its workers, with its own things under the directory local.

@@ -46,40 +46,59 @@ func (v *supervisor) join(ctx context.Context) (leave func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	member := cluster.Member{Pipeline: p.Name, Started: time.Now(), Workers: p.Workers, Timeout: p.MemberTimeout, Log: v.log}
+	member := cluster.Member{Started: time.Now(), Workers: p.Workers, Timeout: p.MemberTimeout, Log: v.log}
 	if member.ID, err = v.takeLocal(); err != nil {
 		return nil, p.Config.Locate("local", err)
 	}
-	for index := range v.workers {
-		if err := v.standBy(index); err != nil {
-			return nil, err
-		}
+	// Listening must not wait for a store that is down, so it begins under the identity of this copy's last run.
+	p.Identify(v.lastIdentity())
+	listensAs := p.Options.Identity
+	if err := v.standByAll(); err != nil {
+		return nil, err
 	}
 	err = outage.Track(v.log, "reaching the state").While(ctx, topology.IsTemporary, func() (err error) {
-		if v.exchanges, err = v.pipeline.Registry.NeedsExchange(ctx, p); err != nil {
+		if v.exchanges, err = p.NeedsExchange(ctx); err != nil {
 			return err
 		}
 		if v.exchanges && p.Options.Drain {
 			return p.Config.Locate("workers", errors.New("--drain cannot tell when tuples that cross workers have all arrived; stop the copies with SIGTERM instead"))
+		}
+		if err := v.identify(ctx); err != nil {
+			return err
 		}
 		if err := engine.Arrange(ctx, p.State, p.Workers); err != nil {
 			return p.Locate(option.Under("state", fmt.Errorf("%s: %w", p.State, err)))
 		}
 		return nil
 	})
+	if err == nil && p.Options.Identity != listensAs {
+		err = v.standByAll()
+	}
 	if err != nil {
 		return nil, err
 	}
+	member.Pipeline = p.Name
+	member.Identity = p.Options.Identity
 	joined, cancel := context.WithCancel(context.Background())
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
-		err := group.Join(joined, member, func(workers []int) { v.post(joined, func() { v.assign(workers) }) })
+		err := group.Join(joined, member, v.offer)
 		if err != nil && joined.Err() == nil {
 			v.post(joined, func() { v.fail(p.LocateInKafka(err)) })
 		}
 	}()
 	return func() { cancel(); <-left }, nil
+}
+
+// offer passes on the group's word, in place of any that the supervisor has not taken yet. It never waits, since
+// its caller also sends the heartbeats.
+func (v *supervisor) offer(indexes []int) {
+	select {
+	case <-v.assignments:
+	default:
+	}
+	v.assignments <- indexes
 }
 
 // assign takes the group's word on which workers are this process's.
@@ -97,11 +116,19 @@ func (v *supervisor) assign(indexes []int) {
 	}
 }
 
-// standBy has a worker's spouts listen while another copy runs it.
-func (v *supervisor) standBy(index int) error {
-	p, e, err := v.prepare(index)
-	if err != nil {
-		return err
+// standByAll has the spouts listen for each worker that is not running here.
+func (v *supervisor) standByAll() error {
+	for index, w := range v.workers {
+		if w.engine != nil {
+			continue
+		}
+		p, e, err := v.prepare(index)
+		if err == nil {
+			err = p.Locate(e.StandBy())
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return p.Locate(e.StandBy())
+	return nil
 }

@@ -22,10 +22,14 @@ type supervisor struct {
 	admin    *admin.Server
 	lock     engine.Keeper // holds the local directory
 	events   chan func()
+	// assignments holds the group's latest word on which workers are this process's.
+	assignments chan []int
 
 	pipeline *pipeline.Pipeline
 	// previous is the config to go back to if the current one fails before it is running.
 	previous *pipeline.Pipeline
+	vetting  bool              // a new config is being checked
+	kept     pipeline.Identity // as the state has it
 
 	workers   []*worker
 	assigned  []int  // the workers that this process owns
@@ -41,13 +45,22 @@ type supervisor struct {
 
 // Serve runs a pipeline until its sources end or ctx does.
 func Serve(ctx context.Context, p *pipeline.Pipeline, stderr io.Writer) (err error) {
-	v := &supervisor{pipeline: p, progress: newProgress(stderr, !p.Options.DryRun), events: make(chan func())}
+	v := &supervisor{
+		pipeline:    p,
+		progress:    newProgress(stderr, !p.Options.DryRun),
+		events:      make(chan func()),
+		assignments: make(chan []int, 1),
+	}
 	v.log = p.Log.Open(v.progress)
 	v.admin = admin.New(p.HTTP, v.log)
 	ctx, v.stop = context.WithCancel(ctx)
 	defer v.stop()
 	// Mistakes in the config come before any directory is made, and a locked state before a busy port.
-	if _, err := engine.New(p.Topology, p.Options); err != nil {
+	trial, err := p.Fresh()
+	if err != nil {
+		return err
+	}
+	if _, err := engine.New(trial.Topology, trial.Options); err != nil {
 		return p.Locate(err)
 	}
 	if err := p.CheckRead(); err != nil {
@@ -71,6 +84,12 @@ func Serve(ctx context.Context, p *pipeline.Pipeline, stderr io.Writer) (err err
 		if err := v.workers[0].keeper.Lock(p.State); err != nil {
 			return p.Locate(err)
 		}
+		if err := v.identify(ctx); err != nil {
+			return err
+		}
+	}
+	if p.Options.DryRun {
+		_ = p.Recall(ctx) // Without the state, it only starts somewhere else.
 	}
 	v.show()
 	if !p.Options.DryRun && !p.Options.ReplayOnly {
@@ -100,10 +119,16 @@ func Serve(ctx context.Context, p *pipeline.Pipeline, stderr io.Writer) (err err
 func (v *supervisor) supervise(ctx context.Context, reloads <-chan bool) {
 	updates, stopping := v.progress.updates(), ctx.Done()
 	for v.reconcile(ctx) {
+		offered := reloads
+		if v.vetting {
+			offered = nil
+		}
 		select {
 		case event := <-v.events:
 			event()
-		case forced := <-reloads:
+		case indexes := <-v.assignments:
+			v.assign(indexes)
+		case forced := <-offered:
 			v.reload(ctx, forced)
 		case <-updates:
 			v.progress.draw(v.engines())

@@ -44,14 +44,13 @@ func (v *supervisor) reconcile(ctx context.Context) bool {
 
 // prepare makes a worker's engine, from a topology of its own.
 func (v *supervisor) prepare(index int) (*pipeline.Pipeline, *engine.Engine, error) {
-	p, err := v.pipeline.Registry.Load(v.pipeline.Source)
+	p, err := v.pipeline.Fresh()
 	if err != nil {
 		return nil, nil, err
 	}
-	mode := v.pipeline.Options
-	p.Options.Drain, p.Options.DryRun, p.Options.ReplayOnly, p.Options.Divert = mode.Drain, mode.DryRun, mode.ReplayOnly, mode.Divert
-	p.Options.Log, p.Options.Observe = v.log, v.admin.Observe
-	if mode.DryRun {
+	p.Options.Log = v.log
+	p.Options.Observe = v.admin.Observe
+	if p.Options.DryRun {
 		p.Options.OnDeadLetter = func(letter engine.DeadLetter) { pipeline.PrintRejection(v.progress, letter) }
 	} else {
 		p.Options.Keeper = &v.workers[index].keeper
@@ -72,15 +71,19 @@ func (v *supervisor) start(ctx context.Context, index int) error {
 		return err
 	}
 	w := v.workers[index]
-	w.engine, w.pipeline, w.running, w.suspended = e, v.pipeline, false, false
+	w.engine = e
+	w.pipeline = v.pipeline
+	w.running, w.suspended = false, false
 	ended := make(chan error, 1)
 	go func() { ended <- e.Run(ctx) }()
 	go func() {
 		select {
 		case <-e.Running():
 			v.events <- func() {
-				if w.running = true; w.pipeline == v.pipeline {
+				w.running = true
+				if w.pipeline == v.pipeline {
 					v.previous = nil
+					v.confirmIdentity(ctx)
 				}
 				p.Options.Log.Info("running", "name", p.Name, "state", p.State)
 			}

@@ -1,0 +1,140 @@
+package service_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/service"
+)
+
+// unnamedConfig has no name. Its arguments are the top-level keys, the spout's options and the sink's file.
+const unnamedConfig = `http: none
+%s
+spouts:
+  edge: {%s}
+sinks:
+  out: {type: jsonl, input: edge, fields: [_raw], path: %s, batch: {interval: 20ms}}
+`
+
+func streamSpout(r *redistest.Redis) string {
+	return "type: redis_stream, streams: logs, url: '" + string(r.URL) + "'"
+}
+
+func addEntries(r *redistest.Redis, lines ...string) {
+	for _, line := range lines {
+		r.Must("xadd", "logs", "*", "line", line)
+	}
+}
+
+func rawRows(lines ...string) (rows string) {
+	for _, line := range lines {
+		rows += `{"_raw":"` + line + `"}` + "\n"
+	}
+	return rows
+}
+
+func groupsOf(t *testing.T, r *redistest.Redis) (names []string) {
+	t.Helper()
+	groups, err := r.XInfoGroups(t.Context(), "logs").Result()
+	must(t, err)
+	for _, group := range groups {
+		names = append(names, group.Name)
+	}
+	return names
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestUnrelatedPipelinesWithNoNameEachGetTheWholeStream(t *testing.T) {
+	r := redistest.Single(t)
+	inFolder(t,
+		"a/downspout.yaml", fmt.Sprintf(unnamedConfig, "state: a/state", streamSpout(r), "a.jsonl"),
+		"b/downspout.yaml", fmt.Sprintf(unnamedConfig, "state: b/state", streamSpout(r), "b.jsonl"))
+	addEntries(r, "1", "2")
+	downspout(t, 0, "run --drain -c a/downspout.yaml")
+	downspout(t, 0, "run --drain -c b/downspout.yaml")
+	expectFile(t, "a.jsonl", rawRows("1", "2"))
+	expectFile(t, "b.jsonl", rawRows("1", "2"))
+}
+
+func TestAPipelineKeepsItsGroupWhenItsFileIsRenamedItsStateLostOrItsSinkMoved(t *testing.T) {
+	r := redistest.Single(t)
+	inFolder(t, "downspout.yaml", fmt.Sprintf(unnamedConfig, "", streamSpout(r), "out.jsonl"))
+	downspout(t, 1, "run --drain --set sinks.out.path=misspelt/out.jsonl") // A failed start settles nothing.
+	addEntries(r, "1")
+	downspout(t, 0, "run --drain")
+
+	must(t, os.Rename("downspout.yaml", "logs.yaml"))
+	addEntries(r, "2")
+	downspout(t, 0, "run --drain -c logs.yaml")
+
+	must(t, os.RemoveAll("state"))
+	addEntries(r, "3")
+	_, log := downspout(t, 0, "run --drain -c logs.yaml")
+	expectFile(t, "out.jsonl", rawRows("1", "2", "3"))
+	if strings.Contains(log, "add the line") {
+		t.Errorf("the config alone gives the name, and yet:\n%s", log)
+	}
+
+	addEntries(r, "4")
+	_, log = downspout(t, 0, "run --drain -c logs.yaml --set sinks.out.path=moved.jsonl")
+	expectFile(t, "moved.jsonl", rawRows("4"))
+	expectContains(t, log, "add the line `name: downspout-")
+}
+
+func TestStateOfTheFirstReleaseKeepsTheGroupOfItsFilesName(t *testing.T) {
+	for _, state := range []string{"state", "file://state"} {
+		t.Run(state, func(t *testing.T) {
+			r := redistest.Single(t)
+			inFolder(t, "edge.yaml", fmt.Sprintf(unnamedConfig, "state: "+state, streamSpout(r), "out.jsonl"))
+			addEntries(r, "1")
+			downspout(t, 0, "run --drain -c edge.yaml --set name=edge")
+			must(t, os.Remove("state/identity")) // That release left the same state, but for this file.
+
+			addEntries(r, "2")
+			said, _ := downspout(t, 0, "check -c edge.yaml")
+			expectContains(t, said, `group "edge" would go on`, "add the line `name: edge`")
+			downspout(t, 0, "run --drain -c edge.yaml")
+			must(t, os.Rename("edge.yaml", "logs.yaml"))
+			addEntries(r, "3")
+			downspout(t, 0, "run --drain -c logs.yaml")
+			expectFile(t, "out.jsonl", rawRows("1", "2", "3"))
+			if groups := groupsOf(t, r); !slices.Equal(groups, []string{"edge"}) {
+				t.Errorf("the groups are %v", groups)
+			}
+		})
+	}
+}
+
+func TestStrangersWithSharedStateDoNotStandByForEachOther(t *testing.T) {
+	for _, name := range []string{"", "name: access-logs\n"} {
+		t.Run(name, func(t *testing.T) {
+			r := redistest.Single(t)
+			config := func(channel, file string) string {
+				spout := "type: redis_pubsub, channels: " + channel + ", url: '" + string(r.URL) + "'"
+				return fmt.Sprintf(unnamedConfig, name+"state: file://state-"+channel, spout, file)
+			}
+			// The third writes where the second does, from another channel.
+			inFolder(t, "a/downspout.yaml", config("a", "a.jsonl"), "b/downspout.yaml", config("b", "out.jsonl"),
+				"c/downspout.yaml", config("c", "out.jsonl"))
+			for _, channel := range []string{"a", "b", "c"} {
+				s := start(t, service.New(), "-c", channel+"/downspout.yaml")
+				s.awaitLog("msg=running", 1)
+				r.Must("publish", channel, channel)
+			}
+			s := start(t, service.New(), "-c", "a/downspout.yaml")
+			s.awaitLog("standing by", 1)
+			s.awaitRows(`"_raw"`, 2)
+			s.await(`"a"`, 1, func() string { return textOf(t, "a.jsonl") })
+		})
+	}
+}
