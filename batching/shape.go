@@ -15,6 +15,8 @@ type Column struct {
 	Name string
 	// From is the input field, if its name is not Name.
 	From string
+	// Make, if set, gives the values in place of From: one of Type for each row. It may reuse the column.
+	Make func(in *tuple.Frame, reject func(row int, reason error)) *tuple.Column
 	// Type is what the field is converted to, unless it is tuple.Any.
 	Type tuple.Type
 	// Check, if set, rejects the converted values that the destination cannot hold.
@@ -52,7 +54,7 @@ type shaper struct {
 	schema    *tuple.Schema
 	sources   []int
 	values    []*tuple.Column
-	converted []*tuple.Column // nil where the input has the right type
+	converted []*tuple.Column
 	converter tuple.Converter
 	rejected  []rejection
 }
@@ -63,20 +65,25 @@ type rejection struct {
 }
 
 func newShaper(input *tuple.Schema, columns []Column) (*shaper, error) {
-	s := &shaper{columns: columns, values: make([]*tuple.Column, len(columns)), converted: make([]*tuple.Column, len(columns))}
+	s := &shaper{
+		columns: columns, sources: make([]int, len(columns)),
+		values: make([]*tuple.Column, len(columns)), converted: make([]*tuple.Column, len(columns)),
+	}
 	fields := make([]tuple.Field, len(columns))
 	for i, column := range columns {
+		if column.Make != nil {
+			fields[i] = tuple.Field{Name: column.Name, Type: column.Type}
+			continue
+		}
 		source, err := input.Lookup(cmp.Or(column.From, column.Name))
 		if err != nil {
 			return nil, err
 		}
 		given := input.Fields()[source]
-		s.sources = append(s.sources, source)
+		s.sources[i] = source
 		to := cmp.Or(column.Type, given.Type)
 		fields[i] = tuple.Field{Name: column.Name, Type: to, Additive: given.Additive && to.IsList()}
-		if to != given.Type {
-			s.converted[i] = tuple.NewColumn(fields[i])
-		}
+		s.converted[i] = tuple.NewColumn(fields[i])
 	}
 	var err error
 	s.schema, err = tuple.NewSchema(fields...)
@@ -90,16 +97,10 @@ func (s *shaper) shape(in *tuple.Frame) (*tuple.Frame, []rejection) {
 		reject := func(row int, reason error) {
 			s.rejected = append(s.rejected, rejection{row, fmt.Errorf("%s: %w", column.label(), reason)})
 		}
-		s.values[i] = in.Column(s.sources[i])
-		if converted := s.converted[i]; converted != nil {
-			converted.Truncate(0)
-			for row := range in.Len() {
-				if err := s.converter.Convert(converted, s.values[i], row); err != nil {
-					reject(row, err)
-					converted.AppendNull()
-				}
-			}
-			s.values[i] = converted
+		if column.Make != nil {
+			s.values[i] = column.Make(in, reject)
+		} else {
+			s.values[i] = s.converter.ConvertAll(s.converted[i], in.Column(s.sources[i]), reject)
 		}
 		if column.Check != nil {
 			column.Check(s.values[i], reject)

@@ -1,9 +1,11 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -32,6 +34,14 @@ func (d Demand) Type(name string) tuple.Type {
 	return tuple.Any
 }
 
+// Zone returns the zone in which the named field's user would read a time that has none, or nil.
+func (d Demand) Zone(name string) *time.Location {
+	if i := d.index(name); i >= 0 {
+		return d.Fields[i].Zone
+	}
+	return nil
+}
+
 // With returns the demand for both d's fields and the named ones.
 func (d Demand) With(names ...string) Demand {
 	var named Demand
@@ -42,13 +52,17 @@ func (d Demand) With(names ...string) Demand {
 }
 
 // Union returns what either demand asks for. A field that is used as two types is asked for as text,
-// which converts to both.
+// which converts to both. Of two zones, the first counts.
 func (d Demand) Union(other Demand) Demand {
 	union := Demand{Fields: slices.Clone(d.Fields), Rest: d.Rest || other.Rest, Facts: d.Facts || other.Facts}
 	for _, field := range other.Fields {
-		switch i := union.index(field.Name); {
-		case i < 0:
+		i := union.index(field.Name)
+		if i < 0 {
 			union.Fields = append(union.Fields, field)
+			continue
+		}
+		union.Fields[i].Zone = cmp.Or(union.Fields[i].Zone, field.Zone)
+		switch {
 		case union.Fields[i].Type == tuple.Any:
 			union.Fields[i].Type = field.Type
 		case field.Type != tuple.Any && field.Type != union.Fields[i].Type:

@@ -62,7 +62,7 @@ func Decode(data []byte, like *Schema) (*Frame, error) {
 		}
 	}
 	schema := like
-	if like == nil || !slices.Equal(like.fields, fields) {
+	if like == nil || !sameFields(like.fields, fields) {
 		var err error
 		if schema, err = NewSchema(fields...); err != nil {
 			return nil, errNotAFrame

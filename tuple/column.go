@@ -27,7 +27,7 @@ type Column struct {
 func NewColumn(field Field) *Column {
 	column := &Column{field: field}
 	if field.Type.IsList() {
-		column.items = NewColumn(Field{Name: field.Name, Type: field.Type.Item()})
+		column.items = NewColumn(Field{Name: field.Name, Type: field.Type.Item(), Zone: field.Zone})
 	}
 	return column
 }

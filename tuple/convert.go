@@ -1,6 +1,7 @@
 package tuple
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -11,7 +12,7 @@ import (
 // A Converter appends values to columns of another type, checking that each one fits. After an error the
 // column is as it was. The zero Converter is ready for use by one goroutine.
 type Converter struct {
-	// Zone is the zone of times that are written without one. Nil means UTC.
+	// Zone is the zone of times that are written without one, unless their field has a zone. Nil means UTC.
 	Zone *time.Location
 
 	last    lastTime
@@ -42,7 +43,7 @@ func (v *Converter) Parse(dst *Column, text []byte) error {
 	case Bool:
 		return parseBool(dst, text)
 	case Time:
-		nanos, err := v.last.parse(text, v.Zone)
+		nanos, err := v.last.parse(text, cmp.Or(dst.field.Zone, v.Zone))
 		if err != nil {
 			return err
 		}
@@ -125,6 +126,22 @@ func (v *Converter) Convert(dst, src *Column, row int) error {
 		return v.Parse(dst, v.text)
 	}
 	return nil
+}
+
+// ConvertAll returns the values of src in the type of spare: src itself if it has that type, and otherwise
+// spare, emptied and filled again. A value that does not fit is reported to reject, and becomes null.
+func (v *Converter) ConvertAll(spare, src *Column, reject func(row int, reason error)) *Column {
+	if src.field.Type == spare.field.Type {
+		return src
+	}
+	spare.Truncate(0)
+	for row := range src.Len() {
+		if err := v.Convert(spare, src, row); err != nil {
+			reject(row, err)
+			spare.AppendNull()
+		}
+	}
+	return spare
 }
 
 // fold appends the sum or the last of a list's items that are not null.

@@ -8,13 +8,14 @@ import (
 // A lastTime saves parsing: neighbouring log lines mostly have the same time, up to its fraction of a second.
 type lastTime struct {
 	text     []byte
+	zone     *time.Location
 	from, to int   // the digits of the fraction, if text has one
 	unit     int64 // of the last of them
 	nanos    int64 // without the fraction
 }
 
 func (l *lastTime) parse(text []byte, zone *time.Location) (int64, error) {
-	if len(text) == len(l.text) && string(text[:l.from]) == string(l.text[:l.from]) {
+	if len(text) == len(l.text) && zone == l.zone && string(text[:l.from]) == string(l.text[:l.from]) {
 		if l.from == len(text) {
 			return l.nanos, nil
 		}
@@ -26,7 +27,7 @@ func (l *lastTime) parse(text []byte, zone *time.Location) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	*l = lastTime{text: append(l.text[:0], text...), unit: int64(time.Second), nanos: nanos}
+	*l = lastTime{text: append(l.text[:0], text...), zone: zone, unit: int64(time.Second), nanos: nanos}
 	l.from, l.to = fractionOf(text)
 	for _, digit := range text[l.from:l.to] {
 		l.unit /= 10

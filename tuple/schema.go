@@ -1,10 +1,12 @@
 package tuple
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/downspout-go/downspout/internal/suggest"
 )
@@ -23,6 +25,9 @@ type Field struct {
 	Type Type
 	// Additive marks a list that becomes a single value by summing. Other lists give their last item.
 	Additive bool
+	// Zone, if set, is where the field's times are local: text with no zone is read in it, and it decides
+	// which day a time falls on. It is not saved.
+	Zone *time.Location
 }
 
 // IsFact reports whether the field describes where a message came from, as _topic does, rather than
@@ -34,6 +39,7 @@ type Schema struct {
 	fields []Field
 	index  map[string]int
 	unused []string
+	zone   *time.Location
 	frames sync.Pool
 }
 
@@ -48,6 +54,7 @@ func NewSchema(fields ...Field) (*Schema, error) {
 			return nil, fmt.Errorf("field %q needs a type", field.Name)
 		}
 		schema.index[field.Name] = i
+		schema.zone = cmp.Or(schema.zone, field.Zone)
 	}
 	return schema, nil
 }
@@ -89,6 +96,10 @@ func (s *Schema) Offered() []string {
 	return append(names, s.unused...)
 }
 
+// Zone returns the zone of the first field that has one, here or else upstream, or nil. It stands in for
+// that of a time which a bolt has made from another.
+func (s *Schema) Zone() *time.Location { return s.zone }
+
 // Keep returns the schema of the fields that are used. It still offers the others as spellings,
 // with those that the upstream schemas left out.
 func (s *Schema) Keep(used func(Field) bool, upstream ...*Schema) *Schema {
@@ -101,13 +112,21 @@ func (s *Schema) Keep(used func(Field) bool, upstream ...*Schema) *Schema {
 			unused = append(unused, field.Name)
 		}
 	}
+	narrowed := MustSchema(kept...)
 	for _, schema := range upstream {
 		unused = append(unused, schema.unused...)
+		narrowed.zone = cmp.Or(narrowed.zone, schema.zone)
 	}
-	narrowed := MustSchema(kept...)
 	narrowed.unused = slices.Compact(slices.Sorted(slices.Values(unused)))
 	return narrowed
 }
 
 // Equal reports whether both schemas have the same fields in the same order.
-func (s *Schema) Equal(other *Schema) bool { return s == other || slices.Equal(s.fields, other.fields) }
+func (s *Schema) Equal(other *Schema) bool { return s == other || sameFields(s.fields, other.fields) }
+
+// sameFields ignores zones, which do not change how values are held.
+func sameFields(a, b []Field) bool {
+	return slices.EqualFunc(a, b, func(x, y Field) bool {
+		return x.Name == y.Name && x.Type == y.Type && x.Additive == y.Additive
+	})
+}

@@ -65,9 +65,15 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 		if len(spelt) < 5 || (layout[4] == '-') != (spelt[4] == '-') {
 			continue
 		}
-		if t, err := time.ParseInLocation(layout, spelt, zone); err == nil {
-			return unixNanos(t)
+		t, err := time.ParseInLocation(layout, spelt, zone)
+		if err != nil {
+			continue
 		}
+		// Where the clocks skip midnight, Go may put the start of a date in the evening before.
+		if !strings.Contains(layout, ":") && t.Hour() > 12 {
+			_, t = t.ZoneBounds()
+		}
+		return unixNanos(t)
 	}
 	if _, err := time.Parse("_2/_2/2006", strings.Fields(spelt + " .")[0]); err == nil {
 		return 0, fmt.Errorf("%s could have its day or its month first; write it as 2026-03-10 08:00:00", Quote(text))

@@ -21,7 +21,7 @@ type Bolt struct {
 	Fields      []Field  `option:"fields" doc:"For json, logfmt, csv, w3c and cloudfront, the fields to make, as names or {name, from, type}; by default, those that are used downstream. For other formats, fields to add or to give another type."`
 	Field       string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
 	Extra       string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
-	Zone        string   `option:"zone" default:"UTC" doc:"The zone of times that are written without one, such as Europe/Berlin."`
+	Zone        string   `option:"zone" doc:"The zone of times that are written without one, such as Europe/Berlin. By default it is that of the ClickHouse column that they fill, or else UTC."`
 	Envelope    []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, or json (as Filebeat and Fluent Bit write)."`
 	EnvelopeKey string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default it is message, or else log."`
 	Header      []string `option:"header" doc:"The column names of csv, w3c or cloudfront lines that come without a header line."`

@@ -38,7 +38,10 @@ func newPlan(b *Bolt, wanted topology.Demand) (*plan, error) {
 	if p.zone, err = time.LoadLocation(b.Zone); err != nil || b.Zone == "Local" {
 		return nil, option.Errorf("zone", "there is no zone %q; write a name such as UTC or Europe/Berlin", b.Zone)
 	}
-	options := format.Options{Zone: p.zone, Header: b.Header}
+	if b.Zone == "" {
+		p.zone = nil // Each time is then read in the zone that it is used in.
+	}
+	options := format.Options{Zone: cmp.Or(p.zone, wanted.Zone(tuple.TimeField)), Header: b.Header}
 	if separator := strings.NewReplacer(`\t`, "\t", "tab", "\t").Replace(b.Separator); len(separator) == 1 && separator != `"` {
 		options.Separator = separator[0]
 	} else if separator != "" {
@@ -124,7 +127,7 @@ func (p *plan) offered(wanted topology.Demand, listed bool) []string {
 
 // add declares a field, and reports whether any format gives it.
 func (p *plan) add(spec Field, wanted topology.Demand, listed bool) bool {
-	field := tuple.Field{Name: spec.Name, Type: tuple.String}
+	field := tuple.Field{Name: spec.Name, Type: tuple.String, Zone: p.zone}
 	if !listed && !wanted.Wants(field) {
 		p.fields = append(p.fields, field)
 		return true
@@ -138,6 +141,9 @@ func (p *plan) add(spec Field, wanted topology.Demand, listed bool) bool {
 			found, field.Additive = true, value.Additive
 			field.Type = cmp.Or(spec.Type, typeOf(spec.Name, value, wanted.Type(spec.Name), layout.Open))
 		}
+	}
+	if field.Type.Item() == tuple.Time {
+		field.Zone = cmp.Or(p.zone, wanted.Zone(spec.Name), time.UTC)
 	}
 	p.fields, p.sources[spec.Name] = append(p.fields, field), from
 	return found

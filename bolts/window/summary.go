@@ -149,14 +149,7 @@ func (s *summary) read(in *tuple.Frame) (faults map[int]error) {
 	}
 	for _, from := range s.sources {
 		if from.column = in.Column(from.index); from.converted != nil {
-			from.converted.Truncate(0)
-			for row := range in.Len() {
-				if err := from.converter.Convert(from.converted, from.column, row); err != nil {
-					from.converted.AppendNull()
-					fail(row, from, err)
-				}
-			}
-			from.column = from.converted
+			from.column = from.converter.ConvertAll(from.converted, from.column, func(row int, err error) { fail(row, from, err) })
 		}
 		if from.numeric && from.column.Type() == tuple.Float {
 			for row, value := range from.column.Floats() {

@@ -59,7 +59,7 @@ func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	c := newCourier(s, task, client)
+	c := newCourier(new(*s), task, client)
 	columns, err := c.start(ctx, mayChange)
 	if err != nil {
 		client.Close()

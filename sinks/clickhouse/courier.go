@@ -76,10 +76,7 @@ func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column,
 	}
 	c.table.Store(t)
 	c.first, c.read = t, time.Now()
-	if err := c.checkLastRun(t); err != nil {
-		return nil, err
-	}
-	columns, err := c.sink.match(t, c.task.Input)
+	columns, err := c.fit(t)
 	if err != nil {
 		return nil, err
 	}
@@ -114,23 +111,6 @@ func (c *courier) rehearse(ctx context.Context, t *table, columns []batching.Col
 		return err
 	}
 	return c.insert(ctx, load, rand.Text(), maxPartitions)
-}
-
-// checker returns a column's check, which follows the table when the column is retyped. Where it cannot,
-// it leaves the values to the check at delivery.
-func (c *courier) checker(batched batching.Column) func(*tuple.Column, native.Reject) {
-	var checked *table
-	var encoder *native.Encoder
-	return func(values *tuple.Column, reject native.Reject) {
-		if t := c.table.Load(); t != checked {
-			current, _ := t.column(batched.Name)
-			encoder, _ = c.sink.encoder(current)
-			checked = t
-		}
-		if encoder != nil && encoder.Field == batched.Type {
-			encoder.Check(values, reject)
-		}
-	}
 }
 
 // Deliver implements topology.Courier.

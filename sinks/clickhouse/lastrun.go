@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/disk"
@@ -20,6 +21,37 @@ import (
 type lastRun struct {
 	Columns []string
 	Filled  map[string]string // each column's field
+	Added   []string          `json:",omitempty"` // the columns that came after the first start
+}
+
+// fit returns what fills t's columns. Those that have appeared since the sink first filled it need no field.
+func (c *courier) fit(t *table) ([]batching.Column, error) {
+	var last lastRun
+	text, _ := os.ReadFile(c.lastRunPath(t)) // Without a record, this is the first start.
+	_ = json.Unmarshal(text, &last)
+	if err := c.checkLastRun(t, last); err != nil {
+		return nil, err
+	}
+	c.sink.added = nil
+	for _, column := range t.columns {
+		isNew := last.Columns != nil && !slices.Contains(last.Columns, column.Name) && !t.wasRenamed(column, last.Columns)
+		if (isNew || slices.Contains(last.Added, column.Name)) && !c.sink.wouldBeUndated(t, column) {
+			c.sink.added = append(c.sink.added, column.Name)
+		}
+	}
+	filled, err := c.sink.match(t, c.task.Input)
+	if err != nil {
+		return nil, err
+	}
+	defaulted := slices.DeleteFunc(slices.Clone(c.sink.added), func(name string) bool {
+		_, insertable := t.column(name)
+		return !insertable || fills(filled, name) || slices.Contains(c.sink.Omit, name)
+	})
+	if len(defaulted) > 0 && c.task.Index == 0 {
+		c.task.Log.Info("columns that were added to the table have no field that fits, and take their default",
+			"table", t.String(), "columns", strings.Join(defaulted, ", "))
+	}
+	return filled, nil
 }
 
 func (c *courier) lastRunPath(t *table) string {
@@ -28,10 +60,7 @@ func (c *courier) lastRunPath(t *table) string {
 
 // checkLastRun refuses a table that has lost a filled column and gained another, until the options say what
 // fills the new one. If it is the old one renamed, it would else take its DEFAULT, or JSON's null, unnoticed.
-func (c *courier) checkLastRun(t *table) error {
-	var last lastRun
-	text, _ := os.ReadFile(c.lastRunPath(t)) // Without a record there is nothing to compare.
-	_ = json.Unmarshal(text, &last)
+func (c *courier) checkLastRun(t *table, last lastRun) error {
 	added := slices.DeleteFunc(t.names(), func(name string) bool {
 		_, insertable := t.column(name)
 		return !insertable || slices.Contains(last.Columns, name)
@@ -51,9 +80,9 @@ func (c *courier) checkLastRun(t *table) error {
 }
 
 func (c *courier) saveLastRun(t *table, filled []batching.Column) error {
-	run := lastRun{Columns: t.names(), Filled: map[string]string{}}
+	run := lastRun{Columns: t.names(), Filled: map[string]string{}, Added: c.sink.added}
 	for _, column := range filled {
-		if column.From != restField { // The rest option has to name its column.
+		if column.Name != c.sink.Rest { // The rest option has to name its column.
 			run.Filled[column.Name] = column.From
 		}
 	}

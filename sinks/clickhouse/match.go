@@ -1,7 +1,7 @@
 package clickhouse
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -28,11 +28,13 @@ func (s *Sink) source(column string) string {
 
 // encoder returns a new encoder for a column. A missing event time is never made up. Other times take their
 // own DEFAULT: JSON input has a field for every column, so day DEFAULT toDate(time) would else reject each row.
+// For the same reason, a time column that was added later takes the default of its type.
 func (s *Sink) encoder(c column) (*native.Encoder, error) {
 	isEventTime := s.source(c.Name) == tuple.TimeField || c.inKey && unrepeatable.MatchString(c.Expression)
-	return native.New(c.Type, c.hasDefault() && !isEventTime)
+	return native.New(c.Type, (c.hasDefault() || slices.Contains(s.added, c.Name)) && !isEventTime)
 }
 
+// demand asks for a field for each column, in the column's type and zone.
 func (s *Sink) demand() topology.Demand {
 	demand := topology.Demand{Rest: s.table == nil || s.Rest != ""}
 	for _, c := range s.Columns {
@@ -41,19 +43,24 @@ func (s *Sink) demand() topology.Demand {
 	if s.table == nil {
 		return demand
 	}
+	// Dates come last, so that a field which also fills a DateTime is read in the zone of that.
+	var dates topology.Demand
 	for _, c := range s.table.columns {
+		if !c.insertable() || c.Name == s.Rest || slices.Contains(s.Omit, c.Name) {
+			continue
+		}
 		field := tuple.Field{Name: s.source(c.Name)}
 		if encoder, err := s.encoder(c); err == nil {
 			field.Type = encoder.Field
-		}
-		if c.insertable() && c.Name != s.Rest && !slices.Contains(s.Omit, c.Name) {
-			demand = demand.Union(topology.Demand{Fields: []tuple.Field{field}})
-			for _, former := range s.formerNames(s.table, c) {
-				demand = demand.With(former)
+			field.Zone = s.table.zoneOf(encoder)
+			if encoder.Days {
+				dates.Fields = append(dates.Fields, field)
+				field.Zone = nil
 			}
 		}
+		demand = demand.Union(topology.Demand{Fields: []tuple.Field{field}}).With(s.formerNames(s.table, c)...)
 	}
-	return demand
+	return demand.Union(dates)
 }
 
 // match returns what fills each column of t that the sink inserts.
@@ -62,33 +69,31 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 		return nil, err
 	}
 	var columns []batching.Column
+	var unfilled []column
 	for _, c := range t.columns {
-		field := tuple.Field{Name: restField, Type: tuple.JSON}
-		switch i, renamed := input.Index(s.source(c.Name)), s.checkRenamed(t, c, input); {
-		case !c.insertable(), slices.Contains(s.Omit, c.Name):
+		if !c.insertable() || slices.Contains(s.Omit, c.Name) {
 			continue
-		case c.Name == s.Rest:
-		case renamed != nil:
-			return nil, renamed
-		case i >= 0:
-			field = input.Fields()[i]
-		case c.hasDefault():
-			continue
+		}
+		if err := s.checkRenamed(t, c, input); err != nil && c.Name != s.Rest {
+			return nil, err
+		}
+		wasAdded := slices.Contains(s.added, c.Name) && s.mapping(c.Name) < 0 && c.Name != s.Rest
+		switch filled, err := s.fill(t, c, input); {
+		case err == nil:
+			columns = append(columns, filled)
+		case wasAdded:
+		case !errors.Is(err, errNoField):
+			return nil, err
+		case c.hasDefault(), s.omitsUnfilled(t) && !s.wouldBeUndated(t, c):
 		default:
-			return nil, s.unfilled(t, c, input)
+			unfilled = append(unfilled, c)
 		}
-		encoder, err := s.encoder(c)
-		if err != nil {
-			return nil, option.Errorf("table", "column %q: %w; leave it out with omit: [%q]", c.Name, err, c.Name)
-		}
-		if c.Name == s.Rest && encoder.Field != tuple.JSON && encoder.Wire != "String" {
-			return nil, option.Errorf("rest", "column %q is %s; name a Map, JSON or String column", c.Name, c.Type)
-		}
-		if !convertible(field.Type, encoder.Field) {
-			return nil, option.Errorf("columns", "column %q is %s, which field %q (%s) can never fit; fill it from another field, or change its type",
-				c.Name, c.Type, field.Name, field.Type)
-		}
-		columns = append(columns, batching.Column{Name: c.Name, From: field.Name, Type: encoder.Field})
+	}
+	if len(unfilled) > 0 {
+		return nil, s.explainUnfilled(t, unfilled, input)
+	}
+	if i := slices.IndexFunc(columns, func(c batching.Column) bool { return c.Name == s.Rest }); i >= 0 {
+		columns[i].Make = gatherRest(input, columns, columns[i].Type)
 	}
 	if len(columns) == 0 {
 		return nil, option.Errorf("columns", "no column of %s has a field; name one with columns: [{name: COLUMN, from: FIELD}]", t)
@@ -100,6 +105,41 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 		return nil, err
 	}
 	return columns, t.checkPartitionKey(columns)
+}
+
+var errNoField = errors.New("the input has no field for the column")
+
+// fill returns what fills one column, or errNoField.
+func (s *Sink) fill(t *table, c column, input *tuple.Schema) (batching.Column, error) {
+	filled := batching.Column{Name: c.Name}
+	source := input.Index(s.source(c.Name))
+	if source < 0 && c.Name != s.Rest {
+		return filled, errNoField
+	}
+	encoder, err := s.encoder(c)
+	if err != nil {
+		return filled, option.Errorf("table", "column %q: %w; leave it out with omit: [%q]", c.Name, err, c.Name)
+	}
+	filled.Type = encoder.Field
+	if c.Name == s.Rest {
+		if encoder.Field != tuple.JSON && encoder.Wire != "String" {
+			return filled, option.Errorf("rest", "column %q is %s; name a Map, JSON or String column", c.Name, c.Type)
+		}
+		return filled, nil
+	}
+	field := input.Fields()[source]
+	if !convertible(field.Type, encoder.Field) {
+		return filled, option.Errorf("columns", "column %q is %s, which field %q (%s) can never fit; "+
+			"fill it from another field, or change its type", c.Name, c.Type, field.Name, field.Type)
+	}
+	filled.From = field.Name
+	filled.Make = t.localTimes(encoder, input, source)
+	return filled, nil
+}
+
+// fills reports whether one of columns has the name.
+func fills(columns []batching.Column, name string) bool {
+	return slices.ContainsFunc(columns, func(c batching.Column) bool { return c.Name == name })
 }
 
 // checkNames refuses options that name a column which t lacks.
@@ -121,7 +161,7 @@ func (s *Sink) checkNames(t *table) error {
 		}
 	}
 	for _, name := range s.Omit {
-		if err := check("omit", name); err != nil && !s.Create {
+		if err := check("omit", name); err != nil && !s.Create && name != Unfilled {
 			return err
 		}
 	}
@@ -129,25 +169,6 @@ func (s *Sink) checkNames(t *table) error {
 		return check("rest", s.Rest)
 	}
 	return nil
-}
-
-// unfilled explains a column that has neither a field nor a DEFAULT.
-func (s *Sink) unfilled(t *table, c column, input *tuple.Schema) error {
-	offered := input.Offered()
-	spare := slices.DeleteFunc(slices.Clone(offered), func(name string) bool { _, taken := t.column(name); return taken })
-	nearest := suggest.Nearest(c.Name, spare)
-	if encoder, err := s.encoder(c); err == nil && encoder.Field == tuple.Time && slices.Contains(offered, tuple.TimeField) {
-		nearest = tuple.TimeField
-	}
-	from := strconv.Quote(nearest)
-	if nearest == "" {
-		from = "FIELD"
-	}
-	advice := fmt.Sprintf("add columns: [{name: %q, from: %s}], or omit: [%q]", c.Name, from, c.Name)
-	if nearest == "" && len(spare) > 0 {
-		advice += "; for FIELD, " + suggest.Hint("", spare)
-	}
-	return option.Errorf("columns", "column %q of %s has no field and no DEFAULT; %s", c.Name, t, advice)
 }
 
 // convertible reports whether any value of one type converts to the other.

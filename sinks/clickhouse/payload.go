@@ -69,7 +69,10 @@ func (p *packer) fill(load *payload, c column, frames []*tuple.Frame, field int)
 	}
 	var defaulted []int
 	for _, frame := range frames {
-		values := p.convert(frame.Column(field), encoder.Field, reject)
+		values := frame.Column(field)
+		if values.Type() != encoder.Field { // Each frame needs a new column, since the encoder borrows it.
+			values = p.converter.ConvertAll(tuple.NewColumn(tuple.Field{Type: encoder.Field}), values, reject)
+		}
 		encoder.Add(values, reject)
 		if c.hasDefault() && !encoder.Nullable {
 			for row, null := range encoder.Nulls(values) {
@@ -92,20 +95,6 @@ func (p *packer) fill(load *payload, c column, frames []*tuple.Frame, field int)
 	}
 	// A column that is null throughout is left out, which is the server's quick way to a DEFAULT.
 	return nil
-}
-
-func (p *packer) convert(values *tuple.Column, to tuple.Type, reject native.Reject) *tuple.Column {
-	if values.Type() == to {
-		return values
-	}
-	converted := tuple.NewColumn(tuple.Field{Type: to})
-	for row := range values.Len() {
-		if err := p.converter.Convert(converted, values, row); err != nil {
-			reject(row, err)
-			converted.AppendNull()
-		}
-	}
-	return converted
 }
 
 // release gives back the frames that the encoders have borrowed.

@@ -42,6 +42,11 @@ func (t *table) readFates(ctx context.Context, client *server.Client) error {
 	return err
 }
 
+// wasRenamed reports whether c is one of the former columns under a new name.
+func (t *table) wasRenamed(c column, former []string) bool {
+	return slices.ContainsFunc(former, func(name string) bool { return t.fates[name] == c.Name })
+}
+
 // formerNames returns the names by which a renamed column may still have to be filled, unless the options settle that.
 func (s *Sink) formerNames(t *table, c column) (names []string) {
 	for _, former := range slices.Sorted(maps.Keys(t.fates)) {

@@ -31,7 +31,7 @@ type Sink struct {
 	Create      bool            `option:"create" doc:"Create the table from the input's fields if it is missing."`
 	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
 	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
-	Omit        []string        `option:"omit" doc:"Columns to leave to their default. With create, the new table does not get them."`
+	Omit        []string        `option:"omit" doc:"Columns to leave to their default. The word unfilled stands for all that have no field. With create, the new table does not get them."`
 	Rest        string          `option:"rest" doc:"A Map, JSON or String column that takes every field which no other column does."`
 	Shards      []Shard         `option:"shards" doc:"The shards of a cluster, in its order, to write straight to their local tables. The url names one of them, and gives the login and database of all."`
 	ShardBy     string          `option:"shard_by" doc:"The column that chooses a row's shard. Rows go where a Distributed table would put them by the same integer column, or by cityHash64 of a String or IPv6 one."`
@@ -41,7 +41,8 @@ type Sink struct {
 	Timeout     time.Duration   `option:"timeout" default:"30s" doc:"Connect again when nothing has been sent or received for this long. It does not limit a whole insert."`
 	Settings    []Setting       `option:"settings" doc:"ClickHouse settings for each INSERT."`
 
-	table *table // as Needs found it; nil offline, or if it is yet to be created
+	table *table   // as Needs found it; nil offline, or if it is yet to be created
+	added []string // the columns that the table has gained since the sink first filled it; set in a task's own copy
 }
 
 // A Column names the field that fills a column.
@@ -91,10 +92,11 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 			return option.Errorf("settings."+strconv.Itoa(i)+".name", "%s is set by the sink, since delivery depends on it; remove it", setting.Name)
 		}
 	}
-	if s.table != nil {
-		_, err = s.match(s.table, input)
+	if s.table == nil {
+		return nil
 	}
-	return err
+	// Whether each column needs a field depends on the last start, of which only a task has a record.
+	return s.checkNames(s.table)
 }
 
 // Open implements topology.Bolt.
@@ -105,9 +107,6 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 	}
 	for i, column := range target.Columns {
 		target.Columns[i].Check = couriers[0].checker(column)
-	}
-	if s.Rest != "" {
-		return openWithRest(task, s.Batch, target)
 	}
 	return batching.Open(task, s.Batch, target)
 }

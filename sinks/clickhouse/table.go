@@ -29,6 +29,7 @@ type table struct {
 	ViewNames      []string `ch:"dependencies_table"`
 	TargetDatabase string   `ch:"target_database"`
 	TargetName     string   `ch:"target_table"`
+	Zone           string   `ch:"zone"` // the server's
 
 	columns []column
 	planned bool              // it is yet to be created
@@ -147,8 +148,8 @@ func (s *Sink) describe(ctx context.Context, client *server.Client) (*table, err
 func readTable(ctx context.Context, client *server.Client, name *table) (*table, error) {
 	var found []table
 	err := client.Select(ctx, &found, `SELECT database, name, toString(uuid) AS id, engine, engine_full, create_table_query,
-		partition_key, sorting_key, as_select, dependencies_database, dependencies_table, COLUMNS('^target_(database|table)$')
-		FROM system.tables WHERE `+name.inDatabase()+" AND name = "+sqltext.String(name.Name))
+		partition_key, sorting_key, as_select, dependencies_database, dependencies_table, COLUMNS('^target_(database|table)$'),
+		timezone() AS zone FROM system.tables WHERE `+name.inDatabase()+" AND name = "+sqltext.String(name.Name))
 	if err != nil {
 		return nil, err
 	}

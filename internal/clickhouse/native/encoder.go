@@ -8,6 +8,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
+	_ "time/tzdata" // A container may have no zone files.
 
 	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/tuple"
@@ -24,6 +26,10 @@ type Encoder struct {
 	Nullable bool
 	// Wire is the type that the values are sent as. It differs from the column's only in ways that the server ignores.
 	Wire string
+	// Days says that the column, or each item of an Array, holds a date. It stores the day that a time has in UTC.
+	Days bool
+	// Zone is the zone that the type gives its times, or nil.
+	Zone *time.Location
 
 	prefix   []byte                 // comes before the data of the outermost column
 	blank    func(text []byte) bool // if set, the text that stands for null
@@ -82,6 +88,11 @@ func parse(name string, nullsFilled bool) (*Encoder, error) {
 	default:
 		if encoder := parseScalar(name, family, args, nullsFilled); encoder != nil {
 			encoder.Wire = name
+			encoder.Days = family == "Date" || family == "Date32"
+			if last := len(args) - 1; encoder.Field == tuple.Time && last >= 0 && strings.HasPrefix(args[last], "'") {
+				zone, _ := sqltext.Word(args[last], " ")
+				encoder.Zone, _ = time.LoadLocation(zone) // The server has its names from the same database.
+			}
 			return encoder, nil
 		}
 	}

@@ -31,7 +31,11 @@ func parseNested(family string, args []string) (*Encoder, error) {
 		parts, wires, prefix = append(parts, &part{Encoder: inner}), append(wires, label+inner.Wire), append(prefix, inner.prefix...)
 	}
 	encoder := &Encoder{Field: tuple.JSON, Wire: family + "(" + strings.Join(wires, ", ") + ")", prefix: prefix, blank: isJSONNull}
-	switch first := parts[0]; {
+	first := parts[0]
+	if family == "Nullable" || family == "Array" {
+		encoder.Days, encoder.Zone = first.Days, first.Zone
+	}
+	switch {
 	case family == "Nullable":
 		encoder.Field, encoder.Nullable, encoder.blank = first.Field, true, first.blank
 		encoder.body = &nullables{inner: first.Encoder}
@@ -110,7 +114,7 @@ type part struct {
 
 func (p *part) begin() {
 	if p.used == len(p.columns) {
-		p.columns = append(p.columns, tuple.NewColumn(tuple.Field{Type: p.Field}))
+		p.columns = append(p.columns, tuple.NewColumn(tuple.Field{Type: p.Field, Zone: p.Zone}))
 	}
 	p.columns[p.used].Truncate(0)
 	p.rows = p.rows[:0]
