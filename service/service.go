@@ -19,6 +19,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	redislog "github.com/redis/go-redis/v9/logging"
+
 	"github.com/downspout-go/downspout/service/internal/command"
 	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/topology"
@@ -71,6 +73,7 @@ func (s *Service) Main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25) // Frames hold no pointers, so collecting often is cheap, and saves much memory.
 	}
+	redislog.Disable() // go-redis would print every failed attempt. Components log each cause once instead.
 	os.Exit(s.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

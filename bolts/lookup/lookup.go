@@ -11,6 +11,7 @@ import (
 
 	"github.com/downspout-go/downspout/bolts/internal/refresh"
 	"github.com/downspout-go/downspout/bolts/relay"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -111,7 +112,7 @@ func (b *Bolt) validate() error {
 	case b.Redis.Read == "string" && len(b.Fields) > 1:
 		return option.Errorf("fields", "a string is one value; list one field, or set redis.read to json or hash")
 	default:
-		return option.Under("redis", b.Redis.Validate(b.Redis.URL))
+		return option.Under("redis", redisclient.Validate(b.Redis.URL, b.Redis.Options))
 	}
 }
 

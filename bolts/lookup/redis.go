@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/downspout-go/downspout/bolts/relay"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
@@ -42,7 +43,7 @@ type answer struct {
 
 type redisExecutor struct {
 	*relay.Relay
-	*redisconn.Client
+	*redisclient.Client
 	bolt              *Bolt
 	cache             *simplelru.LRU[string, *answer]
 	unmatched, misses *atomic.Int64
@@ -53,14 +54,14 @@ type redisExecutor struct {
 	pending map[string]*answer // those to ask for
 }
 
-func (b *Bolt) connectRedis(ctx context.Context) (*redisconn.Client, error) {
-	client, err := b.Redis.Client(b.Redis.URL)
+func (b *Bolt) connectRedis(ctx context.Context) (*redisclient.Client, error) {
+	client, err := redisclient.New(b.Redis.URL, b.Redis.Options)
 	if err != nil {
 		return nil, option.Under("redis", err)
 	}
 	if err := b.fetch(ctx, client, map[string]*answer{b.Redis.Key + "0": {}}); err != nil {
 		_ = client.Close() // It has failed already.
-		if redisconn.Refused(err) {
+		if redisclient.Refused(err) {
 			return nil, err
 		}
 		return nil, topology.Temporary(err)
@@ -84,7 +85,7 @@ func (b *Bolt) openRedis(ctx context.Context, task *topology.Task) (topology.Exe
 }
 
 // fetch fills in the answers, in one round trip.
-func (b *Bolt) fetch(ctx context.Context, client *redisconn.Client, answers map[string]*answer) error {
+func (b *Bolt) fetch(ctx context.Context, client *redisclient.Client, answers map[string]*answer) error {
 	names, pipe, commands := b.sourceNames(), client.Pipeline(), make(map[*answer]*redis.Cmd, len(answers))
 	for key, a := range answers {
 		args := []any{"GET", key}

@@ -308,20 +308,40 @@ func (s *Spool) LastHeard() (int64, error) {
 	s.mu.Lock()
 	segments := slices.Clone(s.segments)
 	s.mu.Unlock()
-	var heard int64
-	for i := len(segments) - 1; i >= 0 && heard == 0; i-- {
-		cursor := s.Cursor(segments[i].start)
-		record, err := cursor.Next()
-		for ; record != nil; record, err = cursor.Next() {
-			if record.Kind != Damage {
-				heard = record.Time
-			}
-		}
-		if cursor.Close(); err != nil {
+	for _, segment := range slices.Backward(segments) {
+		if heard, _, err := s.scan(segment.start, segment.end); heard != 0 || err != nil {
 			return heard, err
 		}
 	}
-	return heard, nil
+	return 0, nil
+}
+
+// TimeAt returns the time of the last intact record before a position. It returns zero if no record
+// ends there, or if the segment cannot be read.
+func (s *Spool) TimeAt(position int64) int64 {
+	segment, found := s.after(position - 1)
+	if !found {
+		return 0
+	}
+	last, reached, err := s.scan(segment.start, position)
+	if reached != position || err != nil {
+		return 0
+	}
+	return last
+}
+
+// scan reads the records that start between two positions. It returns the last time, and where they end.
+func (s *Spool) scan(from, to int64) (last, reached int64, err error) {
+	cursor := s.Cursor(from)
+	defer cursor.Close()
+	for cursor.Position() < to {
+		record, err := cursor.Next()
+		if record == nil {
+			return last, cursor.Position(), err
+		}
+		last = cmp.Or(record.Time, last) // Damage has no time.
+	}
+	return last, cursor.Position(), nil
 }
 
 // after returns the first segment that ends after position.

@@ -7,15 +7,15 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/internal/resp"
-	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
 // connect returns a client whose user may write what the sink does.
-func (s *Sink) connect(ctx context.Context) (*redisconn.Client, error) {
-	client, err := s.Client(s.URL)
+func (s *Sink) connect(ctx context.Context) (*redisclient.Client, error) {
+	client, err := redisclient.New(s.URL, s.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -23,14 +23,14 @@ func (s *Sink) connect(ctx context.Context) (*redisconn.Client, error) {
 		return client, nil
 	}
 	_ = client.Close() // It has not been used.
-	if !redisconn.Refused(err) {
+	if !redisclient.Refused(err) {
 		err = topology.Temporary(err)
 	}
 	return nil, err
 }
 
 // rehearse queues one row's commands in a transaction, where Redis checks them, and hangs up.
-func (s *Sink) rehearse(ctx context.Context, client *redisconn.Client) error {
+func (s *Sink) rehearse(ctx context.Context, client *redisclient.Client) error {
 	key := s.Key
 	if len(s.By) > 0 {
 		key += "0"

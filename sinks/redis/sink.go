@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/sinks/internal/fields"
@@ -91,7 +92,7 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 	if _, err := s.columns(input); err != nil {
 		return err
 	}
-	return s.Validate(s.URL)
+	return redisclient.Validate(s.URL, s.Options)
 }
 
 func (s *Sink) columns(input *tuple.Schema) ([]batching.Column, error) {

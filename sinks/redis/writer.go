@@ -8,13 +8,13 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/topology"
 )
 
 type writer struct {
 	*Sink
-	client *redisconn.Client
+	client *redisclient.Client
 }
 
 func (w *writer) Close() error { return w.client.Close() }

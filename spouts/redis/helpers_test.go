@@ -72,9 +72,17 @@ func (p *pipeline) start(spout topology.Spout) *pipeline {
 	p.t.Helper()
 	p.Running = topologytest.Start(p.t, p.topology(spout), p.options)
 	if pubsub, is := spout.(*PubSub); is {
-		p.awaitLog("msg=subscribed", len(pubsub.split()))
+		p.awaitLog("msg=subscribed", connections(pubsub))
 	}
 	return p
+}
+
+// connections returns how many subscriptions a spout makes.
+func connections(spout *PubSub) int {
+	if spout.Sharded && spout.Cluster {
+		return len(spout.Channels)
+	}
+	return 1
 }
 
 // drain runs the spout to the end of what its source holds.

@@ -17,6 +17,7 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/spouts/internal/spooled"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 )
@@ -30,7 +31,7 @@ func TestOverlappingSubscriptionsGiveOneRow(t *testing.T) {
 		r.Must("publish", channel, "same")
 	}
 	p.finish(slices.Repeat([]string{"same"}, len(channels))...)
-	if got := p.sink.Strings(channelField); !slices.Equal(got, channels) {
+	if got := p.sink.Strings("_channel"); !slices.Equal(got, channels) {
 		t.Errorf("got channels %q", got)
 	}
 	p.expectMeter("gaps_total", 0)
@@ -46,18 +47,21 @@ func TestMiniredis(t *testing.T) {
 	p.finish(numbered(0, 500)...)
 }
 
-func TestStopDeliversAllThatWasPublished(t *testing.T) {
+func TestAStoppedRunListensUntilTheProcessExits(t *testing.T) {
 	t.Parallel()
-	r := redistest.Single(t)
+	r, p := redistest.Single(t), newPipeline(t)
 	behind, proxy := proxied(t, r)
-	p := newPipeline(t).start(pubSubKind.spout(behind, "logs"))
-	proxy.SetDelay(10 * time.Millisecond)
-	pubSubKind.send(t, r, "logs", numbered(0, 3000)...)
+	p.options.Keeper = new(engine.Keeper)
+	p.start(pubSubKind.spout(behind, "logs"))
+	pubSubKind.send(t, r, "logs", numbered(0, 1000)...)
 	must(t, p.Stop())
-	if p.sink.Len() != 3000 {
-		t.Fatalf("got %d rows", p.sink.Len())
-	}
-	if size := spoolSize(t, p); size > 100 {
+	proxy.SetDelay(10 * time.Millisecond) // Some of these are still on their way when the process exits.
+	pubSubKind.send(t, r, "logs", numbered(1000, 3000)...)
+	must(t, p.options.Keeper.Close())
+
+	p.options.Keeper = nil
+	p.drain(pubSubKind.spout(r, "logs")).finish(numbered(0, 3000)...)
+	if size := spoolSize(t, p); size > 200 {
 		t.Errorf("%d bytes are left in the spool", size)
 	}
 }
@@ -171,7 +175,7 @@ func TestFullSpoolDropsAndResumes(t *testing.T) {
 	t.Parallel()
 	r, p := redistest.Single(t), newPipeline(t)
 	p.sink.down.Store(true)
-	p.start(&PubSub{URL: r.URL, Channels: []string{"logs"}, SpoolSize: minSpool})
+	p.start(&PubSub{URL: r.URL, Channels: []string{"logs"}, SpoolSize: spooled.MinSize})
 	const sent = 40
 	for range sent {
 		r.Must("publish", "logs", strings.Repeat("x", 512<<10))

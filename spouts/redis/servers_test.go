@@ -28,8 +28,8 @@ func TestFactsAndOversizeMessages(t *testing.T) {
 		p.finish("", "\xff\r\n", largest)
 		rows := p.sink.Tuples()
 		for i, row := range rows {
-			if row.String(channelField) != "logs" || row.Time(receivedAtField).Before(began.Add(-time.Minute)) || i > 0 && row.Int("_offset") <= rows[i-1].Int("_offset") {
-				t.Errorf("row %d is from %q at %v, offset %d", i, row.String(channelField), row.Time(receivedAtField), row.Int("_offset"))
+			if row.String("_channel") != "logs" || row.Time("_received_at").Before(began.Add(-time.Minute)) || i > 0 && row.Int("_offset") <= rows[i-1].Int("_offset") {
+				t.Errorf("row %d is from %q at %v, offset %d", i, row.String("_channel"), row.Time("_received_at"), row.Int("_offset"))
 			}
 		}
 		if letters := p.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Reason, "larger than") || !strings.HasPrefix(letters[0].Raw, "xxx") {
@@ -52,7 +52,7 @@ func TestFramesSayWhenTheirFirstMessageArrived(t *testing.T) {
 		k.send(t, r, "logs", "one")
 		run.finish("one")
 		row := run.sink.Tuples()[0]
-		want := row.Time(receivedAtField)
+		want := row.Time("_received_at")
 		if k.option == "streams" {
 			want = time.UnixMilli(row.Int("_offset") / 1e6)
 		}

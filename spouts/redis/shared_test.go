@@ -13,8 +13,14 @@ import (
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/spouts/internal/spooled"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
+)
+
+const (
+	markerChannel = "downspout:markers:0:test:in"
+	markEvery     = time.Second
 )
 
 // A replica is one process with a pipeline's state and sink, and a directory, keeper and log of its own.
@@ -67,7 +73,7 @@ func (c *replica) listen() *replica {
 	c.t.Helper()
 	before := c.logged("msg=subscribed")
 	c.standBy()
-	c.await("a subscription", func() bool { return c.logged("msg=subscribed") >= before+len(c.spout.(*PubSub).split()) })
+	c.await("a subscription", func() bool { return c.logged("msg=subscribed") >= before+connections(c.spout.(*PubSub)) })
 	return c
 }
 
@@ -208,7 +214,7 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 func TestStandbyTrimsItsSpoolAndIdlesInSilence(t *testing.T) {
 	t.Parallel()
 	r, p := redistest.Single(t), newPipeline(t)
-	spout := &PubSub{URL: r.URL, Channels: []string{"logs"}, SpoolSize: minSpool}
+	spout := &PubSub{URL: r.URL, Channels: []string{"logs"}, SpoolSize: spooled.MinSize}
 	owner := p.replica(spout, 0, 1).listen().run()
 	standby := p.replica(spout, 0, 1).follow()
 	var sent []string
@@ -221,9 +227,9 @@ func TestStandbyTrimsItsSpoolAndIdlesInSilence(t *testing.T) {
 		p.await("room", func() bool { return len(standby.spooled()) < 4<<20 && len(owner.spooled()) < 4<<20 })
 	}
 	p.await("silence", func() bool {
-		before := r.Must("get", controlPrefix+"0:test:in") + standby.spooled()
+		before := r.Must("get", markerChannel) + standby.spooled()
 		time.Sleep(2 * markEvery)
-		return r.Must("get", controlPrefix+"0:test:in")+standby.spooled() == before
+		return r.Must("get", markerChannel)+standby.spooled() == before
 	})
 	owner.exit()
 	r.Must("publish", "logs", "last")
@@ -241,7 +247,7 @@ func TestMarkersThatAreDenied(t *testing.T) {
 	}
 	for _, rules := range [][]any{{}, {"&downspout:*", "-publish"}, {"&downspout:*", "-eval"}} {
 		allow(rules...)
-		if err := newPipeline(t).replica(spout, 0, 1).run().Wait(); err == nil || !strings.Contains(err.Error(), controlPrefix+"0:test:in") {
+		if err := newPipeline(t).replica(spout, 0, 1).run().Wait(); err == nil || !strings.Contains(err.Error(), markerChannel) {
 			t.Errorf("%v: %v", rules, err)
 		}
 	}

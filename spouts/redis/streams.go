@@ -3,11 +3,13 @@ package redis
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/spouts/redis/internal/pull"
+	"github.com/downspout-go/downspout/spouts/redis/internal/rows"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -26,44 +28,21 @@ type Streams struct {
 // Declare implements topology.Spout.
 func (s *Streams) Declare(d *topology.Declaration) error {
 	d.PerWorker = true
-	declareFields(d)
-	return cmp.Or(checkNames("streams", s.Streams), checkReclaim(s.ReclaimAfter), s.Validate(s.URL))
+	rows.Declare(d)
+	return cmp.Or(checkNames("streams", s.Streams), checkReclaim(s.ReclaimAfter), redisclient.Validate(s.URL, s.Options))
 }
 
 // Open implements topology.Spout.
 func (s *Streams) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
-	like := feed{option: "streams", reclaimAfter: s.ReclaimAfter}
-	return pull(task, s.Options, s.URL, &like, s.Streams, func(f *feed) source { return s.newSource(f) })
-}
-
-func (s *Streams) newSource(f *feed) *streamSource {
-	return &streamSource{
-		feed: f, group: cmp.Or(s.Group, f.task.Topology), reader: readerName(f.task), latest: s.Start == "latest",
-		entries: entries{field: s.Field},
-	}
+	return s.settings(task).Open(task)
 }
 
 // Check implements topology.Checker.
 func (s *Streams) Check(ctx context.Context, task *topology.Task) ([]string, error) {
-	lines, err := checkKeys(ctx, s.Options, s.URL, "streams", s.Streams, func(l *link, key string) (string, error) {
-		stream := s.newSource(&feed{task: task, key: key})
-		if err := stream.probe(l); err != nil {
-			return "", err
-		}
-		info, err := stream.inspect(l)
-		switch {
-		case err != nil:
-			return "", err
-		case info.stream == nil:
-			return "does not exist yet, and would be created", nil
-		case info.group == nil:
-			return fmt.Sprintf("has %s entries; the new group %q would start at the %s", info.stream["length"], stream.group, s.Start), nil
-		}
-		return fmt.Sprintf("group %q would go on after entry %s, with %s unread and %s unacknowledged", stream.group,
-			info.group["last-delivered-id"], cmp.Or(info.group["lag"], "an unknown number"), info.group["pending"]), nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return append(lines, "exactly once; entries are acknowledged after delivery"), nil
+	return s.settings(task).Check(ctx, task)
+}
+
+func (s *Streams) settings(task *topology.Task) pull.Streams {
+	common := pull.Settings{URL: s.URL, Options: s.Options, Keys: s.Streams, Option: "streams", ReclaimAfter: s.ReclaimAfter}
+	return pull.Streams{Settings: common, Group: cmp.Or(s.Group, task.Topology), Start: s.Start, Field: s.Field}
 }

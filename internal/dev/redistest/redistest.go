@@ -20,16 +20,21 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/downspout-go/downspout/internal/dev/devserver"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 )
 
+// Tests make connections fail on purpose, and go-redis would print each failure.
+func init() { logging.Disable() }
+
 // A Redis is a deployment, and how to reach it.
 type Redis struct {
-	*redisconn.Client
+	*redisclient.Client
 	URL     option.Secret
 	Options redisconn.Options
 	// Servers start with the primary that holds the key "logs", and its replica if there is one.
@@ -44,7 +49,7 @@ type Redis struct {
 // Connect returns the deployment at url.
 func Connect(t testing.TB, url string, options redisconn.Options, servers ...*devserver.Server) *Redis {
 	t.Helper()
-	client, err := options.Client(option.Secret(url))
+	client, err := redisclient.New(option.Secret(url), options)
 	if err != nil {
 		t.Fatal(err)
 	}

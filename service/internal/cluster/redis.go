@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 )
@@ -52,7 +53,7 @@ type Redis struct {
 
 // Join implements Group.
 func (r Redis) Join(ctx context.Context, member Member, assigned func(workers []int)) error {
-	client, err := r.Options.Client(r.URL)
+	client, err := redisclient.New(r.URL, r.Options)
 	if err != nil {
 		return r.Locate(err)
 	}
@@ -62,7 +63,7 @@ func (r Redis) Join(ctx context.Context, member Member, assigned func(workers []
 	tracker := outage.Track(member.Log, "renewing the lease in Redis")
 	for ctx.Err() == nil {
 		members, err := l.renew(ctx)
-		if err = client.Explain(err, "url"); l.made == "" && redisconn.Refused(err) {
+		if err = client.Explain(err, "url"); l.made == "" && redisclient.Refused(err) {
 			return r.Locate(fmt.Errorf("%w; copies with shared state meet in the key %s", err, l.key))
 		}
 		pause, cancel := context.WithTimeout(ctx, l.beat)
@@ -79,7 +80,7 @@ func (r Redis) Join(ctx context.Context, member Member, assigned func(workers []
 
 type lease struct {
 	Member
-	client *redisconn.Client
+	client *redisclient.Client
 	key    string
 	beat   time.Duration
 

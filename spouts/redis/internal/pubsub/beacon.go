@@ -1,7 +1,8 @@
-package redis
+package pubsub
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,8 +14,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/internal/spool"
-	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -45,6 +46,7 @@ type beacon struct {
 	intake  *intake
 	channel string
 	topics  string // a route's
+	unique  string // stands for a server whose order of messages no other copy sees
 	// announced says that the servers' addresses come from Sentinels or a cluster, and so are the same for all.
 	announced bool
 
@@ -67,10 +69,10 @@ type heardMarker struct {
 	after  int64 // a position in the spool, at or before its record
 }
 
-func newBeacon(in *intake, settings *PubSub, task *topology.Task) *beacon {
+func newBeacon(in *intake, settings Settings, task *topology.Task) *beacon {
 	topics := fmt.Sprintf("%q %q %t", slices.Sorted(slices.Values(settings.Channels)), slices.Sorted(slices.Values(settings.Patterns)), settings.Sharded)
 	return &beacon{
-		intake: in, topics: digest(topics), announced: settings.Cluster || settings.Sentinel != nil, news: make(chan struct{}, 1),
+		intake: in, unique: rand.Text(), topics: digest(topics), announced: settings.Cluster || settings.Sentinel != nil, news: make(chan struct{}, 1),
 		// Channels know no databases.
 		channel: fmt.Sprintf("%s%d:%s:%s", controlPrefix, in.client.Database(), task.Identity, task.Component),
 	}
@@ -82,7 +84,7 @@ func digest(text string) string { return strconv.FormatUint(xxh3.HashString(text
 func (b *beacon) route(addr string) route {
 	switch {
 	case len(b.intake.subscribers) > 1: // Several connections interleave differently in each copy.
-		addr = b.intake.spool.ID()
+		addr = b.unique
 	case !b.announced:
 		addr = ""
 	}
@@ -128,7 +130,7 @@ func (b *beacon) hear(s *subscriber, text string) {
 	if marker <= b.last {
 		return
 	}
-	b.last, b.markers = marker, append(b.markers, heardMarker{marker, b.intake.spool.End()})
+	b.last, b.markers = marker, append(b.markers, heardMarker{marker, b.intake.Spool.End()})
 	if b.joined.marker == 0 {
 		b.joined = place{marker: marker, route: s.route}
 	}
@@ -146,7 +148,7 @@ func (b *beacon) mark(ctx context.Context) (int64, error) {
 }
 
 func (b *beacon) explain(err error) error {
-	if err = b.intake.client.Explain(err, "url"); redisconn.Refused(err) {
+	if err = b.intake.client.Explain(err, "url"); redisclient.Refused(err) {
 		return fmt.Errorf("%w; copies with shared state use the key and channel %s", err, b.channel)
 	}
 	return err
@@ -169,7 +171,7 @@ func (b *beacon) before(marker int64) (position int64) {
 }
 
 func (b *beacon) run(ctx context.Context) {
-	tracker, ticks := outage.Track(b.intake.task().Log, "publishing markers"), time.Tick(markEvery)
+	tracker, ticks := outage.Track(b.intake.Task().Log, "publishing markers"), time.Tick(markEvery)
 	for established, told := false, int64(0); ; {
 		var due bool
 		select {
@@ -193,9 +195,9 @@ func (b *beacon) run(ctx context.Context) {
 			continue
 		}
 		_, err := b.mark(ctx)
-		if !established && (err == nil || redisconn.Refused(err)) {
+		if !established && (err == nil || redisclient.Refused(err)) {
 			established = err == nil
-			b.intake.refuse(err)
+			b.intake.Fail(err)
 		}
 		if err == nil {
 			tracker.Worked()
@@ -227,8 +229,7 @@ func (b *beacon) trim() {
 		return
 	}
 	if covers {
-		b.intake.task().Log.Info("in step: this copy can take over without a gap")
+		b.intake.Task().Log.Info("in step: this copy can take over without a gap")
 	}
-	_ = b.intake.spool.Release(b.before(done.marker)) // The next notice tries again.
-	b.intake.measure()
+	_ = b.intake.Release(b.before(done.marker)) // The next notice tries again.
 }

@@ -1,4 +1,4 @@
-package redisconn
+package redisclient
 
 import (
 	"crypto/tls"

@@ -1,4 +1,5 @@
-package redisconn
+// Package redisclient connects to Redis by the options of package redisconn, for every component that uses Redis.
+package redisclient
 
 import (
 	"context"
@@ -11,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/option/redisconn"
 )
 
 // A Client is a go-redis client for a single server, a Sentinel's primary or a cluster. It speaks
@@ -18,14 +20,14 @@ import (
 type Client struct {
 	redis.UniversalClient
 
-	options Options
+	options redisconn.Options
 	node    *redis.Options
 	seeds   []string
 }
 
-// Client returns a client for url. It connects when it is first used.
-func (o Options) Client(url option.Secret) (*Client, error) {
-	node, err := o.parse(url)
+// New returns a client for url. It connects when it is first used.
+func New(url option.Secret, o redisconn.Options) (*Client, error) {
+	node, err := parse(url, &o)
 	if err != nil {
 		return nil, err
 	}

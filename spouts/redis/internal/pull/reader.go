@@ -1,19 +1,18 @@
-package redis
+package pull
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
-	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/option/redisconn"
+	"github.com/downspout-go/downspout/internal/guard"
+	"github.com/downspout-go/downspout/internal/redisclient"
+	"github.com/downspout-go/downspout/spouts/redis/internal/rows"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
-
-// noOffset stands for an offset that does not fit the field, which is then null.
-const noOffset = -1
 
 // A page is about a frame's worth of one key's messages, and what follows from emitting them.
 type page struct {
@@ -62,36 +61,53 @@ func (p *page) recycle() {
 // A puller is the Reader of Streams and List. Each key is fetched by a feed, on a goroutine of its own.
 type puller struct {
 	task    *topology.Task
-	client  *redisconn.Client
+	client  *redisclient.Client
 	feeds   []*feed
 	pages   chan *page
+	panics  chan error
 	drained int
 	stop    func()
 	running sync.WaitGroup
 }
 
-// pull starts a feed for each key, with the settings of like.
-func pull(task *topology.Task, conn redisconn.Options, url option.Secret, like *feed, keys []string, open func(*feed) source) (topology.Reader, error) {
-	client, err := conn.Client(url)
+// pull starts a feed for each key.
+func (s Settings) pull(task *topology.Task, open func(*feed) source) (topology.Reader, error) {
+	client, err := redisclient.New(s.URL, s.Options)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p := &puller{task: task, client: client, pages: make(chan *page, 2), stop: stop}
-	for _, key := range keys {
+	p := &puller{task: task, client: client, pages: make(chan *page, 2), panics: make(chan error), stop: stop}
+	for _, key := range s.Keys {
 		task.SetLag(key, topology.Behind)
 		f := &feed{
 			task: task, log: task.Log.With("key", key), client: client, key: key, pages: p.pages,
-			option: like.option, reclaimAfter: like.reclaimAfter,
+			option: s.Option, reclaimAfter: s.ReclaimAfter,
 		}
 		f.source = open(f)
 		p.feeds = append(p.feeds, f)
-		p.running.Go(func() { f.run(ctx) })
+		p.start(ctx, f.run)
 		if !task.DryRun {
-			p.running.Go(func() { f.beat(ctx) })
+			p.start(ctx, f.beat)
 		}
 	}
 	return p, nil
+}
+
+// start runs part of a feed until ctx ends. A panic ends the run with an error.
+func (p *puller) start(ctx context.Context, part func(context.Context)) {
+	p.running.Go(func() {
+		err := guard.Call(func() error {
+			part(ctx)
+			return nil
+		})
+		if err != nil {
+			select {
+			case p.panics <- err:
+			case <-ctx.Done():
+			}
+		}
+	})
 }
 
 func (p *puller) Next(ctx context.Context, out topology.SpoutOutput) error {
@@ -101,6 +117,8 @@ func (p *puller) Next(ctx context.Context, out topology.SpoutOutput) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
+	case err := <-p.panics:
+		return err
 	case page := <-p.pages:
 		defer page.recycle()
 		p.emit(page, out)
@@ -113,12 +131,14 @@ func (p *puller) Next(ctx context.Context, out topology.SpoutOutput) error {
 }
 
 func (p *puller) emit(page *page, out topology.SpoutOutput) {
-	rows, key := newRows(out, page.key), []byte(page.key)
-	if len(page.offsets) > 0 && !page.addedAt.IsZero() {
-		rows.frame.SetReceived(page.addedAt)
+	out.Partition(page.key)
+	frame := out.Frame(topology.Default)
+	if len(page.offsets) > 0 {
+		frame.SetReceived(cmp.Or(page.addedAt, time.Unix(0, page.receivedAt)))
 	}
+	appender, key := rows.To(frame), []byte(page.key)
 	for i, offset := range page.offsets {
-		rows.add(page.raw.Bytes(i), offset, key, page.receivedAt)
+		appender.Add(page.raw.Bytes(i), offset, key, page.receivedAt)
 	}
 	for _, rejected := range page.rejected {
 		out.Reject(rejected.raw, rejected.offset, rejected.reason)
@@ -151,29 +171,4 @@ func (p *puller) Close() error {
 		f.source.close()
 	}
 	return err
-}
-
-// checkKeys returns a line about each key.
-func checkKeys(ctx context.Context, conn redisconn.Options, url option.Secret, subject string, keys []string,
-	describe func(l *link, key string) (string, error),
-) (lines []string, err error) {
-	client, err := conn.Client(url)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	for _, key := range keys {
-		l, err := dial(ctx, client, key)
-		if err != nil {
-			return nil, client.Explain(err, subject)
-		}
-		detach := l.breakWith(ctx)
-		line, err := describe(l, key)
-		detach()
-		if l.close(); err != nil {
-			return nil, client.Explain(err, subject)
-		}
-		lines = append(lines, key+" at "+l.addr+": "+line)
-	}
-	return lines, nil
 }

@@ -1,4 +1,4 @@
-package redis
+package pubsub
 
 import (
 	"context"
@@ -11,54 +11,24 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/internal/resp"
 	"github.com/downspout-go/downspout/internal/spool"
-	"github.com/downspout-go/downspout/option/redisconn"
 )
 
+// subscribing names the activity in the log and in the component's condition.
+const subscribing = "subscribing to Redis"
+
 var errMoved = errors.New("the channel has moved to another server")
-
-// command returns the commands that subscribe to the topics, or with the prefix UN unsubscribe.
-func (t topics) command(prefix string) []byte {
-	var command []byte
-	add := func(kind string, names []string) {
-		if len(names) > 0 {
-			command = resp.AppendCommand(command, append([]string{kind + prefix + "SUBSCRIBE"}, names...)...)
-		}
-	}
-	if t.sharded {
-		add("S", t.channels)
-	} else {
-		add("", t.channels)
-		add("P", t.patterns)
-	}
-	if t.control != "" && prefix == "" {
-		add("", []string{t.control})
-	}
-	return command
-}
-
-// try subscribes, waits for the confirmations and hangs up.
-func (t topics) try(ctx context.Context, client *redisconn.Client) (addr string, err error) {
-	socket, addr, err := client.Dial(ctx, t.names()[0])
-	if err != nil {
-		return "", err
-	}
-	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(client.Timeout())) // A closed socket fails the write too.
-	if _, err := socket.Write(t.command("")); err != nil {
-		return "", err
-	}
-	return addr, newPushes(socket, t, func(spool.Kind, []byte, []byte) {}).awaitSubscribed()
-}
 
 // A subscriber keeps one connection subscribed, and hands its messages to the spool's writer.
 type subscriber struct {
 	intake *intake
-	client *redisconn.Client
+	client *redisclient.Client
 	topics topics
 
 	subscribed atomic.Bool
+	fault      atomic.Pointer[error] // why it is not subscribed, once an attempt has failed
 	// heard is when the subscription was last known to be up, in Unix nanoseconds. It starts as the spool's.
 	heard     atomic.Int64
 	busySince atomic.Int64 // see gatherer
@@ -73,7 +43,7 @@ type subscriber struct {
 
 // run subscribes again and again, until ctx ends and Redis has confirmed the end of the subscription.
 func (s *subscriber) run(ctx context.Context) {
-	tracker := outage.Track(s.intake.task().Log, "subscribing to Redis")
+	tracker := outage.Track(s.intake.Task().Log, subscribing)
 	for established := false; ctx.Err() == nil; {
 		began := time.Now()
 		err := s.session(ctx, func(addr string) {
@@ -83,15 +53,18 @@ func (s *subscriber) run(ctx context.Context) {
 		})
 		lasted := s.subscribed.Swap(false) && time.Since(began) > time.Second
 		s.heard.CompareAndSwap(0, began.UnixNano())
-		if err = s.client.Explain(err, s.topics.option()); !established && redisconn.Refused(err) {
+		if err = s.client.Explain(err, s.topics.option()); !established && redisclient.Refused(err) {
 			if s.topics.control != "" && strings.Contains(err.Error(), "NOPERM") {
 				err = fmt.Errorf("%w; copies with shared state also subscribe to %s", err, s.topics.control)
 			}
-			s.intake.refuse(err)
+			s.intake.Fail(err)
 		}
-		s.intake.wake()
+		if err != nil && ctx.Err() == nil {
+			s.fault.Store(&err)
+		}
+		s.intake.assess()
 		if lasted && ctx.Err() == nil { // Every moment of waiting would lose messages.
-			s.intake.task().Log.Warn("the subscription broke; subscribing again", "error", err)
+			s.intake.Task().Log.Warn("the subscription broke; subscribing again", "error", err)
 		} else if err != nil {
 			_ = tracker.Failed(ctx, err) // The loop sees the end of ctx.
 		}
@@ -104,7 +77,7 @@ func (s *subscriber) announce(addr string) {
 	switch heard := s.heard.Swap(now); {
 	case heard == 0:
 	case beacon == nil:
-		s.intake.reportGap(subscriptionGap, heard, now, "channels", s.topics.String())
+		s.intake.ReportGap(subscriptionGap, heard, now, "channels", s.topics.String())
 	default: // It loses nothing unless this copy comes to read that part of its spool.
 		gap = binary.LittleEndian.AppendUint64(nil, uint64(heard))
 	}
@@ -114,8 +87,9 @@ func (s *subscriber) announce(addr string) {
 		beacon.broke(true)
 	}
 	s.subscribed.Store(true)
-	s.intake.wake()
-	s.intake.task().Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
+	s.fault.Store(nil)
+	s.intake.assess()
+	s.intake.Task().Log.Info("subscribed", "channels", s.topics.String(), "server", addr)
 }
 
 // session lasts as long as one connection.
@@ -219,8 +193,4 @@ func (s *subscriber) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (s *subscriber) flush() {
-	if !s.batch.Empty() {
-		s.batch = s.intake.writer.Add(s.batch)
-	}
-}
+func (s *subscriber) flush() { s.batch = s.intake.Add(s.batch) }

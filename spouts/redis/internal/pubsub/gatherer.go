@@ -1,4 +1,4 @@
-package redis
+package pubsub
 
 import (
 	"crypto/tls"

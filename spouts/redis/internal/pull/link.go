@@ -1,4 +1,4 @@
-package redis
+package pull
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/internal/resp"
-	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -21,7 +21,7 @@ type link struct {
 }
 
 // dial returns a link to the primary of key.
-func dial(ctx context.Context, client *redisconn.Client, key string) (*link, error) {
+func dial(ctx context.Context, client *redisclient.Client, key string) (*link, error) {
 	socket, addr, err := client.Dial(ctx, key)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package redis
+package pubsub
 
 import (
 	"fmt"
@@ -51,7 +51,7 @@ func (p place) is(other place) bool {
 type bookmark struct {
 	spool.Checkpoint
 	place
-	time int64 // of the last record, in Unix nanoseconds
+	time int64 // of the last intact record, in Unix nanoseconds
 }
 
 func parseBookmark(position topology.Position) (b bookmark) {
@@ -62,4 +62,11 @@ func parseBookmark(position topology.Position) (b bookmark) {
 
 func (b bookmark) position() topology.Position {
 	return topology.Position{Offset: b.Position, Note: fmt.Sprint(b.ID, " ", b.time, b.marker, b.count, " ", b.route)}
+}
+
+// isOf reports whether the bookmark's position is one in this very spool. The ID alone does not show that: a
+// cloned machine's spool has the same ID and goes on differently, and so does a spool that lost its end in a
+// power cut. But then no record ends at that position with the same time, to the nanosecond.
+func (b bookmark) isOf(s *spool.Spool) bool {
+	return b.ID == s.ID() && (b.time == 0 || s.TimeAt(b.Position) == b.time)
 }

@@ -1,4 +1,4 @@
-package redis
+package pull
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/resp"
+	"github.com/downspout-go/downspout/spouts/redis/internal/rows"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -39,7 +40,7 @@ func (id entryID) before(other entryID) bool {
 func (id entryID) offset() int64 {
 	const perTime = 1_000_000
 	if id.count >= perTime || id.time >= math.MaxInt64/perTime {
-		return noOffset
+		return rows.NoOffset
 	}
 	return int64(id.time*perTime + id.count)
 }
@@ -76,7 +77,7 @@ func (e *entries) read(r *resp.Reader, p *page) (id entryID, exists bool) {
 			if value, whole := r.Bytes(); whole {
 				p.add(value, id.offset())
 			} else {
-				p.reject(value, id.offset(), errOversize)
+				p.reject(value, id.offset(), rows.ErrOversize)
 			}
 			r.Skip(2 * (fields - i - 1))
 			return id, true
@@ -93,7 +94,7 @@ func (e *entries) read(r *resp.Reader, p *page) (id entryID, exists bool) {
 	e.object = append(e.object, '}')
 	switch {
 	case !fits || len(e.object) > topology.MaxMessageSize:
-		p.reject(e.object[:min(len(e.object), resp.HeadSize)], id.offset(), errOversize)
+		p.reject(e.object[:min(len(e.object), resp.HeadSize)], id.offset(), rows.ErrOversize)
 	case e.field != "":
 		p.reject(e.object, id.offset(), fmt.Errorf("entry %s has no field %q", id, e.field))
 	default:

@@ -1,4 +1,4 @@
-package redis
+package pubsub
 
 import (
 	"log/slog"
@@ -19,6 +19,12 @@ func (meterless) Meter(string) *atomic.Int64 { return new(atomic.Int64) }
 // second emits nothing from before there, and misses nothing after unless it reports a gap or has a break.
 func TestTakeoverNeverDoubles(t *testing.T) {
 	t.Parallel()
+	task := &topology.Task{Host: meterless{}, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
+	in, err := openIntake(Settings{URL: "redis://unused.invalid", Channels: []string{"logs"}}, task)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer in.Close()
 	random, exact := rand.New(rand.NewPCG(8, 9)), 0
 	hear := func(flow []bool, topics string) (records []*spool.Record) {
 		for i := 0; i < len(flow); i++ {
@@ -46,12 +52,10 @@ func TestTakeoverNeverDoubles(t *testing.T) {
 			goal.pass(record)
 			goal.Position = record.Position
 		}
-		task := &topology.Task{Host: meterless{}, Log: slog.New(slog.DiscardHandler)}
-		f := &follower{task: task, intake: new(intake), seeking: true, goal: parseBookmark(goal.position())}
-		f.intake.current.Store(task)
+		f := &follower{task: task, intake: in, seeking: true, goal: parseBookmark(goal.position())}
 		for _, record := range hear(flow, "all") {
 			was := f.seeking
-			if !f.skips(record) && record.Kind == spool.Message && record.Position <= goal.Position {
+			if !f.Skips(record) && record.Kind == spool.Message && record.Position <= goal.Position {
 				t.Fatalf("message %d is doubled after %+v", record.Position, goal)
 			}
 			if was && f.at.is(goal.place) {

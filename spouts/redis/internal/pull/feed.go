@@ -1,4 +1,4 @@
-package redis
+package pull
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/redisclient"
 	"github.com/downspout-go/downspout/option"
-	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -22,6 +22,8 @@ const (
 	// fetchPause lets a few messages gather after a fetch that emptied the key.
 	fetchPause = 5 * time.Millisecond
 	maxBeat    = 5 * time.Second
+	// aheadPause is how long a feed waits before it asks again whether it is too far ahead in event time.
+	aheadPause = 50 * time.Millisecond
 )
 
 // A source is what differs between a stream and a list.
@@ -43,7 +45,7 @@ type source interface {
 type feed struct {
 	task         *topology.Task
 	log          *slog.Logger
-	client       *redisconn.Client
+	client       *redisclient.Client
 	key          string
 	option       string // the one that names key
 	reclaimAfter time.Duration
@@ -59,13 +61,6 @@ type feed struct {
 	inTouch atomic.Int64
 }
 
-func checkReclaim(after time.Duration) error {
-	if after > 0 && after < time.Second {
-		return option.Errorf("reclaim_after", "would take living readers for dead; make it at least 1s")
-	}
-	return nil
-}
-
 func (f *feed) explain(err error) error { return f.client.Explain(err, f.option) }
 
 func (f *feed) run(ctx context.Context) {
@@ -76,7 +71,7 @@ func (f *feed) run(ctx context.Context) {
 		err := f.explain(f.session(ctx, func() { established = true; tracker.Worked() }))
 		f.page.recycle() // Whatever it held is fetched again.
 		f.page, f.caughtUp = pages.Get().(*page), false
-		if errors.Is(err, topology.ErrDrained) || !established && redisconn.Refused(err) {
+		if errors.Is(err, topology.ErrDrained) || !established && redisclient.Refused(err) {
 			f.page.end = err
 		}
 		if ended := f.page.end != nil; f.send(ctx) != nil || ended || tracker.Failed(ctx, err) != nil {

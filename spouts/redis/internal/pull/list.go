@@ -1,4 +1,4 @@
-package redis
+package pull
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/spouts/redis/internal/rows"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -135,7 +136,7 @@ func (s *listSource) fetch(ctx context.Context, l *link) (bool, error) {
 			s.page.add(message, next)
 			bytes += len(message)
 		default:
-			s.page.reject(message, next, errOversize)
+			s.page.reject(message, next, rows.ErrOversize)
 			bytes += topology.MaxMessageSize
 		}
 		if next++; s.page.full() {
