@@ -36,6 +36,24 @@ var timeLayouts = []string{
 	"Mon, 2 Jan 2006 15:04:05 -0700",
 	"Mon, 2 Jan 2006 15:04:05",
 	time.ANSIC,
+	time.RubyDate,
+	"Jan/2/2006:15:04:05 Z0700",
+	"Jan/2/2006:15:04:05",
+	"2/Jan/2006 15:04:05 Z0700",
+	"2-Jan-2006 15:04:05 Z0700",
+	"2-Jan-2006 15:04:05",
+	"2-Jan-2006:15:04:05 Z0700",
+	"2 Jan 2006 15:04:05 Z0700",
+	"Jan 2 2006 15:04:05",
+	"2006/01/02 15:04:05 Z0700",
+	"2006/Jan/2:15:04:05 Z0700",
+	"2006.01.02 15:04:05",
+	"2006-01-02T15:04Z07:00",
+	"2006-01-02T15:04",
+	"2006-01-02 15:04:05 -0700 MST",
+	"20060102T150405Z0700",
+	"20060102T150405",
+	"20060102 15:04:05",
 }
 
 // parseTime returns the Unix nanoseconds that text spells.
@@ -45,6 +63,12 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 	}
 	if t, ok := parseUsualTime(text, cmp.Or(zone, time.UTC)); ok {
 		return unixNanos(t)
+	}
+	if t, ok := parseCompactTime(text, cmp.Or(zone, time.UTC)); ok {
+		return unixNanos(t)
+	}
+	if len(text) > 2 && text[0] == '[' && text[len(text)-1] == ']' { // Apache's %t brings its own brackets.
+		return parseTime(text[1:len(text)-1], zone)
 	}
 	if nanos, isNumber, err := parseEpoch(text); isNumber {
 		return nanos, err
@@ -127,6 +151,24 @@ func parseUsualTime(text []byte, zone *time.Location) (t time.Time, ok bool) {
 		return t, false
 	}
 	return time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone), true
+}
+
+// parseCompactTime reads 202603100800, and the same with seconds or milliseconds. As Unix time, a number of
+// those lengths that starts with 19 or 20 would be in the 1970s.
+func parseCompactTime(text []byte, zone *time.Location) (time.Time, bool) {
+	const layout = "20060102150405.000"
+	if len(text) != 12 && len(text) != 14 && len(text) != 17 || pair(text) != 19 && pair(text) != 20 {
+		return time.Time{}, false
+	}
+	if _, isNumber := digits(text); !isNumber {
+		return time.Time{}, false
+	}
+	spelt := string(text)
+	if len(spelt) == 17 {
+		spelt = spelt[:14] + "." + spelt[14:]
+	}
+	t, err := time.ParseInLocation(layout[:len(spelt)], spelt, zone)
+	return t, err == nil
 }
 
 // pair reads two digits. Anything else gives a number too large for any part of a time.
