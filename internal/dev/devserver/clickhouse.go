@@ -3,6 +3,7 @@ package devserver
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,8 @@ const chdbVersion = "26.7.3-stable.1"
 type ClickHouse struct {
 	*Server
 	HTTPAddr string
+
+	front *http.Server // of an older version
 }
 
 // ClickHouseOptions vary a server.
@@ -26,6 +29,19 @@ type ClickHouseOptions struct {
 	HTTP bool
 	// Files are written to the server's folder first. One named config.xml is its configuration.
 	Files map[string]string
+	// Replica lets it write to replicated tables, if config.xml names a Keeper. That needs Linux on x86-64. Run
+	// SYSTEM STOP REPLICATION QUEUES after each CREATE: fetching a part from another replica crashes it.
+	Replica bool
+	// Version asks for an older engine, such as "24.8". That speaks HTTP only, and takes no other option.
+	Version string
+}
+
+// Close kills the server and removes its data.
+func (c *ClickHouse) Close() {
+	if c.front != nil {
+		_ = c.front.Close()
+	}
+	c.Server.Close()
 }
 
 // URL returns the address as a sink's url.
@@ -33,6 +49,9 @@ func (c *ClickHouse) URL() string { return "clickhouse://" + c.Addr + "/default"
 
 // StartClickHouse starts an empty server. The first call downloads it with npm.
 func StartClickHouse(ctx context.Context, options ClickHouseOptions) (*ClickHouse, error) {
+	if options.Version != "" {
+		return startOldClickHouse(ctx, options.Version)
+	}
 	library, err := installChDB(ctx)
 	if err != nil {
 		return nil, err
@@ -65,6 +84,9 @@ func StartClickHouse(ctx context.Context, options ClickHouseOptions) (*ClickHous
 	server.command = func() *exec.Cmd {
 		cmd := exec.Command(self, args...)
 		cmd.Env = append(os.Environ(), chdbHostVariable+"="+library)
+		if options.Replica {
+			cmd.Env = append(cmd.Env, chdbReplicaVariable+"=1")
+		}
 		return cmd
 	}
 	server.ready = func(ctx context.Context) error {

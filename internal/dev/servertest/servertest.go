@@ -46,7 +46,11 @@ func ClickHouse(t testing.TB, options devserver.ClickHouseOptions) *Database {
 		t.Fatal(err)
 	}
 	t.Cleanup(server.Close)
-	conn, err := clickhouse.Open(&clickhouse.Options{Addr: []string{server.Addr}})
+	address := clickhouse.Options{Addr: []string{server.Addr}}
+	if options.Version != "" {
+		address = clickhouse.Options{Addr: []string{server.HTTPAddr}, Protocol: clickhouse.HTTP}
+	}
+	conn, err := clickhouse.Open(&address)
 	if err != nil {
 		t.Fatal(err)
 	}
