@@ -74,16 +74,23 @@ func (e *Encoder) Nulls(values *tuple.Column) []bool {
 	return nulls
 }
 
+type parser func(name string, nullsFilled bool) (*Encoder, error)
+
 func parse(name string, nullsFilled bool) (*Encoder, error) {
+	return parseWith(parse, name, nullsFilled)
+}
+
+// parseWith leaves the types inside a type to inner.
+func parseWith(inner parser, name string, nullsFilled bool) (*Encoder, error) {
 	family, args := sqltext.Call(name)
 	switch family {
 	case "LowCardinality", "SimpleAggregateFunction":
 		if len(args) > 0 {
-			return parse(args[len(args)-1], nullsFilled)
+			return inner(args[len(args)-1], nullsFilled)
 		}
 	case "Nullable", "Array", "Map", "Tuple":
 		if len(args) > 0 {
-			return parseNested(family, args)
+			return parseNested(inner, family, args)
 		}
 	default:
 		if encoder := parseScalar(name, family, args, nullsFilled); encoder != nil {

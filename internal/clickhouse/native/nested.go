@@ -14,7 +14,10 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-func parseNested(family string, args []string) (*Encoder, error) {
+func parseNested(parsePart parser, family string, args []string) (*Encoder, error) {
+	if family == "Map" {
+		parsePart = parseInMap
+	}
 	var parts []*part
 	var names, wires []string
 	var prefix []byte
@@ -24,7 +27,7 @@ func parseNested(family string, args []string) (*Encoder, error) {
 			label, arg = sqltext.Word(arg, " ")
 			names, label = append(names, label), sqltext.Name(label)+" "
 		}
-		inner, err := parse(arg, family == "Nullable")
+		inner, err := parsePart(arg, family == "Nullable")
 		if err != nil {
 			return nil, err
 		}

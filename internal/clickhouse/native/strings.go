@@ -108,6 +108,9 @@ func (d *dictionary) Reset() {
 }
 
 func (d *dictionary) write(w *Writer) {
+	if len(d.keys) == 0 { // Every Map of the block is empty.
+		return
+	}
 	keys, sizeLog := memory(d.keys), uint64(2)
 	if d.entries.Len() <= math.MaxUint8 {
 		d.narrow = d.narrow[:0]
