@@ -1,12 +1,12 @@
 package topology
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
@@ -46,8 +46,8 @@ type stateEntry[V any] struct {
 	deleted bool
 }
 
-// entryOverhead is roughly what the map and the entry cost beyond the key and the value.
-const entryOverhead = 88
+// entryOverhead is roughly what an entry's places in the map and in its group cost.
+const entryOverhead = 48
 
 // OpenState returns the task's share of the bolt's named state, as of the last checkpoint.
 func OpenState[V any](task *Task, name string) (*State[V], error) {
@@ -101,13 +101,9 @@ func (s *State[V]) keyFields(schema *tuple.Schema) (names []string) {
 func KeyValues(key []byte) []string {
 	var values []string
 	for len(key) > 0 {
-		end := len(key) - 1
-		size := max(int(key[end])-1, 0)
-		if key[end] == 255 {
-			end -= 4
-			size = int(binary.LittleEndian.Uint32(key[end:]))
-		}
-		values, key = append(values, string(key[end-size:end])), key[:end-size]
+		var text []byte
+		key, text = tuple.CutKey(key)
+		values = append(values, string(text))
 	}
 	slices.Reverse(values)
 	return values
@@ -160,29 +156,38 @@ func (s *State[V]) All() iter.Seq2[[]byte, V] {
 func (s *State[V]) add(group int, key string) *stateEntry[V] {
 	members := &s.groups[group].members
 	entry := &stateEntry[V]{key: key, group: uint8(group), place: int32(len(*members))}
-	s.entries[key], *members = entry, append(*members, entry)
-	s.resize(entry, 0)
+	s.entries[key] = entry
+	*members = append(*members, entry)
 	return entry
 }
 
 func (s *State[V]) remove(entry *stateEntry[V]) {
 	group := &s.groups[entry.group]
 	last := len(group.members) - 1
-	group.members[last].place, group.members[entry.place] = entry.place, group.members[last]
+	group.members[last].place = entry.place
+	group.members[entry.place] = group.members[last]
 	group.members = slices.Delete(group.members, last, last+1)
 	delete(s.entries, entry.key)
 	entry.deleted = true
 	s.size -= int(entry.size)
 }
 
-func (s *State[V]) resize(entry *stateEntry[V], savedSize int) {
-	size := entryOverhead + len(entry.key) + savedSize
-	s.size, entry.size = s.size+size-int(entry.size), int32(size)
+// measure counts an entry's memory afresh. A value that saves itself is taken to be as large as what it saved.
+func (s *State[V]) measure(entry *stateEntry[V], savedSize int) {
+	size := entryOverhead + allocated(int(unsafe.Sizeof(*entry))) + allocated(len(entry.key))
+	if _, savesItself := any(&entry.value).(binaryValue); savesItself {
+		size += savedSize
+	} else {
+		size += max(referredSize(reflect.ValueOf(&entry.value).Elem()), savedSize-int(unsafe.Sizeof(entry.value)))
+	}
+	s.size += size - int(entry.size)
+	entry.size = int32(size)
 }
 
 func (s *State[V]) touch(entry *stateEntry[V]) {
 	if !entry.changed {
 		group := &s.groups[entry.group]
-		entry.changed, group.changed = true, append(group.changed, entry)
+		entry.changed = true
+		group.changed = append(group.changed, entry)
 	}
 }

@@ -45,7 +45,7 @@ func (l *stateLog[V]) appendEntry(dst []byte, entry *stateEntry[V]) []byte {
 		panic(fmt.Errorf("save the value of key %q: %w", entry.key, err))
 	}
 	binary.LittleEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
-	(*State[V])(l).resize(entry, len(dst)-start)
+	(*State[V])(l).measure(entry, len(dst)-start)
 	return dst
 }
 
@@ -66,10 +66,10 @@ func (l *stateLog[V]) Load(group int, saved []byte) error {
 		}
 		entry := state.add(group, string(key))
 		entry.saved = true
-		state.resize(entry, len(value))
 		if err := readValue(value, &entry.value); err != nil {
 			return fmt.Errorf("the value of key %q: %w", key, err)
 		}
+		state.measure(entry, len(value))
 	}
 	return nil
 }

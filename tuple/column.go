@@ -228,15 +228,15 @@ func (c *Column) Truncate(rows int) {
 	}
 }
 
-// size returns the bytes of the values in the rows from up to to.
-func (c *Column) size(from, to int) int {
+// Size returns the bytes of the values in the rows from up to to.
+func (c *Column) Size(from, to int) int {
 	switch {
 	case c.inWords():
 		return 8 * (to - from)
 	case c.field.Type == IP:
 		return addrSize * (to - from)
 	case c.items != nil:
-		return 4*(to-from) + c.items.size(int(c.start(from)), int(c.start(to)))
+		return 4*(to-from) + c.items.Size(int(c.start(from)), int(c.start(to)))
 	default:
 		return 4*(to-from) + int(c.start(to)-c.start(from))
 	}

@@ -144,7 +144,7 @@ func (f *Frame) View(schema *Schema, columns []*Column) *Frame {
 func (f *Frame) Size(from, to int) int {
 	size := 0
 	for _, column := range f.columns {
-		size += column.size(from, to)
+		size += column.Size(from, to)
 	}
 	return size
 }

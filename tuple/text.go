@@ -2,7 +2,6 @@ package tuple
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
 	"strconv"
 	"time"
@@ -133,24 +132,4 @@ func AppendQuoted(dst, text []byte) []byte {
 		}
 	}
 	return append(append(dst, text[plain:]...), '"')
-}
-
-// AppendKey appends to dst the bytes that identify the listed fields' values in row. Values with the same
-// text have the same key, so 7 and "7" meet in one task. Keys are saved with keyed state.
-func (f *Frame) AppendKey(dst []byte, row int, fields []int) []byte {
-	for _, i := range fields {
-		column, start := f.columns[i], len(dst)
-		if column.IsNull(row) {
-			dst = append(dst, 0)
-			continue
-		}
-		// The length follows the text, so a key reads in one way only, from its end.
-		dst = column.AppendText(dst, row)
-		if size := len(dst) - start; size < 254 {
-			dst = append(dst, byte(size+1))
-		} else {
-			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(size)), 255)
-		}
-	}
-	return dst
 }

@@ -37,6 +37,7 @@ type executor struct {
 	value  []byte     // that row, encoded
 	text   []byte     // one of its fields
 	chosen [][][]byte // by side, the cells of the tuple in the next result; empty for none
+	sizes  []int      // by side, the bytes of that tuple
 
 	marks                  []pastMark
 	unmatched, expirations *atomic.Int64
@@ -50,15 +51,19 @@ type stream struct {
 }
 
 func newExecutor(b *Bolt, task *topology.Task) *executor {
+	sides := len(b.plan.sides)
 	e := &executor{
-		Bolt: b, row: tuple.NoParent, kept: make([][]kept, len(b.plan.sides)), chosen: make([][][]byte, len(b.plan.sides)),
+		Bolt: b, row: tuple.NoParent,
+		kept: make([][]kept, sides), chosen: make([][][]byte, sides), sizes: make([]int, sides),
 		unmatched: task.Meter("unmatched_total"), expirations: task.Meter("expired_total"),
 	}
-	e.joined, e.expired, e.late = e.newStream(task, topology.Default), e.newStream(task, Expired), e.newStream(task, Late)
+	e.joined = e.newStream(task, topology.Default)
+	e.expired = e.newStream(task, Expired)
+	e.late = e.newStream(task, Late)
 	return e
 }
 
-// newStream has the stream's fields kept. Those that no stream has never are.
+// newStream adds the stream's fields to e.kept. A field that no output stream uses is not copied into the table.
 func (e *executor) newStream(task *topology.Task, name string) stream {
 	s := stream{name: name, extra: -1}
 	for _, field := range task.Outputs[name].Fields() {
@@ -122,13 +127,17 @@ func (e *executor) encode(in *tuple.Frame, side, row int) []byte {
 func (e *executor) choose(value []byte) {
 	side := sideOf(value)
 	e.chosen[side] = splitCells(e.chosen[side][:0], value)
+	e.sizes[side] = len(value)
 }
 
-func (e *executor) omit(side int) { e.chosen[side] = e.chosen[side][:0] }
+func (e *executor) omit(side int) {
+	e.chosen[side] = e.chosen[side][:0]
+	e.sizes[side] = 0
+}
 
 // emit emits the chosen tuples as one. A field with no origins is InputField, which names side.
 func (e *executor) emit(to stream, side int, out topology.Output) {
-	frame := keyed.Frame(out, to.name)
+	frame := keyed.Frame(out, to.name, slices.Max(e.sizes))
 	for i, origins := range to.origins {
 		if origins == nil {
 			frame.Column(i).AppendString(e.plan.sides[side].name)

@@ -72,7 +72,8 @@ type executor struct {
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	e.Begin(in, out)
 	e.parents = e.parents[:0]
-	items, size := e.list.Items(), 0
+	size := 0
+	items := e.list.Items()
 	dst := out.Frame(topology.Default).Named(e.bolt.name())
 	for row := range in.Len() {
 		if err := e.split(in.Column(e.bolt.field), row); err != nil {
@@ -83,28 +84,23 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 			items.AppendNull()
 		}
 		// Each item repeats the rest of the row, so one row can make many frames' worth.
-		repeated := in.Size(row, row+1) - len(e.text(in, row))
+		repeated := in.Size(row, row+1) - in.Column(e.bolt.field).Size(row, row+1)
 		for i := range items.Len() {
 			if dst != nil {
 				dst.AppendRange(items, i, i+1)
 			}
-			e.parents, size = append(e.parents, int32(row)), size+repeated
+			e.parents = append(e.parents, int32(row))
+			size += repeated
 			if len(e.parents) >= tuple.FrameRows || size >= tuple.FrameBytes {
 				e.Send(topology.Default, e.parents)
 				out.Flush()
-				e.parents, size, dst = e.parents[:0], 0, out.Frame(topology.Default).Named(e.bolt.name())
+				e.parents = e.parents[:0]
+				size = 0
+				dst = out.Frame(topology.Default).Named(e.bolt.name())
 			}
 		}
 	}
 	e.Send(topology.Default, e.parents)
-	return nil
-}
-
-// text returns the field that is split, unless it is a list.
-func (e *executor) text(in *tuple.Frame, row int) []byte {
-	if src := in.Column(e.bolt.field); !src.Type().IsList() {
-		return src.Bytes(row)
-	}
 	return nil
 }
 

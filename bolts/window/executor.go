@@ -3,7 +3,6 @@ package window
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -149,7 +148,7 @@ func (e *executor) gather(first keyed.Ref, before int64) []byte {
 
 // emit emits the gathered window of a record's key. One whose result does not fit its type is a dead letter.
 func (e *executor) emit(r keyed.Ref, head []byte, start, end, time int64, out topology.Output) {
-	frame := keyed.Frame(out, topology.Default)
+	frame := keyed.Frame(out, topology.Default, tuple.FrameBytes)
 	for i, at := range [...]int{e.start, e.end, e.time} {
 		if at >= 0 {
 			frame.Column(at).AppendInt([...]int64{start, end, time}[i])
@@ -164,7 +163,7 @@ func (e *executor) emit(r keyed.Ref, head []byte, start, end, time int64, out to
 	key := e.table.KeyBytes(r)
 	for _, at := range slices.Backward(e.keys) {
 		var text []byte
-		if key, text = cutLastField(key); at < 0 {
+		if key, text = tuple.CutKey(key); at < 0 {
 			continue
 		}
 		if text == nil {
@@ -184,18 +183,4 @@ func (e *executor) emit(r keyed.Ref, head []byte, start, end, time int64, out to
 		out.Reject(frame.Tuple(frame.Len()-1), fault)
 		frame.Truncate(frame.Len() - 1)
 	}
-}
-
-// cutLastField undoes tuple.Frame.AppendKey. The text of a null is nil.
-func cutLastField(key []byte) (rest, text []byte) {
-	end := len(key) - 1
-	size := int(key[end]) - 1
-	switch key[end] {
-	case 0:
-		return key[:end], nil
-	case 255:
-		end -= 4
-		size = int(binary.LittleEndian.Uint32(key[end:]))
-	}
-	return key[:end-size], key[end-size : end]
 }

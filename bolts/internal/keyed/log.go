@@ -23,10 +23,6 @@ const (
 	entryRemoval
 )
 
-func (l *log) Size() int {
-	return l.used + l.indexSize + l.timers.count*handleSize + len(l.timers.queue)*bucketOverhead
-}
-
 func (l *log) AppendChanges(dst []byte, group int) []byte {
 	g := &l.groups[group]
 	dst = append(dst, g.removed...)

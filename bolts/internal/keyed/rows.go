@@ -31,10 +31,15 @@ func Pass(in *tuple.Frame, rows []int32, out topology.Output, stream string) {
 	frame.EndRows(rows)
 }
 
-// Frame returns the frame for a stream's next row, after sending on one that is full.
-func Frame(out topology.Output, stream string) *tuple.Frame {
+// largeRow is the size from which a few rows fill a frame.
+const largeRow = tuple.FrameBytes / 64
+
+// Frame returns the frame for a stream's next row, of about the given size. It first sends on a frame that
+// is full, so that a call that emits many rows never holds much.
+func Frame(out topology.Output, stream string, size int) *tuple.Frame {
 	frame := out.Frame(stream)
-	if frame.Len()%32 == 31 && frame.Full() { // Full looks at every column, so it is asked only now and then.
+	// Full looks at every column, so among small rows it is asked only now and then.
+	if (size >= largeRow || frame.Len()%32 == 0) && frame.Full() {
 		out.Flush()
 		return out.Frame(stream)
 	}

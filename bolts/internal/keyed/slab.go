@@ -42,7 +42,8 @@ type slab struct {
 	fresh  Ref      // the unused end of the newest shared chunk
 	left   int
 	arena  []byte // what is left for further shared chunks
-	used   int
+	used   int    // the bytes of the slots that have a record
+	held   int    // the bytes of all chunks
 }
 
 var tombstone = make([]byte, headerSize)
@@ -117,17 +118,23 @@ func (s *slab) addChunk(chunk []byte) Ref {
 		s.chunks = append(s.chunks, tombstone)
 	}
 	s.chunks[index] = chunk
+	s.held += len(chunk)
 	return Ref(index << offsetBits)
 }
 
 func (s *slab) release(r Ref) {
 	h := s.header(r)
 	size := slotSize(h.class)
-	if s.used -= size; size > maxSharedSlot {
-		s.chunks[r>>offsetBits], s.vacant = tombstone, append(s.vacant, int(r>>offsetBits))
+	s.used -= size
+	if size > maxSharedSlot {
+		s.held -= size
+		s.chunks[r>>offsetBits] = tombstone
+		s.vacant = append(s.vacant, int(r>>offsetBits))
 		return
 	}
-	h.id, h.next, s.free[h.class] = 0, s.free[h.class], r
+	h.id = 0
+	h.next = s.free[h.class]
+	s.free[h.class] = r
 }
 
 // A handle is a Ref that can tell when it has gone stale.

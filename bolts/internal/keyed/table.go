@@ -27,6 +27,8 @@ type Shape struct {
 	Grain int64
 	// Sorted keeps the records of a key in the order of their due times, and not of their arrival.
 	Sorted bool
+	// Scratch, if there is any, counts towards the table's size.
+	Scratch Scratch
 }
 
 // A Table holds any number of records for each key. A record is a value and a due time.
@@ -57,17 +59,27 @@ type group struct {
 
 // Open returns the task's table as of the last checkpoint.
 func Open(task *topology.Task, shape Shape) (*Table, error) {
-	t := &Table{shape: shape, seed: maphash.MakeSeed(), timers: timers{grain: shape.Grain, open: map[int64]*bucket{}}}
-	for i := range t.groups {
-		if t.groups[i].index.entries = make([]entry, 8); topology.Owner(i, task.Count) == task.Index {
-			t.owned = append(t.owned, i)
+	var owned []int
+	for group := range topology.KeyGroups {
+		if topology.Owner(group, task.Count) == task.Index {
+			owned = append(owned, group)
 		}
 	}
+	t := newTable(shape, owned)
 	err := task.Restore("table", "table 1; "+shape.Layout, (*log)(t))
 	for i := range t.groups {
 		t.groups[i].loaded = nil
 	}
 	return t, err
+}
+
+func newTable(shape Shape, owned []int) *Table {
+	t := &Table{shape: shape, owned: owned, seed: maphash.MakeSeed()}
+	t.timers = timers{grain: shape.Grain, open: map[int64]*bucket{}}
+	for i := range t.groups {
+		t.groups[i].index.entries = make([]entry, 8)
+	}
+	return t
 }
 
 // First returns the key's first record, or zero.
@@ -146,12 +158,14 @@ func (t *Table) insert(key Key, id uint64, due int64, value []byte) Ref {
 	t.indexSize += x.reserve(key.group)
 	e := &x.entries[t.find(key)]
 	if e.first == 0 {
-		*e, x.count = entry{key.place(), r}, x.count+1
+		*e = entry{key.place(), r}
+		x.count++
 		return r
 	}
 	h.next = e.first
 	for t.shape.Sorted && t.Due(t.header(h.next).prev) > due {
-		if h.next = t.header(h.next).prev; h.next == e.first {
+		h.next = t.header(h.next).prev
+		if h.next == e.first {
 			e.first = r
 			break
 		}
@@ -199,7 +213,8 @@ func (t *Table) Append(r Ref, tail []byte) Ref {
 // Truncate keeps the first size bytes of a record's value.
 func (t *Table) Truncate(r Ref, size int) {
 	h := t.header(r)
-	h.size, h.saved = uint32(size), min(h.saved, uint32(size))
+	h.size = uint32(size)
+	h.saved = min(h.saved, h.size)
 	t.touch(r)
 }
 
@@ -223,7 +238,8 @@ func (t *Table) Grow(old Ref, more int) Ref {
 	r, class := t.allocate(size + more)
 	copy(t.slot(r), t.slot(old)[:size])
 	h := t.header(r)
-	if h.class = class; h.next == old {
+	h.class = class
+	if h.next == old {
 		h.prev, h.next = r, r
 	} else {
 		t.header(h.prev).next, t.header(h.next).prev = r, r

@@ -27,6 +27,9 @@ const (
 	bucketOverhead = 96
 )
 
+// size allows a quarter for the spare room in buckets.
+func (ts *timers) size() int { return ts.count*handleSize*5/4 + len(ts.queue)*bucketOverhead }
+
 type queue []*bucket
 
 func (q queue) Len() int           { return len(q) }
@@ -74,7 +77,8 @@ func (t *Table) sweep(budget int) {
 		b := ts.queue[ts.swept%len(ts.queue)]
 		had := len(b.records)
 		b.records = slices.Clone(slices.DeleteFunc(b.records, func(to handle) bool { return t.resolve(to) == nil }))
-		ts.count, budget = ts.count-had+len(b.records), budget-had-1
+		ts.count -= had - len(b.records)
+		budget -= had + 1
 	}
 }
 
@@ -82,7 +86,8 @@ func (t *Table) sweep(budget int) {
 func (t *Table) SetDue(r Ref, due int64) {
 	h := t.header(r)
 	sooner := due < h.due
-	if h.due = due; sooner {
+	h.due = due
+	if sooner {
 		t.schedule(r)
 	}
 	t.touch(r)
@@ -106,7 +111,8 @@ func (t *Table) expire(horizon int64, limit int, handle func(Ref)) (done bool) {
 			return false
 		}
 		if len(b.records) == 0 {
-			if heap.Pop(&ts.queue); ts.open[b.at] == b {
+			heap.Pop(&ts.queue)
+			if ts.open[b.at] == b {
 				delete(ts.open, b.at)
 			}
 			ts.last = nil
@@ -116,7 +122,8 @@ func (t *Table) expire(horizon int64, limit int, handle func(Ref)) (done bool) {
 			t.prefetchExpiring(b.records[:prefetchRun])
 		}
 		timer := b.records[0]
-		b.records, ts.count = b.records[1:], ts.count-1
+		b.records = b.records[1:]
+		ts.count--
 		if h := t.resolve(timer); h != nil && h.due <= b.at {
 			handle(timer.ref)
 		}
