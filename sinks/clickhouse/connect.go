@@ -78,10 +78,8 @@ func (s *Sink) find(ctx context.Context, client *server.Client) (t *table, err e
 	switch missing, isMissing := errors.AsType[*missingTable](err); {
 	case !isMissing:
 		return t, err
-	case !s.Create:
+	case s.design() == nil:
 		return nil, option.Errorf("table", "%w; %s", err, missing.advice(ctx, client))
-	case client.Hosts() > 1:
-		return nil, option.Errorf("create", "cannot make a table on several hosts; create a ReplicatedMergeTree table on them yourself")
 	}
 	return nil, nil
 }

@@ -63,13 +63,7 @@ func newCourier(sink *Sink, task *topology.Task, client *server.Client) *courier
 func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column, error) {
 	t, err := c.sink.find(ctx, c.client)
 	if err == nil && t == nil {
-		if t = c.sink.plan(c.task.Input); mayChange {
-			if err := c.client.Exec(ctx, t.Definition); err != nil {
-				return nil, err
-			}
-			c.task.Log.Info("created the table", "table", t.String())
-			t, err = c.sink.describe(ctx, c.client)
-		}
+		t, err = c.create(ctx, mayChange)
 	}
 	if err != nil {
 		return nil, err

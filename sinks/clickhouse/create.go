@@ -2,96 +2,160 @@ package clickhouse
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
+	"github.com/downspout-go/downspout/internal/suggest"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
 )
 
-const (
-	timeType = "DateTime64(3, 'UTC')"
-	restType = "Map(LowCardinality(String), String)"
-)
+// tokenSeconds is how long a replicated table that we make remembers a block. The server's own default, an
+// hour, is shorter than many outages.
+const tokenSeconds = 7 * 24 * 60 * 60
 
-// fewValues are the text fields of access logs that repeat a small set of values.
-var fewValues = []string{
-	"method", "request_method", "protocol", "server_protocol", "scheme", "host", "server_name", "ssl_protocol", "ssl_cipher",
-	"upstream_cache_status", "country", "continent", "browser", "os", "device", "_topic", "_channel",
+// create makes the sink's table and describes it. If nothing may change, it returns the plan instead.
+func (c *courier) create(ctx context.Context, mayChange bool) (*table, error) {
+	t, err := c.sink.planFor(ctx, c.client, c.task.Input)
+	if err != nil || !mayChange {
+		return t, err
+	}
+	if err := c.client.Exec(ctx, t.Definition); err != nil {
+		return nil, err
+	}
+	c.task.Log.Info("created the table", "table", t.String())
+	return c.sink.describe(ctx, c.client)
 }
 
-// plan returns the table that create makes for the input.
-func (s *Sink) plan(input *tuple.Schema) *table {
-	t := named(s.Table)
-	t.planned, t.Engine, t.window, t.SortingKey = true, "MergeTree", goodWindow, "tuple()"
-	var lines []string
-	add := func(name string, field tuple.Field) {
-		if _, taken := t.column(name); taken || slices.Contains(s.Omit, name) {
-			return
-		}
-		columnType, codec := storage(field)
-		if field.Name == tuple.TimeField && field.Type == tuple.Time {
-			t.SortingKey, t.PartitionKey = sqltext.Name(name), "toYYYYMM("+sqltext.Name(name)+")"
-		}
-		t.columns = append(t.columns, column{Name: name, Type: columnType})
-		lines = append(lines, fmt.Sprintf("%s %s CODEC(%s)", sqltext.Name(name), columnType, codec))
+// planFor returns the table to make on the client's server, which has checked what the options say of it.
+func (s *Sink) planFor(ctx context.Context, client *server.Client, input *tuple.Schema) (*table, error) {
+	database := "currentDatabase()"
+	if name := named(s.Table).Database; name != "" {
+		database = sqltext.String(name)
 	}
-	own := batching.Columns(input)
-	for _, field := range input.Fields() {
-		renamed := false
-		for _, c := range s.Columns {
-			if c.From == field.Name {
-				renamed = true
-				add(c.Name, field)
-			}
-		}
-		isOwn := slices.ContainsFunc(own, func(c batching.Column) bool { return c.Name == field.Name })
-		inRest := s.Rest != "" && (field.Name == tuple.ExtraField || field.Name == s.Rest)
-		if isOwn && !renamed && !inRest && s.mapping(field.Name) < 0 {
-			add(field.Name, field)
+	engine, err := selectText(ctx, client, "engine", "system.databases WHERE name = "+database)
+	if err != nil {
+		return nil, err
+	}
+	// Such a database sends each statement to all of its servers. Those of ClickHouse Cloud are of these kinds.
+	selfReplicating := engine == "Replicated" || engine == "Shared"
+	t, err := s.plan(input, selfReplicating)
+	if err != nil {
+		return nil, err
+	}
+	if client.Hosts() > 1 && !t.replicated() {
+		return nil, option.Errorf("create", "cannot make a table on several hosts unless it is replicated; write create: {cluster: NAME}")
+	}
+	if cluster := s.design().Cluster; cluster != "" && !selfReplicating {
+		if err := checkCluster(ctx, client, cluster); err != nil {
+			return nil, err
 		}
 	}
-	if s.Rest != "" {
-		add(s.Rest, tuple.Field{Name: tuple.ExtraField, Type: tuple.JSON})
-	}
-	t.Definition = fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = MergeTree PARTITION BY %s ORDER BY %s SETTINGS %s = %d",
-		t.quoted(), strings.Join(lines, ", "), cmp.Or(t.PartitionKey, "tuple()"), t.SortingKey, t.windowSetting(), goodWindow)
-	return t
+	return t, s.design().try(ctx, client, t)
 }
 
-// storage chooses a field's column. Numbers are Nullable, since a zero in place of a missing one would skew
-// averages; status and bytes, which every line has, are spared the cost.
-func storage(field tuple.Field) (columnType, codec string) {
-	const general = "ZSTD(1)"
-	whole := field.Type == tuple.Int || field.Type == tuple.Uint
+// checkCluster refuses a name that the server does not know. A name with a macro is left to the server.
+func checkCluster(ctx context.Context, client *server.Client, cluster string) error {
+	hosts, err := selectText(ctx, client, "count()", "system.clusters WHERE cluster = "+sqltext.String(cluster))
 	switch {
-	case field.Name == tuple.TimeField && field.Type == tuple.Time:
-		return timeType, "Delta, " + general
-	case field.Name == "status" && whole:
-		return "UInt16", general
-	case field.Name == "bytes" && whole:
-		return "UInt64", "T64, " + general
-	case field.Name == tuple.ExtraField && field.Type == tuple.JSON:
-		return restType, general
-	case field.Type == tuple.String && slices.Contains(fewValues, field.Name):
-		return "LowCardinality(String)", general
+	case server.Denied(err):
+		return nil
+	case hosts == "0" && !strings.Contains(cluster, "{"):
+		return option.Errorf("create.cluster", "the server knows no cluster %q; SHOW CLUSTERS lists those that it does", cluster)
 	}
-	columnType = map[tuple.Type]string{
-		tuple.String: "String", tuple.JSON: "String", tuple.Bool: "Bool", tuple.IP: "IPv6",
-		tuple.Int: "Nullable(Int64)", tuple.Uint: "Nullable(UInt64)", tuple.Float: "Nullable(Float64)", tuple.Time: "Nullable(" + timeType + ")",
-	}[field.Type.Item()]
-	if field.Type.IsList() {
-		columnType = "Array(" + columnType + ")"
-	}
-	return columnType, general
+	return err
 }
 
-// CreateStatement returns what Create would run for an input, with a line for each column.
-func (s *Sink) CreateStatement(input *tuple.Schema) string {
-	definition := s.plan(input).Definition
-	head, columns := sqltext.Call(definition)
-	engine := strings.TrimPrefix(definition, head+"("+strings.Join(columns, ", ")+") ")
-	return strings.TrimSpace(head) + "\n(\n    " + strings.Join(columns, ",\n    ") + "\n)\n" + engine + ";\n"
+// plan returns the table that the sink's design makes for the input.
+func (s *Sink) plan(input *tuple.Schema, selfReplicating bool) (*table, error) {
+	design := s.design()
+	t := named(s.Table)
+	t.planned = true
+	t.window = goodWindow
+	stored := s.storedColumns(input)
+	for _, c := range stored {
+		t.columns = append(t.columns, c.column)
+	}
+	for i, given := range design.Types {
+		at := slices.Index(t.names(), given.Name)
+		if at < 0 {
+			return nil, option.Errorf("create.types."+strconv.Itoa(i)+".name", "the table gets no column %q; %s",
+				given.Name, suggest.Hint(given.Name, t.names()))
+		}
+		stored[at].Type, stored[at].codec = given.Type, generalCodec
+	}
+
+	eventTime := ""
+	if i := slices.IndexFunc(stored, storedColumn.isEventTime); i >= 0 {
+		eventTime = sqltext.Name(stored[i].Name)
+	}
+	ttl, err := design.ttlClause(eventTime)
+	if err != nil {
+		return nil, option.Under("create.ttl", err)
+	}
+	t.SortingKey = cmp.Or(design.sortingKey(t), eventTime, "tuple()")
+	// An insert makes a part in each partition that it touches, so a few stray times would multiply the parts.
+	// Partitions are worth that only when rows expire, which they then do without newer ones being rewritten.
+	t.PartitionKey = design.PartitionBy
+	if t.PartitionKey == "" && ttl != "" && eventTime != "" {
+		t.PartitionKey = "toYYYYMM(" + eventTime + ")"
+	}
+	keyed := t.uses(t.SortingKey + " " + t.PartitionKey)
+	stored = withDerived(stored, func(name string) bool {
+		typed := slices.ContainsFunc(design.Types, func(given ColumnType) bool { return given.Name == name })
+		return typed || slices.Contains(keyed, name) || mentions(ttl, name) || name == s.ShardBy
+	})
+
+	t.Engine = "MergeTree"
+	if design.Cluster != "" || selfReplicating {
+		t.Engine = "ReplicatedMergeTree" // With no arguments, the server chooses its path in Keeper.
+		t.windowSeconds = tokenSeconds
+	}
+	settings := []string{fmt.Sprintf("%s = %d", t.windowSetting(), t.window)}
+	if t.replicated() {
+		settings = append(settings, fmt.Sprintf("%s_seconds = %d", t.windowSetting(), t.windowSeconds))
+	}
+	if slices.ContainsFunc(stored, func(c storedColumn) bool { return slices.Contains(keyed, c.Name) && c.isNullable() }) {
+		settings = append(settings, "allow_nullable_key = 1")
+	}
+	var definitions []string
+	t.columns = nil
+	for _, c := range stored {
+		t.columns = append(t.columns, c.column)
+		definitions = append(definitions, c.definition())
+	}
+	onCluster := ""
+	if design.Cluster != "" && !selfReplicating {
+		onCluster = sqltext.String(design.Cluster)
+	}
+	t.Definition = "CREATE TABLE IF NOT EXISTS " + t.quoted() + clause("ON CLUSTER", onCluster) +
+		" (" + strings.Join(definitions, ", ") + ") ENGINE = " + t.Engine + clause("PARTITION BY", t.PartitionKey) +
+		clause("ORDER BY", t.SortingKey) + clause("TTL", ttl) + clause("SETTINGS", strings.Join(settings, ", "))
+	return t, nil
+}
+
+// clause returns a part of a statement, or nothing if it has no content.
+func clause(keyword, content string) string {
+	if content == "" {
+		return ""
+	}
+	return " " + keyword + " " + content
+}
+
+// CreateStatement returns what the sink would run to make its table for an input, with a line for each column.
+func (s *Sink) CreateStatement(input *tuple.Schema) (string, error) {
+	creating := *s
+	creating.Create = true
+	t, err := creating.plan(input, false)
+	if err != nil {
+		return "", err
+	}
+	head, columns := sqltext.Call(t.Definition)
+	engine := strings.TrimPrefix(t.Definition, head+"("+strings.Join(columns, ", ")+") ")
+	return strings.TrimSpace(head) + "\n(\n    " + strings.Join(columns, ",\n    ") + "\n)\n" + engine + ";\n", nil
 }

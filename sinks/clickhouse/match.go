@@ -26,6 +26,12 @@ func (s *Sink) source(column string) string {
 	return column
 }
 
+// omits reports whether Omit names a column, or the ALIAS that the column stands behind.
+func (s *Sink) omits(t *table, c column) bool {
+	d, isVerbatim := t.derivationOf(c)
+	return slices.Contains(s.Omit, c.Name) || isVerbatim && slices.Contains(s.Omit, d.name)
+}
+
 // encoder returns a new encoder for a column. A missing event time is never made up. Other times take their
 // own DEFAULT: JSON input has a field for every column, so day DEFAULT toDate(time) would else reject each row.
 // For the same reason, a time column that was added later takes the default of its type.
@@ -46,10 +52,10 @@ func (s *Sink) demand() topology.Demand {
 	// Dates come last, so that a field which also fills a DateTime is read in the zone of that.
 	var dates topology.Demand
 	for _, c := range s.table.columns {
-		if !c.insertable() || c.Name == s.Rest || slices.Contains(s.Omit, c.Name) {
+		if !c.insertable() || c.Name == s.Rest || s.omits(s.table, c) {
 			continue
 		}
-		field := tuple.Field{Name: s.source(c.Name)}
+		field := tuple.Field{Name: s.sourceIn(s.table, c)}
 		if encoder, err := s.encoder(c); err == nil {
 			field.Type = encoder.Field
 			field.Zone = s.table.zoneOf(encoder)
@@ -71,20 +77,21 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 	var columns []batching.Column
 	var unfilled []column
 	for _, c := range t.columns {
-		if !c.insertable() || slices.Contains(s.Omit, c.Name) {
+		if !c.insertable() || s.omits(t, c) {
 			continue
 		}
 		if err := s.checkRenamed(t, c, input); err != nil && c.Name != s.Rest {
 			return nil, err
 		}
 		wasAdded := slices.Contains(s.added, c.Name) && s.mapping(c.Name) < 0 && c.Name != s.Rest
+		_, isVerbatim := t.derivationOf(c)
 		switch filled, err := s.fill(t, c, input); {
 		case err == nil:
 			columns = append(columns, filled)
 		case wasAdded:
 		case !errors.Is(err, errNoField):
 			return nil, err
-		case c.hasDefault(), s.omitsUnfilled(t) && !s.wouldBeUndated(t, c):
+		case c.hasDefault(), isVerbatim, s.omitsUnfilled(t) && !s.wouldBeUndated(t, c):
 		default:
 			unfilled = append(unfilled, c)
 		}
@@ -92,6 +99,7 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 	if len(unfilled) > 0 {
 		return nil, s.explainUnfilled(t, unfilled, input)
 	}
+	t.spareDerived(columns, input)
 	if i := slices.IndexFunc(columns, func(c batching.Column) bool { return c.Name == s.Rest }); i >= 0 {
 		columns[i].Make = gatherRest(input, columns, columns[i].Type)
 	}
@@ -112,7 +120,7 @@ var errNoField = errors.New("the input has no field for the column")
 // fill returns what fills one column, or errNoField.
 func (s *Sink) fill(t *table, c column, input *tuple.Schema) (batching.Column, error) {
 	filled := batching.Column{Name: c.Name}
-	source := input.Index(s.source(c.Name))
+	source := input.Index(s.sourceIn(t, c))
 	if source < 0 && c.Name != s.Rest {
 		return filled, errNoField
 	}
@@ -161,7 +169,7 @@ func (s *Sink) checkNames(t *table) error {
 		}
 	}
 	for _, name := range s.Omit {
-		if err := check("omit", name); err != nil && !s.Create && name != Unfilled {
+		if err := check("omit", name); err != nil && s.design() == nil && name != Unfilled {
 			return err
 		}
 	}

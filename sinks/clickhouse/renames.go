@@ -84,7 +84,11 @@ func (c *courier) followRenames(t *table, frames []*tuple.Frame) ([]*tuple.Frame
 			continue
 		}
 		fate, known := t.fates[field.Name]
-		if mapped := slices.IndexFunc(unfilled, func(name string) bool { return c.sink.source(name) == field.Name }); mapped >= 0 {
+		mapped := slices.IndexFunc(unfilled, func(name string) bool {
+			other, _ := t.column(name)
+			return c.sink.sourceIn(t, other) == field.Name
+		})
+		if mapped >= 0 {
 			fate = cmp.Or(fate, unfilled[mapped])
 		}
 		if at := slices.Index(unfilled, fate); at >= 0 {

@@ -38,7 +38,7 @@ func TestCreateMakesATableThatARestartAccepts(t *testing.T) {
 		row := "2026-03-10 08:00:00.123\t::ffff:192.0.2.1\tGET\t/\t200\t0\t\\N\t[NULL,200]\ttrue\t\\N\t{\"a\":[1]}\t{'k':'v','n':'1'}\tlogs"
 		db.want(t, "SELECT * FROM `new.logs`", row+"\n"+row)
 		contains(t, db.Query("SELECT create_table_query FROM system.tables WHERE name = 'new.logs'"),
-			"`method` LowCardinality(String)", "`status` UInt16", "CODEC(Delta(8), ZSTD(1))", "PARTITION BY toYYYYMM(time) ORDER BY time", "deduplication_window = 10000")
+			"`method` LowCardinality(String)", "`status` UInt16", "CODEC(Delta(8), ZSTD(3))", "MergeTree ORDER BY time", "deduplication_window = 10000")
 
 		sink := db.sink("timeless")
 		sink.Create = true

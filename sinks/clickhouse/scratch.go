@@ -40,7 +40,9 @@ func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, erro
 		return nil, server.Explain(err)
 	}
 	if model == nil {
-		model = s.plan(input)
+		if model, err = s.planFor(ctx, client, input); err != nil {
+			return nil, server.Explain(err)
+		}
 	}
 	t := &table{Database: model.Database, Name: "downspout_tune_" + strings.ToLower(rand.Text()[:12])}
 	// Nothing of the model's engine is copied, since its arguments and settings may name a Keeper path or a bucket.

@@ -83,7 +83,7 @@ func (t *table) isHarmless(view *table) bool {
 	target := view.target
 	for _, given := range view.columns {
 		stored, found := target.column(given.Name)
-		wrapped := stored.Type == "LowCardinality("+given.Type+")" ||
+		wrapped := stored.Type == "LowCardinality("+given.Type+")" || given.Type == "LowCardinality("+stored.Type+")" ||
 			strings.HasPrefix(stored.Type, "SimpleAggregateFunction(") && strings.HasSuffix(stored.Type, ", "+given.Type+")")
 		if found && stored.Type != given.Type && !wrapped && (!lenientType.MatchString(stored.Type) || !lenientType.MatchString(given.Type)) {
 			return false

@@ -28,7 +28,7 @@ type Sink struct {
 	URL         option.Secret   `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://. To fail over, list the replicas of one shard: host1:9000,host2:9000."`
 	Password    option.Secret   `option:"password" doc:"The password, if it is not in the url."`
 	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name."`
-	Create      bool            `option:"create" doc:"Create the table from the input's fields if it is missing."`
+	Design      *Design         `option:"create" doc:"Create the table from the input's fields if it is missing."`
 	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
 	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
 	Omit        []string        `option:"omit" doc:"Columns to leave to their default. The word unfilled stands for all that have no field. With create, the new table does not get them."`
@@ -40,6 +40,9 @@ type Sink struct {
 	Compression string          `option:"compression" default:"auto" choices:"auto,none,lz4,zstd" doc:"How inserts are compressed on their way. auto is none for this machine and lz4 for others."`
 	Timeout     time.Duration   `option:"timeout" default:"30s" doc:"Connect again when nothing has been sent or received for this long. It does not limit a whole insert."`
 	Settings    []Setting       `option:"settings" doc:"ClickHouse settings for each INSERT."`
+
+	// Create is short for an empty Design, as create: true is in a config.
+	Create bool
 
 	table *table   // as Needs found it; nil offline, or if it is yet to be created
 	added []string // the columns that the table has gained since the sink first filled it; set in a task's own copy
@@ -91,6 +94,10 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 		if _, taken := pinned("", 0, 0)[setting.Name]; taken {
 			return option.Errorf("settings."+strconv.Itoa(i)+".name", "%s is set by the sink, since delivery depends on it; remove it", setting.Name)
 		}
+	}
+	if s.table == nil && s.design() != nil {
+		_, err = s.design().ttlClause("time")
+		return option.Under("create.ttl", err)
 	}
 	if s.table == nil {
 		return nil

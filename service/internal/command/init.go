@@ -121,7 +121,10 @@ func (n *initializer) run(ctx context.Context) error {
 	if _, err := os.Stat(p.State); err == nil {
 		faults = append(faults, fmt.Sprintf("%s exists, so what an earlier config has read will be skipped; `downspout state show` says what that is.", p.State))
 	}
-	statement := p.Definitions[starter.Sink].(*clickhouse.Sink).CreateStatement(rows.Schema())
+	statement, err := p.Definitions[starter.Sink].(*clickhouse.Sink).CreateStatement(rows.Schema())
+	if err != nil {
+		return err
+	}
 	if err := n.create(n.File, written.Text); err != nil {
 		return err
 	}
