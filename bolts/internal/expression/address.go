@@ -3,7 +3,6 @@ package expression
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/hex"
 	"net/netip"
 	"slices"
 	"strings"
@@ -38,10 +37,31 @@ func (n networks) contain(addr netip.Addr) bool {
 	return slices.ContainsFunc(n, func(network netip.Prefix) bool { return network.Contains(addr) })
 }
 
+// address is as for an IP address, which in text may be followed by a port.
+func (c *compiler) address(o operand) operand {
+	o = c.scalar(o)
+	if o.typ != tuple.String || o.words && !o.constant {
+		return c.as(o, tuple.IP)
+	}
+	m, parse := c.machine, c.parser(tuple.IP)
+	return c.apply(tuple.IP, []operand{o}, texts, func(a []value) value {
+		if strings.IndexByte(a[0].text, ':') >= 0 {
+			if addr, ok := parseHop(a[0].text); ok {
+				return m.ofAddr(addr)
+			}
+		}
+		addr, err := parse(a[0])
+		if err != nil {
+			return m.fail("%s: %w", o.source, err)
+		}
+		return addr
+	})
+}
+
 // inNetwork is false of text that is no address, such as a host name, as == would be.
 func inNetwork(c *compiler, args []operand) operand {
 	within := c.networks(args[1])
-	return testBoth(try(c, []operand{c.as(args[0], tuple.IP)}), args[1], func(a, _ value) bool { return within.contain(a.addr()) })
+	return testBoth(try(c, []operand{c.address(args[0])}), args[1], func(a, _ value) bool { return within.contain(a.addr()) })
 }
 
 // clientIP walks back from the peer for as long as the hops are trusted. What is left of the first
@@ -52,7 +72,7 @@ func clientIP(c *compiler, args []operand) operand {
 		args[0] = join(c, []operand{args[0], literal(ofText(","))})
 	}
 	forwarded := c.as(args[0], tuple.String).eval
-	return c.apply(tuple.IP, []operand{{typ: tuple.IP, eval: c.as(args[1], tuple.IP).eval}}, []tuple.Type{tuple.IP}, func(a []value) value {
+	return c.apply(tuple.IP, []operand{{typ: tuple.IP, eval: c.address(args[1]).eval}}, []tuple.Type{tuple.IP}, func(a []value) value {
 		client, hops := a[0].addr(), forwarded().text
 		for hops != "" && trusted.contain(client) {
 			comma := strings.LastIndexByte(hops, ',')
@@ -85,7 +105,7 @@ func maskIP(c *compiler, args []operand) operand {
 		}
 	}
 	m := c.machine
-	return c.apply(tuple.IP, args[:1], []tuple.Type{tuple.IP}, func(a []value) value {
+	return c.apply(tuple.IP, []operand{c.address(args[0])}, []tuple.Type{tuple.IP}, func(a []value) value {
 		addr, bits := a[0].addr(), kept[1]
 		if addr.Is4() {
 			bits = kept[0]
@@ -102,10 +122,5 @@ func hash(c *compiler, args []operand) operand {
 	if len(c.key) < shortestKey {
 		return c.refuse("hash needs a transform whose key is a secret of at least %d characters; make one with openssl rand -hex 32", shortestKey)
 	}
-	m, mac, sum := c.machine, hmac.New(sha256.New, []byte(c.key)), make([]byte, 0, sha256.Size)
-	return c.apply(tuple.String, []operand{c.cast(args[0], tuple.String)}, texts, func(a []value) value {
-		mac.Reset()
-		mac.Write(a[0].bytes())
-		return m.made(hex.AppendEncode(m.text, mac.Sum(sum)[:sha256.Size/2]))
-	})
+	return c.hexDigest(args[0], hmac.New(sha256.New, []byte(c.key)), sha256.Size/2)
 }

@@ -3,6 +3,7 @@ package expression
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/file"
@@ -17,8 +18,9 @@ type operand struct {
 	typ      tuple.Type // tuple.Any for nil
 	source   string     // for messages
 	constant bool
-	words    bool // it is text, and not a number or the like that nothing has given a type
-	additive bool // see tuple.Field
+	words    bool           // it is text, and not a number or the like that nothing has given a type
+	additive bool           // see tuple.Field
+	zone     *time.Location // in which a time's methods read it; nil is UTC
 }
 
 // wordFields are the fields of an access log that are known to be plain text.
@@ -106,6 +108,8 @@ func (c *compiler) translate(node ast.Node) operand {
 		return literal(ofText(node.Value))
 	case *ast.ArrayNode:
 		return c.array(c.compileAll(node.Nodes))
+	case *ast.MapNode:
+		return c.object(node)
 	case *ast.PointerNode:
 		if node.Name == "" {
 			return c.named("#")
@@ -129,6 +133,11 @@ func (c *compiler) translate(node ast.Node) operand {
 	case *ast.CallNode:
 		if callee, isName := node.Callee.(*ast.IdentifierNode); isName {
 			return c.call(callee.Value, node.Arguments)
+		}
+		if callee, isMember := node.Callee.(*ast.MemberNode); isMember {
+			if name, isName := callee.Property.(*ast.StringNode); isName {
+				return c.callMethod(callee.Node, name.Value, node.Arguments)
+			}
 		}
 	}
 	return c.refuse("`%s` is not supported here; docs/transforms.md lists what is", node)
@@ -178,7 +187,7 @@ func (c *compiler) let(node *ast.VariableDeclaratorNode) operand {
 func (c *compiler) choose(condition, yes, no operand) operand {
 	typ := c.common(yes, no)
 	test, a, b := c.as(condition, tuple.Bool).eval, c.cast(yes, typ).eval, c.cast(no, typ).eval
-	return operand{typ: typ, words: yes.words || no.words, eval: func() value {
+	return operand{typ: typ, words: yes.words || no.words, zone: c.sharedZone(yes, no), eval: func() value {
 		if test().isTrue() {
 			return a()
 		}
@@ -189,7 +198,7 @@ func (c *compiler) choose(condition, yes, no operand) operand {
 func (c *compiler) coalesce(first, second operand) operand {
 	typ := c.common(first, second)
 	a, b := c.cast(first, typ).eval, c.cast(second, typ).eval
-	return operand{typ: typ, words: first.words || second.words, eval: func() value {
+	return operand{typ: typ, words: first.words || second.words, zone: c.sharedZone(first, second), eval: func() value {
 		if v := a(); !v.isNull() {
 			return v
 		}

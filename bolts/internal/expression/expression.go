@@ -26,6 +26,13 @@ type Fields interface {
 	Field(column int) tuple.Field
 }
 
+// FieldsOf returns a schema's fields, for a program that reads a frame's own columns.
+func FieldsOf(schema *tuple.Schema) Fields { return schemaFields{schema} }
+
+type schemaFields struct{ *tuple.Schema }
+
+func (s schemaFields) Field(column int) tuple.Field { return s.Fields()[column] }
+
 // A Program is a compiled expression, for use by one goroutine.
 type Program struct {
 	machine

@@ -161,6 +161,23 @@ var examples = map[string]string{
 		regex_extract(path, "[a-z]+") → "users"
 		regex_extract(path, "(x)?users") → null
 		regex_replace(path, "([0-9])[0-9]", "$1") → "/users/4"
+		regex_extract(path, "/(?P<kind>[a-z]+)/([0-9]+)", 2) + "-" + regex_extract(path, "/(?P<kind>[a-z]+)", "kind") → "42-users"
+		regex_extract(path, "(a)", 2) → refused: has no group 2
+		regex_groups(path, "/([a-z]+)(x)?/([0-9]+)") → ["users",null,"42"]
+		regex_groups(path, "(x)") → null
+		regex_extract_all(xff, "([0-9]+)[.:][0-9]+(?:,|$)") → ["6","9","1"]
+		regex_extract_all(path, "x") → []
+		split("a=b=c", "=", 2) → ["a","b=c"]
+		[indexOf(word, "l"), lastIndexOf(word, "l"), indexOf(word, "x"), indexOf(word, "h")] → [2,3,-1,0]
+		sprintf("%s %03d %.1f%% %v %q", word, nine, request_time, cached, "%d") → "héllo 009 1.0% true \"%d\""
+		sprintf("%d", request_time) → failed: request_time
+		sprintf("%d %d", 1) → refused: 2 verbs, for 1 values
+		sprintf("%9999d", 1) → refused: the verbs of sprintf are
+		sprintf(word, 1) → refused: must be a constant
+		sha256("abc") → "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+		md5("abc") → "900150983cd24fb0d6963f7d28e17f72"
+		toBase64(word) + fromBase64("aMOpbGxv") + fromBase64("Pz8_") + fromBase64("YQ==") + fromBase64("YQ") → "aMOpbGxvhéllo???aa"
+		fromBase64(word) → failed: word is not base64
 		$env["user-id"] → "u1"`,
 	"times": `
 		time + duration("1h30m") → "2026-03-10T09:30:00Z"
@@ -168,6 +185,23 @@ var examples = map[string]string{
 		time - date("2026-03-10") → 28800
 		int(time) → 1773129600
 		now() > date("2020-01-01") → true
+		time.Format("2006-01-02 15:04 Mon") → "2026-03-10 08:00 Tue"
+		time.In(timezone("Pacific/Honolulu")).Format("02/01 15:04 -0700") → "09/03 22:00 -1000"
+		let t = time.In("Asia/Kolkata") + 61; [t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Weekday(), t.YearDay()] → [2026,3,10,13,31,1,2,69]
+		time.UnixMilli() - time.Unix() * 1000 → 0
+		time.In("America/New_York").AddDate(0, 0, -3) → "2026-03-07T09:00:00Z"
+		time.AddDate(0, 1, 0) - duration("1d12h") → "2026-04-08T20:00:00Z"
+		time.AddDate(300, 0, 0) → failed: out of range
+		(cached ? time.In("Asia/Tokyo") : nil).Hour() → 17
+		cached ? time.In("Asia/Tokyo") : time → refused: in different zones
+		time.In("Tokyo") → refused: there is no zone "Tokyo"
+		time.Format("%Y-%m-%d") → refused: a layout is how you would write
+		time.Format("YYYY-MM-DD") → refused: a layout is how you would write
+		date("10.03.2026 09:00", "02.01.2006 15:04", "Europe/Berlin") → "2026-03-10T08:00:00Z"
+		date("10.03.2026 GMT", "02.01.2006 MST", "Europe/Berlin") → "2026-03-10T00:00:00Z"
+		date("10.03.2026 PST", "02.01.2006 MST") → refused: the zone "PST" is not known
+		date(word, "02.01.2006") → failed: is not a time like "02.01.2006"
+		date(empty, "02.01.2006") → null
 		time + 1e10 → failed: out of range`,
 	"lists and JSON": `
 		upstream_status == 200 && upstream_response_time == 0.75 → true
@@ -183,6 +217,27 @@ var examples = map[string]string{
 		[status, request_time] → [503,1.001]
 		body.user.id + 1 → 8
 		body.user["a.b"] + "/" + body.tags[-1] → "x/q"
+		[len(tags), len(body), len(body.tags), len(string(tags)), len(nine), len(fromJSON(tags))] → [2,2,2,9,1,2]
+		tags[1:] → "[\"b\"]"
+		join(tags[:-1], "") + len(body.tags[2:]) + nine[0:] → "a09"
+		"id" in body.user && "user" in body && "7" not in body.user && "x" not in body.missing → true
+		tags == ["a", "b"] → refused: two lists cannot be compared
+		keys(body.user) → ["id","a.b"]
+		values(body.user) → ["7","x"]
+		keys(tags) → null
+		{status: status, "a b": [1, 2], tags: fromJSON(tags), text: tags, o: {n: nil, w: word + "!"}} → {"status":503,"a b":[1,2],"tags":["a","b"],"text":"[\"a\",\"b\"]","o":{"n":null,"w":"héllo!"}}
+		{a: 1, a: 2} → refused: is there twice
+		{a: {b: status}}.a.b + 1 → 504
+		toJSON({a: [], t: time}) → "{\"a\":[],\"t\":\"2026-03-10T08:00:00Z\"}"
+		fromJSON(word) → failed: is not JSON
+		sum(upstream_status) + sum(upstream_response_time) + sum(split("1,2", ",")) → 705.75
+		sum(upstream_status, # >= 500) + sum(upstream_status, # * 2) → 1405
+		sum([9223372036854775807, status]) → failed: out of range
+		sum(tags) → failed: not a number
+		sort(upstream_status) → [200,502,null]
+		sort(tags, "desc") → ["b","a"]
+		sort([ten, nine]) → ["9","10"]
+		uniq(split("b,a,b", ",")) → ["b","a"]
 		body?.missing.deeper → null`,
 	"URLs": `
 		query_param(uri, "q") → "café noir"
@@ -191,6 +246,12 @@ var examples = map[string]string{
 		query_param("next=/a?b=1&c=2#c=3", "next") → "/a?b=1"
 		query_param("https://x.test/p=1?p=2#f", "p") → "2"
 		query_param("/p=1", "/p") → null
+		query_params("/?t=a&x=1&t=b+c", "t") → ["a","b c"]
+		query_params(uri, "t") → []
+		[cookie('a=1; sid="x y";b={"c":1}', "sid"), cookie('a=1;b={"c":1}', "b"), cookie("a=1", "c")] → ["x y","{\"c\":1}",null]
+		parse_url("HTTPS://u:p@Example.test:8443/a%zz?b=1#c") → {"scheme":"https","host":"example.test","port":"8443","path":"/a%zz","query":"b=1","fragment":"c"}
+		parse_url(path).path → "/users/42"
+		[url_host("http://[2001:db8::1]:80/"), url_host("android-app://com.app"), url_host("/r?to=http://x.test/"), url_host("")] → ["2001:db8::1","com.app",null,null]
 		url_decode("/a%20b+c%2fd%zz%4") → "/a b+c/d%zz%4"
 		path_template(path) → "/users/:id"
 		path_template("/v2/550e8400-e29b-41d4-a716-446655440000/face/2026-03-10/7/?x=1") → "/v2/:id/face/2026-03-10/:id/"
@@ -209,6 +270,9 @@ var examples = map[string]string{
 		in_network(remote_addr, ["10.0.0.0/8"]) && !in_network(v6, "private") → true
 		[mask_ip(remote_addr), mask_ip(v6), mask_ip(remote_addr, 8), mask_ip(v6, 8, 32)] → ["10.0.0.0","2001:db8:1::","10.0.0.0","2001:db8::"]
 		mask_ip("::ffff:1.2.3.4", 16) → "1.2.0.0"
+		in_network(split(xff, ", ")[1], "203.0.113.0/24") && in_network("[::1]:80", "private") && !in_network("8.8.8.8:53", "private") → true
+		mask_ip(split(xff, ", ")[1]) → "203.0.113.0"
+		client_ip(peer, "10.0.0.1:80", "private") → "203.0.113.77"
 		in_network(word, "0.0.0.0/0") → false
 		mask_ip(word) → failed: not an IP address
 		mask_ip(remote_addr, 33) → refused: 32 bits
@@ -229,8 +293,9 @@ var examples = map[string]string{
 		int(remote_addr) → refused: can never be int
 		path matches "(" → refused: missing closing )
 		path matches word → refused: must be a constant
-		{a: 1} → refused: is not supported
-		time.Hour() → refused: is not supported`,
+		1..3 → refused: can only follow in
+		time.hour() → refused: did you mean "Hour"?
+		status.Hour() → refused: is used as time`,
 }
 
 func TestExamples(t *testing.T) {

@@ -1,12 +1,12 @@
 package expression
 
 import (
+	"crypto/md5" //nolint:gosec // Users match digests that other systems have made.
+	"crypto/sha256"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -14,7 +14,8 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// A function compiles its calls. Its usage names the arguments, with a ? after those that may be left out.
+// A function compiles its calls. Its usage names the arguments, with a ? after those that may be left out,
+// and ... after one that may be repeated.
 type function struct {
 	usage   string
 	compile func(c *compiler, args []operand) operand
@@ -25,7 +26,7 @@ var functions = map[string]function{
 	"int":    {"value", toInt},
 	"float":  {"value", castTo(tuple.Float)},
 	"bool":   {"value", castTo(tuple.Bool)},
-	"date":   {"value", castTo(tuple.Time)},
+	"date":   {"value, layout?, zone?", date},
 	"ip":     {"value", castTo(tuple.IP)},
 	"try":    {"value", try},
 
@@ -38,23 +39,46 @@ var functions = map[string]function{
 
 	"now":      {"", now},
 	"duration": {"text", duration},
+	"timezone": {"name", timezone},
 
-	"len":        {"value", length},
-	"lower":      {"text", words(onText(func(a []value) value { return ofText(strings.ToLower(a[0].text)) }))},
-	"upper":      {"text", words(onText(func(a []value) value { return ofText(strings.ToUpper(a[0].text)) }))},
-	"trim":       {"text, characters?", onText(trim)},
-	"trimPrefix": {"text, prefix", onText(func(a []value) value { return ofText(strings.TrimPrefix(a[0].text, a[1].text)) })},
-	"trimSuffix": {"text, suffix", onText(func(a []value) value { return ofText(strings.TrimSuffix(a[0].text, a[1].text)) })},
-	"replace":    {"text, old, new", onText(func(a []value) value { return ofText(strings.ReplaceAll(a[0].text, a[1].text, a[2].text)) })},
-	"split":      {"text, separator", split},
-	"join":       {"list, separator", words(join)},
-	"first":      {"list", func(c *compiler, a []operand) operand { return c.member(c.listed(a[0]), literal(ofInt(0))) }},
-	"last":       {"list", func(c *compiler, a []operand) operand { return c.member(c.listed(a[0]), literal(ofInt(-1))) }},
+	"len":         {"value", length},
+	"lower":       {"text", words(onText(func(a []value) value { return ofText(strings.ToLower(a[0].text)) }))},
+	"upper":       {"text", words(onText(func(a []value) value { return ofText(strings.ToUpper(a[0].text)) }))},
+	"trim":        {"text, characters?", onText(trim)},
+	"trimPrefix":  {"text, prefix", onText(func(a []value) value { return ofText(strings.TrimPrefix(a[0].text, a[1].text)) })},
+	"trimSuffix":  {"text, suffix", onText(func(a []value) value { return ofText(strings.TrimSuffix(a[0].text, a[1].text)) })},
+	"replace":     {"text, old, new", onText(func(a []value) value { return ofText(strings.ReplaceAll(a[0].text, a[1].text, a[2].text)) })},
+	"split":       {"text, separator, limit?", split},
+	"indexOf":     {"text, part", indexBy(strings.Index)},
+	"lastIndexOf": {"text, part", indexBy(strings.LastIndex)},
+	"sprintf":     {"format, values...", words(sprintf)},
 
-	"regex_extract": {"text, pattern", regexExtract},
-	"regex_replace": {"text, pattern, replacement", regexReplace},
+	"sha256":     {"value", words(digestBy(sha256.New))},
+	"md5":        {"value", words(digestBy(md5.New))},
+	"toBase64":   {"text", words(toBase64)},
+	"fromBase64": {"text", fromBase64},
+
+	"toJSON":   {"value", words(toJSON)},
+	"fromJSON": {"text", castTo(tuple.JSON)},
+	"keys":     {"object", objectParts(true)},
+	"values":   {"object", objectParts(false)},
+
+	"join":  {"list, separator?", words(join)},
+	"sort":  {"list, order?", sortList},
+	"uniq":  {"list", uniq},
+	"first": {"list", func(c *compiler, a []operand) operand { return c.member(c.listed(a[0]), literal(ofInt(0))) }},
+	"last":  {"list", func(c *compiler, a []operand) operand { return c.member(c.listed(a[0]), literal(ofInt(-1))) }},
+
+	"regex_extract":     {"text, pattern, group?", regexExtract},
+	"regex_extract_all": {"text, pattern, group?", regexExtractAll},
+	"regex_groups":      {"text, pattern", regexGroups},
+	"regex_replace":     {"text, pattern, replacement", regexReplace},
 
 	"query_param":   {"uri, name", queryParam},
+	"query_params":  {"uri, name", queryParams},
+	"cookie":        {"header, name", cookie},
+	"parse_url":     {"url", parseURL},
+	"url_host":      {"url", words(urlHost)},
 	"url_decode":    {"text", urlDecode},
 	"path_template": {"path, templates?", words(pathTemplate)},
 
@@ -65,17 +89,39 @@ var functions = map[string]function{
 }
 
 func (c *compiler) call(name string, arguments []ast.Node) operand {
-	if slices.Contains(predicates, name) {
-		return c.predicate(name, arguments)
-	}
 	f, exists := functions[name]
-	if !exists {
-		return c.refuse("there is no function %q; %s", name, suggest.Hint(name, append(slices.Sorted(maps.Keys(functions)), predicates...)))
-	}
-	if most := len(strings.Fields(f.usage)); len(arguments) > most || len(arguments) < most-strings.Count(f.usage, "?") {
+	switch {
+	case name == "sum":
+		return c.sum(arguments)
+	case slices.Contains(predicates, name):
+		return c.predicate(name, arguments)
+	case !exists:
+		known := slices.Concat(slices.Sorted(maps.Keys(functions)), predicates, []string{"sum"})
+		return c.refuse("there is no function %q; %s", name, suggest.Hint(name, known))
+	case !f.takes(len(arguments)):
 		return c.refuse("write it as %s(%s)", name, f.usage)
 	}
 	return f.compile(c, c.compileAll(arguments))
+}
+
+// callMethod compiles a call such as time.Format(layout).
+func (c *compiler) callMethod(owner ast.Node, name string, arguments []ast.Node) operand {
+	method, exists := methods[name]
+	switch {
+	case !exists:
+		return c.refuse("a time has no method %q; %s", name, suggest.Hint(name, slices.Sorted(maps.Keys(methods))))
+	case !method.takes(len(arguments)):
+		return c.refuse("write it as time.%s(%s)", name, method.usage)
+	}
+	return method.compile(c, c.compileAll(append([]ast.Node{owner}, arguments...)))
+}
+
+func (f function) takes(arguments int) bool {
+	named := len(strings.Fields(f.usage))
+	if strings.HasSuffix(f.usage, "...") {
+		return arguments >= named-1
+	}
+	return arguments <= named && arguments >= named-strings.Count(f.usage, "?")
 }
 
 // apply calls do with the operands as the given types, unless one of them is null.
@@ -96,6 +142,8 @@ func (c *compiler) apply(result tuple.Type, operands []operand, types []tuple.Ty
 
 // texts is apply's types for operands that are all text: the last type stands for the rest.
 var texts = []tuple.Type{tuple.String}
+
+var textList = tuple.ListOf(tuple.String)
 
 // fixed returns the value of an operand that must be known at start.
 func (c *compiler) fixed(o operand, as tuple.Type) value {
@@ -136,7 +184,8 @@ func castTo(typ tuple.Type) func(*compiler, []operand) operand {
 // toInt drops a fraction, which a cast refuses.
 func toInt(c *compiler, args []operand) operand {
 	m, o := c.machine, c.scalar(args[0])
-	if o.words = false; o.typ != tuple.Float && o.typ != tuple.String {
+	o.words = false
+	if o.typ != tuple.Float && o.typ != tuple.String {
 		return c.cast(o, tuple.Int)
 	}
 	return c.apply(tuple.Int, []operand{c.number(o)}, []tuple.Type{tuple.Float}, func(a []value) value {
@@ -194,95 +243,29 @@ func extreme(sign int) func(*compiler, []operand) operand {
 		if typ == tuple.String {
 			typ = tuple.Float
 		}
-		return c.apply(typ, args, []tuple.Type{typ}, func(a []value) value {
+		o := c.apply(typ, args, []tuple.Type{typ}, func(a []value) value {
 			if compare(a[1], a[0]) == sign {
 				return a[1]
 			}
 			return a[0]
 		})
+		o.zone = c.sharedZone(args[0], args[1])
+		return o
 	}
 }
 
-func now(*compiler, []operand) operand {
-	return operand{typ: tuple.Time, eval: func() value { return value{word: uint64(time.Now().UnixNano()), kind: tuple.Time} }}
-}
-
-func duration(c *compiler, args []operand) operand {
-	m := c.machine
-	return c.apply(tuple.Float, args, texts, func(a []value) value {
-		d, err := time.ParseDuration(a[0].text)
-		if err != nil {
-			return m.fail("%s is not a duration, such as 500ms or 1h30m", tuple.Quote(a[0].bytes()))
-		}
-		return ofFloat(d.Seconds())
-	})
-}
-
+// length counts a list's items, the parts of a JSON array or object, or else characters.
 func length(c *compiler, args []operand) operand {
-	m, typ := c.machine, tuple.String
+	m, typ, mayBeJSON := c.machine, tuple.String, mayHoldJSON(args[0])
 	if args[0].typ.IsList() {
 		typ = args[0].typ
 	}
-	return c.apply(tuple.Int, args, []tuple.Type{typ}, func(a []value) value { return ofInt(m.length(a[0])) })
-}
-
-func trim(a []value) value {
-	if len(a) > 1 {
-		return ofText(strings.Trim(a[0].text, a[1].text))
-	}
-	return ofText(strings.TrimSpace(a[0].text))
-}
-
-func split(c *compiler, args []operand) operand {
-	m := c.machine
-	return c.apply(tuple.ListOf(tuple.String), args, texts, func(a []value) value {
-		start := len(m.items)
-		for part := range strings.SplitSeq(a[0].text, a[1].text) {
-			m.items = append(m.items, ofText(part))
-		}
-		return m.listFrom(start)
-	})
-}
-
-func join(c *compiler, args []operand) operand {
-	m := c.machine
-	return c.apply(tuple.String, args, []tuple.Type{tuple.ListOf(tuple.String), tuple.String}, func(a []value) value {
-		text := m.text
-		for i, item := range m.list(a[0]) {
-			if i > 0 {
-				text = append(text, a[1].text...)
+	return c.apply(tuple.Int, args, []tuple.Type{typ}, func(a []value) value {
+		if mayBeJSON {
+			if whole, ok := structure(a[0].text); ok {
+				return ofInt(countParts(whole))
 			}
-			text = append(text, item.text...)
 		}
-		return m.made(text)
+		return ofInt(m.length(a[0]))
 	})
-}
-
-func (c *compiler) pattern(o operand) *regexp.Regexp {
-	pattern, err := regexp.Compile(c.fixed(o, tuple.String).text)
-	if err != nil {
-		c.refuse("%v", err)
-		return regexp.MustCompile("")
-	}
-	return pattern
-}
-
-// regexExtract gives the first group, or the whole match if there is no group.
-func regexExtract(c *compiler, args []operand) operand {
-	pattern := c.pattern(args[1])
-	return c.apply(tuple.String, args, texts, func(a []value) value {
-		found, group := pattern.FindStringSubmatchIndex(a[0].text), 2*min(1, pattern.NumSubexp())
-		if found == nil || found[group] < 0 {
-			return null
-		}
-		return ofText(a[0].text[found[group]:found[group+1]])
-	})
-}
-
-func regexReplace(c *compiler, args []operand) operand {
-	pattern, replace := c.pattern(args[1]), (*regexp.Regexp).ReplaceAllString
-	if !args[2].constant {
-		replace = (*regexp.Regexp).ReplaceAllLiteralString // A $1 in the data stays text.
-	}
-	return c.apply(tuple.String, args, texts, func(a []value) value { return ofText(replace(pattern, a[0].text, a[2].text)) })
 }

@@ -56,18 +56,11 @@ func (c *compiler) member(owner, property operand) operand {
 		return c.member(c.listed(owner), property)
 	}
 	return c.strict(tuple.String, owner, c.as(property, tuple.String), func(object, key value) value {
-		switch found := gjson.Get(object.text, gjson.Escape(key.text)); found.Type {
-		case gjson.Null:
-			return null
-		case gjson.String:
-			return ofText(found.Str)
-		default:
-			return ofText(found.Raw)
-		}
+		return ofJSON(gjson.Get(object.text, gjson.Escape(key.text)))
 	})
 }
 
-// slice takes part of a list, or of text by characters.
+// slice takes part of a list or a JSON array, or of other text by characters.
 func (c *compiler) slice(node *ast.SliceNode) operand {
 	bound := func(node ast.Node, otherwise int64) operand {
 		if node == nil {
@@ -79,9 +72,17 @@ func (c *compiler) slice(node *ast.SliceNode) operand {
 	if whole.typ.IsList() {
 		typ = whole.typ
 	}
+	mayBeJSON := mayHoldJSON(whole)
 	operands := []operand{whole, bound(node.From, 0), bound(node.To, math.MaxInt64)}
 	return c.apply(typ, operands, []tuple.Type{typ, tuple.Int, tuple.Int}, func(args []value) value {
 		size := m.length(args[0])
+		var array gjson.Result
+		if mayBeJSON {
+			array, _ = structure(args[0].text)
+		}
+		if array.IsArray() {
+			size = countParts(array)
+		}
 		place := func(index value) int {
 			if index.int() < 0 {
 				return int(max(index.int()+size, 0))
@@ -93,6 +94,9 @@ func (c *compiler) slice(node *ast.SliceNode) operand {
 		if typ.IsList() {
 			return m.ofList(m.list(args[0])[from:to])
 		}
+		if array.IsArray() {
+			return m.sliceArray(array, from, to)
+		}
 		rest := args[0].text[skip(args[0].text, from):]
 		return ofText(rest[:skip(rest, to-from)])
 	})
@@ -101,9 +105,10 @@ func (c *compiler) slice(node *ast.SliceNode) operand {
 // skip returns the bytes that the first characters of text take.
 func skip(text string, characters int) int {
 	for i := range text {
-		if characters--; characters < 0 {
+		if characters == 0 {
 			return i
 		}
+		characters--
 	}
 	return len(text)
 }

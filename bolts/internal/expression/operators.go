@@ -96,7 +96,7 @@ func (c *compiler) equal(left, right operand) operand {
 	if right.constant && c.refusal == nil && right.eval().text == "-" && left.source != "request" && slices.Contains(wordFields, left.source) {
 		return c.refuse(`a "-" in a log is null; compare %s with nil`, left.source)
 	}
-	if right.typ.IsList() && left.typ.IsList() {
+	if right.typ.IsList() && (left.typ.IsList() || right.constant && mayHoldJSON(left)) {
 		return c.refuse("two lists cannot be compared; compare their items")
 	}
 	if left.typ == right.typ && left.typ != tuple.JSON && left.typ != tuple.Float {
@@ -160,7 +160,7 @@ func (c *compiler) in(item operand, among ast.Node) operand {
 			return ofBool(slices.ContainsFunc(tests, func(test operand) bool { return test.eval().isTrue() }))
 		})
 	}
-	m, list := c.machine, c.listed(c.compile(among))
+	m, list := c.machine, c.searched(c.compile(among))
 	test := c.equal(held, operand{typ: list.typ.Item(), source: list.source, eval: func() value { return candidate }})
 	return condition(func() value {
 		sought = item.eval()
@@ -185,7 +185,9 @@ func (c *compiler) arithmetic(operator string, left, right operand) operand {
 		joined.words = true
 		return joined
 	case sums && left.typ == tuple.Time:
-		return c.timeArithmetic(operator, left, right)
+		result := c.timeArithmetic(operator, left, right)
+		result.zone = left.zone
+		return result
 	case operator == "%":
 		return c.strict(tuple.Int, c.number(left), c.as(right, tuple.Int), m.remainder)
 	case (sums || operator == "*") && isInteger(left.typ) && isInteger(right.typ):
