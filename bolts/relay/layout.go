@@ -1,5 +1,3 @@
-// Package relay is what the bolts share that pass rows on with a few fields changed: which fields come out,
-// and copying them by whole columns.
 package relay
 
 import (
@@ -25,7 +23,8 @@ type Layout struct {
 	input   *tuple.Schema
 	columns []tuple.Field
 	outputs []output
-	// claimed are the names that are set or dropped. A key of that name in tuple.ExtraField would bring back the old value.
+	// claimed are the names that are set or dropped. A key of such a name is taken out of tuple.ExtraField,
+	// where it would bring back the old value.
 	claimed []string
 }
 
@@ -34,7 +33,8 @@ type output struct {
 	column int
 }
 
-// NewLayout returns the layout that passes on every field of the input.
+// NewLayout returns the layout that passes on every field of the input. It gives the bolt one task for each
+// core, unless the user or the bolt then chooses otherwise.
 func NewLayout(d *topology.Declaration) (*Layout, error) {
 	input, err := d.Input()
 	if err != nil {
@@ -71,7 +71,7 @@ func (l *Layout) Lookup(name string) (int, error) {
 	return -1, fmt.Errorf("there is no field %q; %s", name, suggest.Hint(name, known))
 }
 
-// LookupAll is Lookup for the fields that an option names.
+// LookupAll is Lookup for the fields that an option lists. Its error names that option, the key.
 func (l *Layout) LookupAll(key string, names []string) ([]int, error) {
 	columns := make([]int, len(names))
 	for i, name := range names {
@@ -94,7 +94,8 @@ func (l *Layout) Make(field tuple.Field) int {
 	} else {
 		l.outputs = append(l.outputs, made)
 	}
-	l.columns, l.claimed = append(l.columns, field), append(l.claimed, field.Name)
+	l.columns = append(l.columns, field)
+	l.claimed = append(l.claimed, field.Name)
 	return made.column
 }
 
@@ -102,7 +103,8 @@ func (l *Layout) Make(field tuple.Field) int {
 func (l *Layout) Rename(from, to string) {
 	if from != to {
 		l.Drop(to)
-		l.outputs[l.index(from)].name, l.claimed = to, append(l.claimed, from)
+		l.outputs[l.index(from)].name = to
+		l.claimed = append(l.claimed, from)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // A Relay passes on the rows of one task. For each frame, call Begin, fill the made columns with one value for
 // each row, and send.
 type Relay struct {
-	// Columns are numbered as in the Layout.
+	// Columns are the current frame's and the made ones, by the numbers that the Layout gave.
 	Columns []*tuple.Column
 
 	layout  *Layout
@@ -59,7 +59,8 @@ func (r *Relay) Used(column int) bool {
 
 // Begin starts on a frame, and empties the made columns.
 func (r *Relay) Begin(in *tuple.Frame, out topology.Output) {
-	r.in, r.out, r.rejected = in, out, r.rejected[:0]
+	r.in, r.out = in, out
+	r.rejected = r.rejected[:0]
 	for i, column := range r.Columns {
 		if i < len(in.Schema().Fields()) {
 			r.Columns[i] = in.Column(i)
@@ -90,7 +91,9 @@ func (r *Relay) SendAll() {
 	r.Send(topology.Default, rows)
 }
 
-// Send emits the listed rows. It skips a column of the stream's frame that the caller has filled already.
+// Send emits the listed rows, which may repeat. It skips a column of the stream's frame that the caller has
+// filled already. A bolt that makes many rows of one calls Send and then [topology.Output.Flush] for about
+// every [tuple.FrameRows] rows or [tuple.FrameBytes] bytes.
 func (r *Relay) Send(stream string, rows []int32) {
 	if len(rows) == 0 {
 		return
