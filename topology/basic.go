@@ -9,7 +9,6 @@ import (
 
 	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/outage"
-	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -20,6 +19,9 @@ type Basic struct {
 	// Uses names the fields that the bolt reads, so that they are checked at start and no others are
 	// made for it. Without it the bolt gets every field.
 	Uses []string
+	// Keyed says that the bolt keeps a [State] by the keys of its tuples. A topology in which an input lacks the
+	// Fields grouping is then refused before it starts, and by `downspout check`.
+	Keyed bool
 	// New makes one task's executor.
 	New func(ctx context.Context, task *Task) (TupleExecutor, error)
 }
@@ -61,10 +63,8 @@ func Each(execute TupleFunc, emits ...tuple.Field) *Basic {
 func EachByKey[V any](execute func(t tuple.Tuple, value *V, out *Emitter) error, emits ...tuple.Field) *Basic {
 	return &Basic{
 		Streams: Streams{Emits: emits},
+		Keyed:   true,
 		New: func(_ context.Context, task *Task) (TupleExecutor, error) {
-			if slices.ContainsFunc(task.Inputs, func(input Input) bool { return input.Grouping.Kind != KindFields }) {
-				return nil, option.Errorf("input", "needs the fields grouping, which names the key of the bolt's state")
-			}
 			state, err := OpenState[V](task, "values")
 			return TupleFunc(func(t tuple.Tuple, out *Emitter) error { return execute(t, state.Of(t), out) }), err
 		},
@@ -80,6 +80,9 @@ func (b *Basic) Needs(context.Context, Inquiry) (Demand, error) {
 func (b *Basic) Declare(d *Declaration) error {
 	if b.New == nil {
 		return errors.New("a Basic bolt needs the function New")
+	}
+	if b.Keyed && slices.ContainsFunc(d.Inputs, func(input Input) bool { return input.Grouping.Kind != KindFields }) {
+		return errNoKey
 	}
 	b.DeclareIn(d)
 	for _, name := range b.Uses {
@@ -123,6 +126,9 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 		err := guard.Call(b.executeRest)
 		if err == nil {
 			break
+		}
+		if e.task.lacksKey { // Every other tuple would fail too.
+			return errNoKey
 		}
 		if e.rows.Undo(); e.anchored {
 			e.Flush() // Drops the anchors of the rows that were taken back, before other rows take their places.

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"reflect"
@@ -18,8 +17,8 @@ import (
 // with a field that V no longer has is refused. Strings keep every byte, UTF-8 or not. NaN or an infinity
 // inside a struct, map or slice cannot be saved, and ends the run with an error that names its key.
 //
-// A task may use only the keys that a Fields grouping sends to it: take them from Key. A bolt with one
-// task may use any keys.
+// A task may use only the keys that a Fields grouping sends to it: take them from Key, and set
+// [Basic.Keyed]. A bolt with one task may use any keys.
 type State[V any] struct {
 	task    *Task
 	entries map[string]*stateEntry[V]
@@ -49,6 +48,8 @@ type stateEntry[V any] struct {
 // entryOverhead is roughly what an entry's places in the map and in its group cost.
 const entryOverhead = 48
 
+var errNoKey = option.Errorf("input", "needs the fields grouping, which names the key of the bolt's state")
+
 // OpenState returns the task's share of the bolt's named state, as of the last checkpoint.
 func OpenState[V any](task *Task, name string) (*State[V], error) {
 	if err := checkSavable[V](); err != nil {
@@ -73,7 +74,8 @@ func (s *State[V]) Key(t tuple.Tuple) []byte {
 		s.keyed, s.fields = nil, s.fields[:0]
 		names := s.keyFields(schema)
 		if names == nil {
-			panic(errors.New("the tuple has no key, since no input of the bolt has the fields grouping"))
+			s.task.lacksKey = true
+			panic(errNoKey)
 		}
 		for _, name := range names {
 			i, err := schema.Lookup(name)

@@ -3,6 +3,7 @@ package topology_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
 	"github.com/downspout-go/downspout/tuple"
@@ -184,5 +186,28 @@ func TestKeyValuesTakesAKeyApart(t *testing.T) {
 	}
 	if got := topology.KeyValues(frame.AppendKey(nil, 0, []int{0, 1, 2, 3, 4, 5})); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAKeyedBoltNeedsTheFieldsGrouping(t *testing.T) {
+	topo, _ := through(topologytest.Messages("a"), topology.EachByKey[int](nil, topology.FieldsOf("n")...))
+	planned, err := plan.New(topo)
+	if err == nil {
+		err = planned.Settle(t.Context(), slog.Default(), true) // As far as a check goes without opening anything.
+	}
+	expectText(t, err, "needs the fields grouping")
+
+	// A bolt that does not say that it is keyed ends the run at its first tuple.
+	topo, _ = through(topologytest.Messages("a", "b"), &topology.Basic{
+		Streams: topology.Streams{Emits: topology.FieldsOf("n")},
+		New: func(_ context.Context, task *topology.Task) (topology.TupleExecutor, error) {
+			counts, err := topology.OpenState[int](task, "counts")
+			return topology.TupleFunc(func(t tuple.Tuple, _ *topology.Emitter) error { *counts.Of(t)++; return nil }), err
+		},
+	})
+	run := topologytest.Start(t, topo, engine.Options{})
+	expectText(t, run.Wait(), "needs the fields grouping")
+	if letters := run.DeadLetters(); len(letters) > 0 {
+		t.Errorf("dead letters: %v", letters)
 	}
 }

@@ -62,6 +62,8 @@ type Task struct {
 	TickPeriod time.Duration
 	// Outputs are the component's streams, without the fields that nothing uses.
 	Outputs map[string]*tuple.Schema
+
+	lacksKey bool // a State was asked for a tuple's key, and no input has the Fields grouping
 }
 
 // A Subscriber is a bolt that reads a stream.
