@@ -25,6 +25,8 @@ type Declaration struct {
 	Inputs []Input
 	// Wanted is what a bolt's subscribers use of its streams.
 	Wanted Demand
+	// Read names the streams of a bolt that have a subscriber.
+	Read []string
 	// Parallelism is the number of tasks if the user chooses none. It starts at 1.
 	Parallelism int
 	// Single means one task, whatever the user chooses.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/downspout-go/downspout/bolts/internal/expression"
@@ -17,8 +18,9 @@ import (
 
 // Bolt sends each tuple to the stream whose condition it meets, or else to the default stream.
 type Bolt struct {
-	Streams []Stream `option:"streams,required" doc:"The streams, each read as bolt.name. A tuple that goes to none leaves on the default stream, read by the bolt's name alone."`
-	Match   string   `option:"match" default:"first" choices:"first,all" doc:"Whether a tuple goes to the first stream whose condition it meets, or to all of them."`
+	Streams   []Stream `option:"streams,required" doc:"The streams, each read as bolt.name. A tuple that goes to none leaves on the default stream, read by the bolt's name alone."`
+	Match     string   `option:"match" default:"first" choices:"first,all" doc:"Whether a tuple goes to the first stream whose condition it meets, or to all of them."`
+	Unmatched string   `option:"unmatched" default:"keep" choices:"keep,drop" doc:"Whether a tuple that meets no condition is kept, on the default stream, which something must then read, or is dropped."`
 
 	layout *relay.Layout
 }
@@ -43,18 +45,30 @@ func (b *Bolt) Declare(d *topology.Declaration) (err error) {
 	if b.layout, err = relay.NewLayout(d); err != nil {
 		return err
 	}
-	names := []string{topology.Default}
+	var names []string
 	for i, stream := range b.Streams {
-		if slices.Contains(names, stream.Name) {
+		if stream.Name == topology.Default || slices.Contains(names, stream.Name) {
 			return option.Errorf(fmt.Sprintf("streams.%d.name", i), "there is a stream %q already; choose another name", stream.Name)
 		}
 		names = append(names, stream.Name)
 	}
+	if _, err := b.compile(); err != nil {
+		return err
+	}
+	takesAll := slices.ContainsFunc(b.Streams, func(s Stream) bool { return strings.TrimSpace(s.When) == "true" })
+	switch isRead := slices.Contains(d.Read, topology.Default); {
+	case isRead && b.Unmatched == "drop":
+		return option.Errorf("unmatched", "is drop, so the default stream, which something reads, would be empty; remove one")
+	case isRead:
+		names = append(names, topology.Default)
+	case b.Unmatched != "drop" && !takesAll:
+		return option.Errorf("streams", "a tuple that meets none of these conditions would be thrown away; "+
+			"read such tuples by this bolt's name alone, or add the line unmatched: drop")
+	}
 	for _, name := range names {
 		d.Stream(name, b.layout.Fields()...)
 	}
-	_, err = b.compile()
-	return err
+	return nil
 }
 
 func (b *Bolt) compile() ([]way, error) {
@@ -77,7 +91,10 @@ func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 			task.Log.Warn("nothing reads this stream, so its tuples are dropped", "stream", name)
 		}
 	}
-	return &executor{Relay: b.layout.Open(task), ways: ways, all: b.Match == "all", unmatched: task.Meter("unmatched_total")}, err
+	return &executor{
+		Relay: b.layout.Open(task), ways: ways, all: b.Match == "all",
+		drops: b.Unmatched == "drop", unmatched: task.Meter("unmatched_total"),
+	}, err
 }
 
 type way struct {
@@ -90,6 +107,7 @@ type executor struct {
 	*relay.Relay
 	ways      []way
 	all       bool
+	drops     bool // the unmatched
 	unmatched *atomic.Int64
 	met       []*way
 	rest      []int32
@@ -116,7 +134,9 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	for _, way := range e.ways {
 		e.Send(way.name, way.rows)
 	}
-	e.Send(topology.Default, e.rest)
+	if !e.drops {
+		e.Send(topology.Default, e.rest)
+	}
 	e.unmatched.Add(int64(len(e.rest)))
 	return nil
 }

@@ -41,3 +41,19 @@ func TestMistakes(t *testing.T) {
 	bolttest.Combined(&route.Bolt{Streams: []route.Stream{{Name: "default", When: "true"}}}).IsRefused(t, "streams.0.name: there is a stream")
 	bolttest.Combined(&route.Bolt{Streams: []route.Stream{{Name: "a", When: "byts > 1"}}}).IsRefused(t, "streams.0.when: ")
 }
+
+func TestUnmatchedTuplesAreDroppedOnlyIfTheConfigSaysSo(t *testing.T) {
+	pipeline := func(unmatched, when string) bolttest.Pipeline {
+		p := bolttest.Pipeline{Topology: topology.New("test"), Sink: new(topologytest.Collector)}
+		p.Spout("rows", topologytest.Rows(topology.FieldsOf("status:int"), []any{200}, []any{503}))
+		p.Bolt("sort", &route.Bolt{Unmatched: unmatched, Streams: []route.Stream{{Name: "errors", When: when}}}).From("rows")
+		p.Bolt("sink", p.Sink).From("sort.errors")
+		return p
+	}
+	pipeline("", "status >= 500").IsRefused(t, "add the line unmatched: drop")
+	pipeline("", "true").Gives(t, []string{`{"status":200}`, `{"status":503}`})
+	if run := pipeline("drop", "status >= 500").Gives(t, []string{`{"status":503}`}); run.Meter("sort", "unmatched_total") != 1 {
+		t.Error("the dropped tuple was not counted")
+	}
+	bolttest.Combined(&route.Bolt{Unmatched: "drop", Streams: []route.Stream{{Name: "a", When: "true"}}}).IsRefused(t, "unmatched: is drop")
+}

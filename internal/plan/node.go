@@ -100,8 +100,8 @@ func newNode(spec topology.Spec, names []string) (*Node, error) {
 	return node, option.Complete(spec.Bolt)
 }
 
-func (n *Node) declare(declare func(*topology.Declaration) error, wanted topology.Demand) error {
-	n.declaration = topology.Declaration{Inputs: n.Inputs, Wanted: wanted, Parallelism: 1}
+func (n *Node) declare(declare func(*topology.Declaration) error, wanted topology.Demand, read ...string) error {
+	n.declaration = topology.Declaration{Inputs: n.Inputs, Wanted: wanted, Read: read, Parallelism: 1}
 	if err := guard.Call(func() error { return declare(&n.declaration) }); err != nil {
 		return err
 	}

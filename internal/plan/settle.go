@@ -77,6 +77,18 @@ func (p *Plan) wanted(node *Node, stream string) topology.Demand {
 	return wanted
 }
 
+// readStreams returns the names of a node's streams that have a subscriber.
+func (p *Plan) readStreams(node *Node) (streams []string) {
+	for _, subscriber := range p.Nodes {
+		for _, input := range subscriber.Inputs {
+			if input.From == node.Name {
+				streams = append(streams, input.Stream)
+			}
+		}
+	}
+	return streams
+}
+
 func (p *Plan) declareBolt(node *Node) error {
 	for i, input := range node.Inputs {
 		streams := p.Node(input.From).Outputs
@@ -86,7 +98,7 @@ func (p *Plan) declareBolt(node *Node) error {
 		}
 		node.Inputs[i].Schema = streams[input.Stream]
 	}
-	if err := node.declare(node.Bolt.Declare, p.wanted(node, "")); err != nil {
+	if err := node.declare(node.Bolt.Declare, p.wanted(node, ""), p.readStreams(node)...); err != nil {
 		return err
 	}
 	p.place(node)
