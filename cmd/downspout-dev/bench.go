@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,7 @@ func benchCommand() *cobra.Command {
 	}
 	binaryFlag(cmd, &options.Binary)
 	cases := choiceFlag(cmd, "cases", bench.Cases, func(c bench.Case) string { return c.Name })
+	cmd.Flags().StringVar(&options.Baseline, "baseline", "", "another downspout, to compare the whole bill with")
 	cmd.Flags().IntVar(&options.Rows, "rows", 3_000_000, "rows in each run")
 	cmd.Flags().IntVar(&options.Runs, "runs", 3, "runs of each case")
 	cmd.Flags().Uint64Var(&options.Seed, "seed", 1, "the workload's seed")
@@ -29,10 +31,15 @@ func benchCommand() *cobra.Command {
 		if options.Cases, err = cases(); err != nil {
 			return err
 		}
+		if options.Baseline != "" {
+			if options.Baseline, err = filepath.Abs(options.Baseline); err != nil {
+				return err
+			}
+		}
 		options.Progress = cmd.ErrOrStderr()
 		results, err := bench.Run(cmd.Context(), options)
 		if len(results) > 0 {
-			fmt.Printf("\nMedians of %d runs, mostly of %d rows. Every table was verified.\n\n", options.Runs, options.Rows)
+			fmt.Printf("\nMedians of %d runs, mostly of %d rows. Every table was verified.\n", options.Runs, options.Rows)
 			err = errors.Join(err, bench.Report(cmd.OutOrStdout(), results))
 		}
 		return err

@@ -24,7 +24,9 @@ const pollInterval = 200 * time.Millisecond
 
 // Options say what to measure.
 type Options struct {
-	Binary     string
+	Binary string
+	// Baseline, if set, is another binary to run the cases of the whole bill with.
+	Baseline   string
 	Cases      []Case
 	Rows, Runs int
 	Seed       uint64
@@ -38,14 +40,17 @@ type Options struct {
 type Sample struct {
 	IngesterCPU, ClickHouseCPU, Wall time.Duration
 	IngesterRSS, ClickHouseRSS       int64
+	Written                          int64 // the bytes that the ingester wrote to disk
+	Table                            Table // in a case of the whole bill
 }
 
 // A Result is the runs of one case.
 type Result struct {
-	Case            string
-	Rows, Bytes     int
-	Downspout, Peer []Sample
-	Line            string // of a case that runs alone
+	Case                      string
+	Rows, Bytes               int
+	Bill                      bool
+	Downspout, Peer, Baseline []Sample
+	Line                      string // of a case that runs alone
 }
 
 type bench struct {
@@ -83,7 +88,7 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Server, error)) (Result, error) {
 	b = new(*b)
 	b.Rows = min(b.Rows, cmp.Or(c.MaxRows, b.Rows)) * cmp.Or(c.Scale, 1)
-	result := Result{Case: c.Name, Rows: b.Rows}
+	result := Result{Case: c.Name, Rows: b.Rows, Bill: c.Bill}
 	if c.Alone != nil {
 		line, err := c.Alone(ctx, b.Options)
 		return Result{Case: c.Name, Line: line}, err
@@ -112,6 +117,11 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 		}
 	})
 	if err != nil {
+		return result, err
+	}
+
+	if c.Bill {
+		err := b.runBills(ctx, c, job, feed, &result)
 		return result, err
 	}
 
@@ -204,6 +214,7 @@ func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Wa
 	}
 	if err == nil {
 		sample.IngesterCPU, sample.IngesterRSS = run.CPU(), run.PeakRSS()
+		sample.Written = run.Written()
 	}
 	return err
 }

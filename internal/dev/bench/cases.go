@@ -22,6 +22,8 @@ type Case struct {
 	MaxRows, Scale int
 	// HTTP inserts over HTTP instead of the native protocol.
 	HTTP bool
+	// Bill measures the whole bill, on a table that Downspout makes, instead of the job's own.
+	Bill bool
 	// Job, if set, replaces that of storing the workload in the shape.
 	Job func(*bench) (Job, error)
 	// Program, if set, is the flags with which ./program runs in downspout's place.
@@ -43,4 +45,4 @@ var Cases = slices.Concat([]Case{
 	liveCase, watchedCase, workersCase,
 	windowCase, joinCase("once"), joinCase("all"),
 	windowKeysCase, joinKeysCase, dedupeKeysCase,
-}, boltCases, shapeCases(), sampleCases(), variety(), goCases)
+}, billCases(), boltCases, shapeCases(), sampleCases(), variety(), goCases)

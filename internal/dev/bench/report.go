@@ -11,10 +11,31 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-const ownName, peerName = "Downspout", "Kafka engine"
+const (
+	ownName      = "Downspout"
+	peerName     = "Kafka engine"
+	baselineName = "baseline"
+)
 
-// Report prints the medians of each case's runs, as a Markdown table.
+// Report prints the medians of each case's runs, as Markdown tables.
 func Report(w io.Writer, results []Result) error {
+	var others []Result
+	for _, result := range results {
+		if !result.Bill {
+			others = append(others, result)
+		} else if err := reportBill(w, result); err != nil {
+			return err
+		}
+	}
+	if len(others) == 0 {
+		return nil
+	}
+	fmt.Fprintln(w)
+	return reportCosts(w, others)
+}
+
+// reportCosts prints one table, with a line for each case and peer.
+func reportCosts(w io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
 	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| CPU ns/byte\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
 	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
@@ -64,4 +85,31 @@ func median[T cmp.Ordered](samples []Sample, figure func(Sample) T) T {
 	}
 	slices.Sort(figures)
 	return figures[len(figures)/2]
+}
+
+// reportBill prints a table for one case of the whole bill.
+func reportBill(w io.Writer, result Result) error {
+	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
+	fmt.Fprintf(table, "\n| %s, %s rows\t| %s\t| %s\t| ratio\t|\n", result.Case, humanize.Comma(int64(result.Rows)), ownName, baselineName)
+	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t|")
+	row := func(name string, figure func(Sample) float64) {
+		own := median(result.Downspout, figure)
+		if len(result.Baseline) == 0 {
+			fmt.Fprintf(table, "| %s\t| %.2f\t|\t|\t|\n", name, own)
+			return
+		}
+		baseline := median(result.Baseline, figure)
+		fmt.Fprintf(table, "| %s\t| %.2f\t| %.2f\t| %.2f\t|\n", name, own, baseline, own/baseline)
+	}
+	rows := float64(result.Rows)
+	row("CPU µs/row", func(s Sample) float64 { return perRow(s.cpu(), result.Rows) })
+	row("of it ClickHouse", func(s Sample) float64 { return perRow(s.ClickHouseCPU, result.Rows) })
+	row("bytes/row stored", func(s Sample) float64 { return float64(s.Table.Bytes) / rows })
+	row("bytes/row written to state", func(s Sample) float64 { return float64(s.Written) / rows })
+	row("parts made", func(s Sample) float64 { return float64(s.Table.Parts) })
+	row("peak RSS, MB", func(s Sample) float64 { return float64(s.IngesterRSS) / 1e6 })
+	for i, query := range queries {
+		row("CPU ms, "+query.name, func(s Sample) float64 { return s.Table.Queries[i].CPU.Seconds() * 1000 })
+	}
+	return table.Flush()
 }

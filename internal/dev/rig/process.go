@@ -196,5 +196,11 @@ func (p *Process) CPU() time.Duration {
 	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
+// Written returns how many bytes a process that has exited wrote to disk. Files in memory, as on tmpfs, do not count.
+func (p *Process) Written() int64 {
+	const block = 512
+	return p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Oublock * block
+}
+
 // PeakRSS returns the most memory that the process has held, in bytes.
 func (p *Process) PeakRSS() int64 { return p.peak.Load() }
