@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -23,6 +25,11 @@ type Client struct {
 	options redisconn.Options
 	node    *redis.Options
 	seeds   []string
+
+	mu      sync.Mutex
+	servers map[string]*redis.Client
+	members []string // a cluster's nodes, as last heard of
+	closed  bool
 }
 
 // New returns a client for url. It connects when it is first used.
@@ -32,6 +39,7 @@ func New(url option.Secret, o redisconn.Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{options: o, node: node, seeds: append([]string{node.Addr}, o.Nodes...)}
+	c.servers = map[string]*redis.Client{}
 	if !o.Cluster && o.Sentinel == nil {
 		c.UniversalClient = redis.NewClient(c.at(node.Addr))
 		return c, nil
@@ -62,86 +70,44 @@ func (c *Client) at(addr string) *redis.Options {
 	return &node
 }
 
-// Primary returns the address of the server that now holds a key or a sharded channel. A cluster's
-// answer may be out of date, and is then right in a later call.
-func (c *Client) Primary(ctx context.Context, key string) (string, error) {
-	if cluster, is := c.UniversalClient.(*redis.ClusterClient); is {
-		defer cluster.ReloadState(ctx)
-		node, err := cluster.MasterForKey(ctx, key)
-		if err != nil {
-			return "", err
-		}
-		return node.Options().Addr, nil
-	}
-	if c.options.Sentinel == nil {
-		return c.node.Addr, nil
-	}
-	// All are asked at once, so that a silent one delays nothing.
-	type answer struct {
-		addr string
-		err  error
-	}
-	answers := make(chan answer, len(c.seeds))
-	for _, seed := range c.seeds {
-		go func() {
-			addr, err := c.askSentinel(ctx, seed)
-			answers <- answer{addr, err}
-		}()
-	}
-	var failure error
-	votes, best := map[string]int{}, ""
-	for range c.seeds {
-		var a answer
-		select {
-		case a = <-answers:
-		case <-ctx.Done():
-			return "", ctx.Err()
-		}
-		if a.err != nil {
-			if !Refused(failure) {
-				failure = a.err
-			}
-			continue
-		}
-		if votes[a.addr]++; votes[a.addr] > votes[best] {
-			best = a.addr
-		}
-		if 2*votes[best] > len(c.seeds) {
-			break
-		}
-	}
-	if best == "" {
-		return "", failure
-	}
-	return best, nil
+// Server returns a client for one primary or cluster node. It closes with c.
+func (c *Client) Server(addr string) *redis.Client { return c.pooled(c.at(addr)) }
+
+func (c *Client) sentinel(addr string) *redis.Client {
+	node := c.at(addr)
+	node.DB = 0
+	node.Username, node.Password = c.options.Sentinel.Username, string(c.options.Sentinel.Password)
+	return c.pooled(node)
 }
 
-// Deposed reports whether the Sentinels, if there are any, name another primary than addr.
-func (c *Client) Deposed(ctx context.Context, addr string) bool {
-	if c.options.Sentinel == nil {
-		return false
+func (c *Client) pooled(node *redis.Options) *redis.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.servers[node.Addr] == nil {
+		c.servers[node.Addr] = redis.NewClient(node)
+		if c.closed {
+			_ = c.servers[node.Addr].Close() // Its commands then fail as those of the others do.
+		}
 	}
-	primary, err := c.Primary(ctx, "")
-	return err == nil && primary != addr
+	return c.servers[node.Addr]
 }
 
-func (c *Client) askSentinel(ctx context.Context, addr string) (string, error) {
-	node, s := c.at(addr), c.options.Sentinel
-	node.DB, node.Username, node.Password = 0, s.Username, string(s.Password)
-	sentinel := redis.NewSentinelClient(node)
-	defer sentinel.Close()
-	hostPort, err := sentinel.GetMasterAddrByName(ctx, s.Primary).Result()
-	switch {
-	case errors.Is(err, redis.Nil) || err == nil && len(hostPort) != 2:
-		return "", refuse("sentinel.primary", "the Sentinel at %s monitors no primary named %q; use a name that SENTINEL MASTERS lists", addr, s.Primary)
-	case redis.IsAuthError(err) || redis.IsPermissionError(err):
-		return "", refuse("sentinel.password", "the Sentinel at %s refused the user or password; set the Sentinels' own in sentinel.username and sentinel.password", addr)
-	case redis.HasErrorPrefix(err, "unknown command"):
-		return "", refuse("url", "%s is not a Sentinel; name a Sentinel (usually on port 26379), or remove sentinel", addr)
-	case err != nil:
-		return "", err
+// Close closes every connection but those that [Client.Dial] returned.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for _, server := range c.servers {
+		_ = server.Close() // It fails only if it is closed already.
 	}
-	return net.JoinHostPort(hostPort[0], hostPort[1]), nil
+	return c.UniversalClient.Close()
+}
+
+// KeepsOrder reports whether the server at addr sends all subscribers their messages in the same order.
+// Dragonfly does not, since each of its threads dispatches what its own clients publish.
+func (c *Client) KeepsOrder(ctx context.Context, addr string) bool {
+	hello, _ := c.Server(addr).Do(ctx, "hello", 2).Slice() // Dragonfly has HELLO, and lets every user send it.
+	return !slices.ContainsFunc(hello, func(item any) bool { return item == "dragonfly_version" })
 }
 
 // Dial returns an authenticated socket to the [Client.Primary] of key, and its address. It is for a caller
@@ -173,7 +139,7 @@ func (c *Client) Dial(ctx context.Context, key string) (net.Conn, string, error)
 	switch err := client.Ping(ctx).Err(); {
 	case node.TLSConfig == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
 		return nil, "", option.Errorf("url", "%s hung up at once; if it wants TLS, use rediss://", addr)
-	case err != nil && !redis.IsPermissionError(err): // A user need not be allowed to PING.
+	case err != nil && !refusesOnlyPing(err):
 		return nil, "", err
 	}
 	loan := <-sockets
@@ -181,6 +147,13 @@ func (c *Client) Dial(ctx context.Context, key string) (net.Conn, string, error)
 		return nil, "", ctx.Err()
 	}
 	return loan.Conn, addr, nil
+}
+
+// refusesOnlyPing reports whether an error leaves the connection fit for other commands. A user need not be allowed
+// to PING, and Pub/Sub works while Redis is loading, cannot save, or is a replica that has lost its primary.
+func refusesOnlyPing(err error) bool {
+	return redis.IsPermissionError(err) || redis.IsLoadingError(err) || redis.IsMasterDownError(err) ||
+		redis.HasErrorPrefix(err, "MISCONF")
 }
 
 // lent is a socket that go-redis may use but not close. It closes with the handshake unless it is kept.

@@ -54,7 +54,7 @@ func (c *Client) Explain(err error, subject string) error {
 		return refuse(secret, "Redis wants a password; put it in url, as in redis://user:password@host, or in password")
 	case says("WRONGPASS") || says("without any password configured"):
 		return refuse(secret, "Redis refused the user or the password; correct them")
-	case says("NOPERM") || says("The user executing the script"):
+	case says("NOPERM") || says("The user executing the script") || says("ACL failure in script"):
 		return refuse(subject, "Redis denies the user in url (%w); grant it with ACL SETUSER, or use another user", err)
 	case says("WRONGTYPE"):
 		return refuse(subject, "the key holds another type of value in Redis; name another key")
@@ -64,6 +64,9 @@ func (c *Client) Explain(err error, subject string) error {
 		return refuse("cluster", "the server is not part of a Redis Cluster; remove cluster")
 	case redis.HasErrorPrefix(err, "MOVED") && !c.options.Cluster:
 		return refuse("cluster", "the server is part of a Redis Cluster; set cluster to true")
+	case says("CROSSSLOT"):
+		return refuse(subject, "the server spreads keys over shards, and the spout's own keys must be on the list's; "+
+			"set cluster to true if it speaks the cluster protocol, or else give the list's name a hash tag, as in {logs}")
 	case redis.HasErrorPrefix(err, "unknown command"):
 		return refuse("url", "the server is too old for this component, or is not Redis (%.60s); use Redis 7 or later", err)
 	case errors.Is(err, syscall.ECONNREFUSED):

@@ -34,10 +34,11 @@ func (c *Cursor) Next() (*Record, error) {
 		if !found {
 			return nil, nil
 		}
-		if next.path != c.segment.path {
+		if next.path != c.segment.path || next.restores != c.segment.restores {
 			c.Close()
 		}
-		if c.segment = next; c.position < next.start {
+		c.segment = next
+		if c.position < next.start {
 			return c.damage(next.start), nil
 		}
 	}
@@ -94,7 +95,8 @@ func (c *Cursor) read(size int) error {
 	}
 	wanted := min(int64(max(size, readSize)), c.segment.end-c.position)
 	n, err := c.file.ReadAt(c.buffer[:wanted], c.position-c.segment.start)
-	if c.ahead = c.buffer[:n]; n >= size {
+	c.ahead = c.buffer[:n]
+	if n >= size {
 		return nil
 	}
 	if err == nil {

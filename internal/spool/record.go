@@ -70,7 +70,8 @@ func (b *Batch) Add(kind Kind, time int64, channel, payload []byte) {
 	le.PutUint64(header[timeAt:], uint64(time))
 	le.PutUint32(header[kindAt:], uint32(kind)<<channelBits|uint32(len(channel)))
 	b.bytes = append(append(b.bytes, channel...), payload...)
-	if b.time = time; kind < Break {
+	b.time = time
+	if kind < Break {
 		b.messages++
 	}
 }

@@ -11,12 +11,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/downspout-go/downspout/internal/disk"
 )
@@ -27,6 +29,8 @@ const (
 	// reserve is the disk that a backlog leaves free. Delivery saves checkpoints, so on a disk that the
 	// spool had filled it could never make room again.
 	reserve = 256 << 20
+	// lookEvery is how often the writer looks whether its file has been deleted.
+	lookEvery = 100 * time.Millisecond
 )
 
 var segmentName = regexp.MustCompile(`^(\d{19})-(\w+)\.v(\d+)$`)
@@ -49,7 +53,10 @@ type Spool struct {
 	id   string
 	free func() int64 // bytes on the disk
 
-	file disk.File // the last segment, while it is being written
+	// These belong to the writer.
+	file     disk.File // the last segment, while it is being written
+	lookedAt time.Time // when that was last seen in the folder
+	restored bool
 
 	mu       sync.Mutex
 	segments []segment
@@ -63,6 +70,7 @@ type Spool struct {
 type segment struct {
 	path       string
 	start, end int64
+	restores   int // how often the file has been made again, which a Cursor must then open anew
 }
 
 // Open returns the spool in dir, which will hold at most limit bytes. New records go past both its
@@ -120,7 +128,7 @@ func (s *Spool) adopt(entry disk.Entry) error {
 		s.size -= overlap
 	}
 	s.id, s.end, s.size = name[2], start+entry.Size, s.size+entry.Size
-	s.segments = append(s.segments, segment{path, start, s.end})
+	s.segments = append(s.segments, segment{path: path, start: start, end: s.end})
 	return nil
 }
 
@@ -177,28 +185,23 @@ func (s *Spool) SetLimit(limit int64) {
 // next Sync a power cut too.
 func (s *Spool) Write(batch *Batch) error {
 	size := int64(len(batch.bytes))
-	s.mu.Lock()
-	last, end := segment{}, s.end
-	if s.file != nil {
-		last = s.segments[len(s.segments)-1]
+	last, end := s.last(), s.End()
+	if s.file != nil && time.Since(s.lookedAt) >= lookEvery {
+		if err := s.restore(last); err != nil {
+			return err
+		}
 	}
-	full, segmentSize := s.size+size > s.limit, min(maxSegmentSize, s.limit/8)
-	backlog := min(s.size, end-s.released)
-	s.mu.Unlock()
-
 	// Only a segment with a successor is ever deleted, so this comes even before the limit.
-	if s.file == nil || last.end-last.start >= segmentSize {
+	if s.file == nil || last.end-last.start >= min(maxSegmentSize, s.Limit()/8) {
 		var err error
 		if last, err = s.startSegment(end); err != nil {
 			return err
 		}
 	}
-	switch {
-	case batch.messages == 0:
-	case full:
-		return ErrFull
-	case s.free() < min(backlog, reserve):
-		return errLowDisk
+	if batch.messages > 0 {
+		if err := s.admit(size); err != nil {
+			return err
+		}
 	}
 	batch.seal(end)
 	if _, err := s.file.WriteAt(batch.bytes, end-last.start); err != nil {
@@ -207,14 +210,82 @@ func (s *Spool) Write(batch *Batch) error {
 	}
 
 	s.mu.Lock()
-	s.end, s.size = end+size, s.size+size
+	s.end = end + size
+	s.size += size
 	s.segments[len(s.segments)-1].end = s.end
 	s.mu.Unlock()
 	return nil
 }
 
+// last returns the last segment, if there is one.
+func (s *Spool) last() segment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.segments) == 0 {
+		return segment{}
+	}
+	return s.segments[len(s.segments)-1]
+}
+
+// admit returns an error unless there is room for so many more bytes.
+func (s *Spool) admit(size int64) error {
+	s.mu.Lock()
+	full := s.size+size > s.limit
+	backlog := min(s.size, s.end-s.released)
+	s.mu.Unlock()
+	switch {
+	case full:
+		return ErrFull
+	case s.free() < min(backlog, reserve):
+		return errLowDisk
+	}
+	return nil
+}
+
+// restore makes the segment that is being written again, if someone has deleted it. The open file still has its
+// records, but neither a Cursor nor the next process could find them.
+func (s *Spool) restore(last segment) error {
+	found, err := s.fs.Open(last.path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		if err == nil {
+			_ = found.Close() // It was only opened.
+		}
+		s.lookedAt = time.Now()
+		return nil
+	}
+	if err := s.fs.MkdirAll(s.dir); err != nil {
+		return err
+	}
+	file, err := s.fs.Create(last.path)
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, 0, last.end-last.start)); err != nil {
+		return errors.Join(err, file.Close(), s.fs.Remove(last.path))
+	}
+	s.closeSegment()
+	s.file = file
+	s.restored = true
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.synced = min(s.synced, last.start)
+	s.segments[len(s.segments)-1].restores++
+	return nil
+}
+
+// wasRestored reports whether restore has acted since the last call.
+func (s *Spool) wasRestored() bool {
+	restored := s.restored
+	s.restored = false
+	return restored
+}
+
 func (s *Spool) startSegment(start int64) (segment, error) {
-	next := segment{filepath.Join(s.dir, fmt.Sprintf("%019d-%s.v%s", start, s.id, version)), start, start}
+	if err := s.fs.MkdirAll(s.dir); err != nil { // Someone may have deleted it.
+		return segment{}, err
+	}
+	name := fmt.Sprintf("%019d-%s.v%s", start, s.id, version)
+	next := segment{path: filepath.Join(s.dir, name), start: start, end: start}
 	file, err := s.fs.Create(next.path)
 	if err != nil {
 		return next, err
@@ -293,6 +364,9 @@ func (s *Spool) Release(position int64) error {
 // Close syncs the spool. Unless heard is zero it first marks that time, in a segment of its own, so that
 // no delivered message stays on disk.
 func (s *Spool) Close(heard int64) error {
+	if s.file != nil {
+		_ = s.restore(s.last()) // The next run reports a spool that is missing.
+	}
 	s.closeSegment()
 	if heard != 0 {
 		var batch Batch

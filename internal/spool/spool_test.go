@@ -242,6 +242,9 @@ func (*events) Synced(error) {}
 func (e *events) Dropped(messages int64, _ error, first bool) {
 	e.lines = append(e.lines, fmt.Sprint("dropped ", messages, first))
 }
+func (*events) Restored()          {}
+func (*events) Panicked(err error) { panic(err) }
+
 func (e *events) Resumed(messages int64, _, _ time.Time) {
 	e.lines = append(e.lines, fmt.Sprint("resumed ", messages))
 }

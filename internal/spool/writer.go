@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/downspout-go/downspout/internal/guard"
 )
 
 const (
@@ -27,8 +29,12 @@ type Observer interface {
 	Dropped(messages int64, cause error, first bool)
 	// Resumed ends a spell of dropping.
 	Resumed(messages int64, from, to time.Time)
+	// Restored says that the spool's files were deleted, and that the last one has been made again.
+	Restored()
 	// Synced follows each sync.
 	Synced(err error)
+	// Panicked follows a step that panicked. The Writer goes on with the next.
+	Panicked(err error)
 }
 
 // A Writer writes and syncs a spool in the background, so that those who add to it wait for neither.
@@ -47,7 +53,9 @@ type Writer struct {
 	mu    sync.Mutex
 	spare []*Batch
 
+	broken              bool // the last write failed
 	dropped             int64
+	lastDropSize        int64
 	firstDrop, lastDrop time.Time
 }
 
@@ -104,31 +112,69 @@ func (w *Writer) Close() {
 
 func (b *Batch) weight() int64 { return int64(min(cap(b.bytes), queueBytes)) }
 
+func (w *Writer) guarded(step func()) {
+	err := guard.Call(func() error {
+		step()
+		return nil
+	})
+	if err != nil {
+		w.observer.Panicked(err)
+	}
+}
+
 func (w *Writer) write() {
 	defer close(w.done)
-	defer w.endSpell()
-	var err error
-	for batch := range w.queue {
-		now, size, weight := time.Unix(0, batch.time), len(batch.bytes), batch.weight()
-		if err != nil { // Whoever counts records must see that some are missing.
-			batch.markBreak()
+	defer w.guarded(w.endSpell)
+	for {
+		var quiet <-chan time.Time
+		if w.dropped > 0 {
+			quiet = time.After(time.Second)
 		}
-		if err = w.spool.Write(batch); err == nil {
-			if now.Sub(w.lastDrop) >= calm {
-				w.endSpell()
+		select {
+		case batch, open := <-w.queue:
+			if !open {
+				return
 			}
-			signal(w.dirty)
-			w.observer.Wrote()
-		} else if batch.messages > 0 {
-			if w.dropped == 0 {
-				w.firstDrop = now
+			size, weight := len(batch.bytes), batch.weight()
+			w.guarded(func() { w.writeBatch(batch) })
+			w.recycle(batch)
+			w.queued.Add(-int64(size))
+			w.room.Release(weight)
+		case <-quiet: // No message comes to show whether the spool can take one again, so a Break does.
+			if time.Since(w.lastDrop) >= calm && w.spool.admit(w.lastDropSize) == nil {
+				var probe Batch
+				probe.Add(Break, time.Now().UnixNano(), nil, nil)
+				w.guarded(func() { w.writeBatch(&probe) })
 			}
-			w.observer.Dropped(batch.messages, err, w.dropped == 0)
-			w.dropped, w.lastDrop = w.dropped+batch.messages, now
 		}
-		w.recycle(batch)
-		w.queued.Add(-int64(size))
-		w.room.Release(weight)
+	}
+}
+
+func (w *Writer) writeBatch(batch *Batch) {
+	if w.broken { // Whoever counts records must see that some are missing.
+		batch.markBreak()
+	}
+	err := w.spool.Write(batch)
+	w.broken = err != nil
+	now := time.Unix(0, batch.time)
+	if w.spool.wasRestored() {
+		w.observer.Restored()
+	}
+	switch {
+	case err == nil:
+		if now.Sub(w.lastDrop) >= calm {
+			w.endSpell()
+		}
+		signal(w.dirty)
+		w.observer.Wrote()
+	case batch.messages > 0:
+		if w.dropped == 0 {
+			w.firstDrop = now
+		}
+		w.observer.Dropped(batch.messages, err, w.dropped == 0)
+		w.dropped += batch.messages
+		w.lastDrop = now
+		w.lastDropSize = int64(len(batch.bytes))
 	}
 }
 
@@ -151,10 +197,13 @@ func (w *Writer) sync() {
 		case <-w.done:
 			return
 		}
-		err := w.spool.Sync()
-		if w.observer.Synced(err); err != nil {
-			signal(w.dirty)
-		}
+		w.guarded(func() {
+			err := w.spool.Sync()
+			w.observer.Synced(err)
+			if err != nil {
+				signal(w.dirty)
+			}
+		})
 	}
 }
 

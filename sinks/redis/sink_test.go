@@ -191,3 +191,22 @@ func TestMistakesNameTheOption(t *testing.T) {
 	run(t, r, topologytest.Rows(visitFields), Sink{Write: Hash, Key: "logs"})
 	expect(t, r, "0", "exists", "logs") // Trying the permission writes nothing.
 }
+
+func TestPublishKeepsAChannelsOrderInACluster(t *testing.T) {
+	t.Parallel()
+	r := redistest.Cluster(t)
+	subscriber := r.Subscribe(t.Context(), "logs")
+	if _, err := subscriber.Receive(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	var rows [][]any
+	for i := range 2000 {
+		rows = append(rows, []any{"ann", fmt.Sprint(i), nil})
+	}
+	run(t, r, topologytest.Rows(visitFields, rows...), Sink{Write: Publish, Key: "logs", Value: "path"})
+	for i := range rows {
+		if message, err := subscriber.ReceiveMessage(t.Context()); err != nil || message.Payload != fmt.Sprint(i) {
+			t.Fatalf("message %d is %v, %v", i, message, err)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +20,33 @@ type writer struct {
 
 func (w *writer) Close() error { return w.client.Close() }
 
+// server returns where a batch's commands go. Any node of a cluster passes on a PUBLISH, and go-redis would spread
+// a channel's messages over all of them, out of order. So they go to one.
+func (w *writer) server(ctx context.Context) (goredis.Cmdable, error) {
+	if !w.Cluster || w.Write != Publish || w.Sharded {
+		return w.client, nil
+	}
+	addr, err := w.client.Primary(ctx, w.Key)
+	if err != nil {
+		return nil, err
+	}
+	// A node that was removed would accept the messages, and tell no one.
+	if reaches, err := w.client.Reaches(ctx, addr, w.Key); !reaches {
+		return nil, cmp.Or(err, errors.New("the node has left the cluster"))
+	}
+	return w.client.Server(addr), nil
+}
+
 func (w *writer) Deliver(ctx context.Context, batch topology.Batch) error {
+	server, err := w.server(ctx)
+	if err != nil {
+		return w.client.Explain(err, "key")
+	}
 	rejected := map[int]error{}
 	keys, latest := w.keys(batch, rejected)
 	first := 0
 	for _, frame := range batch.Frames {
-		layout, pipeline := layoutOf(frame), w.client.Pipeline()
+		layout, pipeline := layoutOf(frame), server.Pipeline()
 		var rows []int // of each command
 		for index := range frame.Len() {
 			n := first + index

@@ -55,7 +55,7 @@ func (s *sink) Deliver(ctx context.Context, batch topology.Batch) error {
 }
 
 func newPipeline(t *testing.T) *pipeline {
-	p := &pipeline{t: t, options: engine.Options{State: t.TempDir()}, sink: new(sink)}
+	p := &pipeline{t: t, options: engine.Options{State: t.TempDir(), Identity: "test"}, sink: new(sink)}
 	p.sink.Demand.Facts = true
 	return p
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/internal/health"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/option/redisconn"
 	"github.com/downspout-go/downspout/spouts/internal/spooled"
@@ -181,8 +182,10 @@ func TestFullSpoolDropsAndResumes(t *testing.T) {
 		r.Must("publish", "logs", strings.Repeat("x", 512<<10))
 	}
 	p.await("drops", func() bool { return p.Meter("in", "spool_dropped_total") >= sent-31 })
+	p.awaitStatus(health.Losing)
 	p.sink.down.Store(false)
 	p.await("room", func() bool { return p.sink.Len() == 31 && p.Meter("in", "spool_bytes") < 4<<20 })
+	p.awaitStatus(health.Working) // With no further message to show that there is room.
 	r.Must("publish", "logs", "after")
 	p.awaitRows(32)
 	must(t, p.Stop())

@@ -215,7 +215,10 @@ func TestLeastPermissions(t *testing.T) {
 		limited.URL = option.Secret(k.option+":pass@") + r.URL
 		p := newPipeline(t).start(k.spout(&limited, "logs"+k.name))
 		k.send(t, r, "logs"+k.name, "a", "b")
-		if p.finish("a", "b"); strings.Contains(p.Logs(), "WARN") {
+		p.finish("a", "b")
+		// With these rights alone, Pub/Sub cannot look for a second copy, and says so.
+		unguarded := strings.Count(p.Logs(), "a second copy of this pipeline would go unnoticed")
+		if strings.Count(p.Logs(), "WARN") != unguarded || (unguarded == 1) != (k.option == "channels") {
 			t.Error(p.Logs())
 		}
 	}

@@ -184,3 +184,26 @@ func TestOldLanesAreRemoved(t *testing.T) {
 	}
 	p.finish(numbered(0, 3)...)
 }
+
+// Small messages come first, so nothing that was read before says how large the next are.
+func TestLargeListEntriesAreFetchedByBytes(t *testing.T) {
+	t.Parallel()
+	r := redistest.Single(t)
+	sent := numbered(0, 3000)
+	listKind.send(t, r, "logs", sent...)
+	for range 60 {
+		sent = append(sent, strings.Repeat("x", 1<<20))
+		r.Must("rpush", "logs", sent[len(sent)-1])
+	}
+	r.Must("config", "set", "slowlog-log-slower-than", 0, "slowlog-max-len", 10000)
+	newPipeline(t).drain(listKind.spout(r, "logs")).finish(sent...)
+	moves := 0
+	for _, entry := range r.SlowLogGet(t.Context(), -1).Val() {
+		if strings.EqualFold(entry.Args[0], "rpush") {
+			moves++
+		}
+	}
+	if moves < 60 {
+		t.Errorf("60 MiB were taken in %d fetches", moves)
+	}
+}

@@ -41,6 +41,20 @@ func cached(name string, fill func(dir string) error) (string, error) {
 	return dir, os.Rename(staging, dir)
 }
 
+// fromConda returns the path of a program of one of conda-forge's packages, which the first call downloads.
+func fromConda(ctx context.Context, pkg, version, program string) (string, error) {
+	dir, err := cached(pkg+"-"+version, func(dir string) error {
+		for _, installer := range []string{"micromamba", "mamba", "conda"} {
+			if _, err := exec.LookPath(installer); err == nil {
+				return run(ctx, dir, installer, "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+					"--override-channels", "--channel", "conda-forge", pkg+"="+version)
+			}
+		}
+		return fmt.Errorf("put micromamba, mamba or conda on the PATH, to install %s with", program)
+	})
+	return filepath.Join(dir, "env", "bin", program), err
+}
+
 // run runs a tool in dir, and shows its output only if it fails.
 func run(ctx context.Context, dir, tool string, args ...string) error {
 	cmd := exec.CommandContext(ctx, tool, args...)

@@ -68,16 +68,7 @@ func findWeed(ctx context.Context) (string, error) {
 	if weed, err := exec.LookPath("weed"); err == nil {
 		return weed, nil
 	}
-	dir, err := cached("seaweedfs-"+seaweedVersion, func(dir string) error {
-		for _, installer := range []string{"micromamba", "mamba", "conda"} {
-			if _, err := exec.LookPath(installer); err == nil {
-				return run(ctx, dir, installer, "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-					"--override-channels", "--channel", "conda-forge", "seaweedfs="+seaweedVersion)
-			}
-		}
-		return errors.New("put SeaweedFS's weed on the PATH, or else micromamba, mamba or conda to install it with")
-	})
-	return filepath.Join(dir, "env", "bin", "weed"), err
+	return fromConda(ctx, "seaweedfs", seaweedVersion, "weed")
 }
 
 // tryBucket makes the bucket, and writes to it: the port opens before there is anywhere to store things.

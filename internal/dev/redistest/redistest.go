@@ -112,7 +112,7 @@ func Sentinel(t testing.TB) *Redis {
 
 	addr, path := devserver.FreeAddr(), filepath.Join(t.TempDir(), "sentinel.conf")
 	writeFile(t, path, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\nrequirepass watch\nsentinel monitor main 127.0.0.1 %s 1\n", devserver.Port(addr), port))
-	cmd := exec.Command("redis-server", path, "--sentinel")
+	cmd := exec.Command(devserver.RedisProgram(), path, "--sentinel")
 	devserver.DieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -172,7 +172,8 @@ func Cluster(t testing.TB) *Redis {
 }
 
 // Secured starts a server that wants TLS, a client certificate, and the user logs with the password
-// hunter2. That user may use only the keys and channels that start with logs, and no dangerous command.
+// hunter2. That user may use only the keys and channels that start with logs, Downspout's own channels,
+// and no dangerous command.
 func Secured(t testing.TB) *Redis {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -191,7 +192,7 @@ func Secured(t testing.TB) *Redis {
 	path, addr := filepath.Join(t.TempDir(), "redis.pem"), devserver.FreeAddr()
 	writeFile(t, path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})...))
 	plain := Single(t, "--tls-port", devserver.Port(addr), "--tls-cert-file", path, "--tls-key-file", path, "--tls-ca-cert-file", path)
-	plain.Must("acl", "setuser", "logs", "on", ">hunter2", "~logs*", "&logs*", "+@all", "-@dangerous", "-ping")
+	plain.Must("acl", "setuser", "logs", "on", ">hunter2", "~logs*", "&logs*", "&downspout:*", "+@all", "-@dangerous", "-ping")
 	plain.Must("config", "set", "requirepass", "root")
 	return Connect(t, "rediss://logs:hunter2@"+addr, redisconn.Options{TLS: &option.TLS{CA: path, Cert: path, Key: path}}, plain.Servers...)
 }

@@ -29,12 +29,16 @@ func leaseMember(t *testing.T, id string) Member {
 }
 
 func holdLease(t *testing.T, r *redistest.Redis, id string) *leaseholder {
+	return holdLeaseAs(t, r, leaseMember(t, id))
+}
+
+func holdLeaseAs(t *testing.T, r *redistest.Redis, member Member) *leaseholder {
 	ctx, cancel := context.WithCancel(t.Context())
 	var joined sync.WaitGroup
 	h := &leaseholder{t: t, leave: func() { cancel(); joined.Wait() }}
 	t.Cleanup(h.leave)
 	joined.Go(func() {
-		err := Redis{URL: r.URL, Options: r.Options, Locate: func(err error) error { return err }}.Join(ctx, leaseMember(t, id), func(workers []int) {
+		err := Redis{URL: r.URL, Options: r.Options, Locate: func(err error) error { return err }}.Join(ctx, member, func(workers []int) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			h.told = append(h.told, fmt.Sprint(workers))
@@ -84,7 +88,7 @@ func TestLeaseMovesWorkers(t *testing.T) {
 	first.await("[1]") // It is now the younger.
 	second.await("[0 2]")
 	second.leave()
-	if r.Must("hexists", "downspout:test:members", "a") != "0" {
+	if strings.Contains(r.Must("hkeys", "downspout:test:members"), "a/") {
 		t.Error("the lease was left to run out")
 	}
 	first.await("[0 1 2]")
@@ -134,6 +138,44 @@ func TestLeaseThatIsDenied(t *testing.T) {
 			t.Errorf("%s: %v", rule, err)
 		}
 	}
-	r.Must("acl", "setuser", "reader", "reset", "on", ">secret", "~downspout:*", "+eval", "+time", "+@hash", "+persist", "+pexpire")
+	r.Must("acl", "setuser", "reader", "reset", "on", ">secret", "~downspout:*", "+eval", "+time", "+@hash", "+persist")
 	holdLease(t, &redistest.Redis{URL: option.Secret("reader:secret@" + r.Servers[0].Addr)}, "a").await("[0 1 2]")
+}
+
+// volatile-lru is the default of ElastiCache.
+func TestLeaseOnAFullRedisThatEvicts(t *testing.T) {
+	t.Parallel()
+	r := redistest.Single(t, "--maxmemory-policy", "volatile-lru")
+	first := holdLease(t, r, "z")
+	first.await("[0 1 2]")
+	second := holdLease(t, r, "a")
+	second.await("[1]")
+	r.Must("config", "set", "maxmemory", "1")
+	first.leave()
+	second.await("[0 1 2]")
+	second.leave()
+	if keys := r.Must("keys", "*"); keys != "[]" {
+		t.Errorf("the last to leave left %s", keys)
+	}
+}
+
+// A cloned machine has the same ID, and so has a copy that is started again after a crash.
+func TestLeaseTellsACloneFromARestart(t *testing.T) {
+	t.Parallel()
+	r := redistest.Single(t)
+	proxy, err := faultproxy.Start(r.Servers[0].Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(proxy.Close)
+	member := leaseMember(t, "same")
+	member.Timeout = time.Hour
+	original := holdLeaseAs(t, &redistest.Redis{URL: option.Secret(proxy.Addr)}, member)
+	original.await("[0 1 2]")
+	clone := holdLeaseAs(t, r, member)
+	clone.await("[1]")
+	original.await("[0 2]")
+
+	proxy.Close() // The original is gone without a word, and its lease has an hour to run.
+	clone.await("[0 1 2]")
 }

@@ -202,6 +202,14 @@ func (o observer) Resumed(messages int64, from, to time.Time) {
 	o.Task().Log.Warn("the spool no longer drops messages", "dropped", messages, "from", from.UTC(), "to", to.UTC())
 }
 
+func (o observer) Panicked(err error) { o.Fail(err) }
+
+func (o observer) Restored() {
+	task := o.Task()
+	task.Log.Error("the spool's files were deleted while it ran; its newest file is restored, "+
+		"and any unread messages in the others are lost", "spool", task.Dir)
+}
+
 func (o observer) Synced(err error) {
 	wasFailing := o.syncFailing
 	o.syncFailing = err != nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,6 +24,9 @@ const (
 	markEvery     = time.Second
 	// donePrefix starts a notice that all before a marker has been delivered. Notices are never spooled.
 	donePrefix = "done "
+
+	noCommonOrder = "the server is Dragonfly, whose subscribers may get messages in different orders; " +
+		"with shared state, each takeover is a gap"
 
 	// markScript publishes a marker, which is a number above all earlier ones. It follows Redis's clock, and so
 	// goes on rising when the key is lost. ARGV[1] is the last one that the caller has heard.
@@ -70,19 +72,25 @@ type heardMarker struct {
 }
 
 func newBeacon(in *intake, settings Settings, task *topology.Task) *beacon {
-	topics := fmt.Sprintf("%q %q %t", slices.Sorted(slices.Values(settings.Channels)), slices.Sorted(slices.Values(settings.Patterns)), settings.Sharded)
 	return &beacon{
-		intake: in, unique: rand.Text(), topics: digest(topics), announced: settings.Cluster || settings.Sentinel != nil, news: make(chan struct{}, 1),
+		intake: in,
 		// Channels know no databases.
-		channel: fmt.Sprintf("%s%d:%s:%s", controlPrefix, in.client.Database(), task.Identity, task.Component),
+		channel:   fmt.Sprintf("%s%d:%s:%s", controlPrefix, in.client.Database(), task.Identity, task.Component),
+		topics:    settings.digest(),
+		unique:    rand.Text(),
+		announced: settings.Cluster || settings.Sentinel != nil,
+		news:      make(chan struct{}, 1),
 	}
 }
 
 func digest(text string) string { return strconv.FormatUint(xxh3.HashString(text), 36) }
 
 // route returns that of a subscription to the server at addr.
-func (b *beacon) route(addr string) route {
+func (b *beacon) route(ctx context.Context, addr string) route {
 	switch {
+	case !b.intake.client.KeepsOrder(ctx, addr):
+		b.intake.Task().Log.Warn(noCommonOrder)
+		addr = b.unique
 	case len(b.intake.subscribers) > 1: // Several connections interleave differently in each copy.
 		addr = b.unique
 	case !b.announced:
@@ -96,15 +104,16 @@ func (b *beacon) update(change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change()
-	select {
-	case b.news <- struct{}{}:
-	default:
-	}
+	signal(b.news)
 }
 
 // broke says that this copy's spool has a break, which a marker should end.
 func (b *beacon) broke(atOnce bool) {
-	b.update(func() { b.joined, b.covering, b.wanted = place{}, false, b.wanted || atOnce })
+	b.update(func() {
+		b.joined = place{}
+		b.covering = false
+		b.wanted = b.wanted || atOnce
+	})
 }
 
 // hear takes what a subscriber got on the control channel. A marker is spooled once every connection has
@@ -130,7 +139,8 @@ func (b *beacon) hear(s *subscriber, text string) {
 	if marker <= b.last {
 		return
 	}
-	b.last, b.markers = marker, append(b.markers, heardMarker{marker, b.intake.Spool.End()})
+	b.last = marker
+	b.markers = append(b.markers, heardMarker{marker, b.intake.Spool.End()})
 	if b.joined.marker == 0 {
 		b.joined = place{marker: marker, route: s.route}
 	}
@@ -171,8 +181,11 @@ func (b *beacon) before(marker int64) (position int64) {
 }
 
 func (b *beacon) run(ctx context.Context) {
-	tracker, ticks := outage.Track(b.intake.Task().Log, "publishing markers"), time.Tick(markEvery)
-	for established, told := false, int64(0); ; {
+	tracker := outage.Track(b.intake.Task().Log, "publishing markers")
+	ticks := time.Tick(markEvery)
+	established := false
+	var told int64 // the marker of the last notice
+	for {
 		var due bool
 		select {
 		case <-ticks:
@@ -184,7 +197,8 @@ func (b *beacon) run(ctx context.Context) {
 		b.trim()
 		b.mu.Lock()
 		owed := b.owed
-		due, b.wanted = due || b.wanted, false
+		due = due || b.wanted
+		b.wanted = false
 		b.mu.Unlock()
 		if owed.marker > told {
 			// The next notice makes up for one that is lost.

@@ -22,6 +22,7 @@ type intake struct {
 	client      *redisclient.Client
 	subscribers []*subscriber
 	beacon      *beacon // nil without shared state
+	claim       *claim  // nil with shared state, and in a dry run
 	started     sync.Once
 
 	began  time.Time
@@ -44,6 +45,8 @@ func openIntake(settings Settings, task *topology.Task) (*intake, error) {
 	in.opened = in.Spool.End()
 	if task.Shared {
 		in.beacon = newBeacon(in, settings, task)
+	} else if !task.DryRun {
+		in.claim = newClaim(in, settings)
 	}
 	for _, topics := range settings.split() {
 		if task.Shared {

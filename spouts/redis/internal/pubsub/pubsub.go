@@ -4,6 +4,7 @@
 //
 // The intake owns the subscribers and the spool, and outlives a reload. With shared state, a beacon publishes
 // numbered markers among the messages, so that a follower can find another copy's place in its own spool.
+// Without it, a claim keeps a second copy from subscribing.
 package pubsub
 
 import (
@@ -91,6 +92,12 @@ func (s Settings) fingerprint(task *topology.Task) string {
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
+// digest is the same for two configs that receive the same messages from a server.
+func (s Settings) digest() string {
+	channels, patterns := slices.Sorted(slices.Values(s.Channels)), slices.Sorted(slices.Values(s.Patterns))
+	return digest(fmt.Sprintf("%q %q %t", channels, patterns, s.Sharded))
+}
+
 // Check subscribes for a moment, since only that shows whether the user may.
 func (s Settings) Check(ctx context.Context, task *topology.Task) ([]string, error) {
 	client, err := redisclient.New(s.URL, s.Options)
@@ -105,6 +112,9 @@ func (s Settings) Check(ctx context.Context, task *topology.Task) ([]string, err
 			return nil, client.Explain(err, topics.option())
 		}
 		lines = append(lines, fmt.Sprintf("subscribes to %s at %s", topics, addr))
+		if !client.KeepsOrder(ctx, addr) {
+			lines = append(lines, noCommonOrder)
+		}
 	}
 	backlog, err := spooled.Describe(task, s.SpoolSize)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"sync/atomic"
 	"time"
 
 	"github.com/downspout-go/downspout/internal/outage"
@@ -18,10 +17,9 @@ import (
 const (
 	// A fetch asks for about fetchBytes, judging by the previous one, since Redis builds a reply whole.
 	fetchBytes = 1 << 20
-	firstFetch = 16
 	// fetchPause lets a few messages gather after a fetch that emptied the key.
 	fetchPause = 5 * time.Millisecond
-	maxBeat    = 5 * time.Second
+	maxTidy    = 5 * time.Second
 	// aheadPause is how long a feed waits before it asks again whether it is too far ahead in event time.
 	aheadPause = 50 * time.Millisecond
 )
@@ -34,8 +32,11 @@ type source interface {
 	fetch(ctx context.Context, l *link) (drained bool, err error)
 	// tidy takes up unfinished work: its own, and that of readers silent for the time given, if any.
 	tidy(ctx context.Context, l *link, silent time.Duration) error
-	// beat tells the key's other readers that this one is alive. It runs beside the methods above.
-	beat(ctx context.Context) error
+	// beat tells the key's other readers that this one is alive, and returns the runs under its name that have been
+	// heard within runSilence. It runs beside the methods above.
+	beat(ctx context.Context, run string) (alive []string, err error)
+	// leave removes a run from those.
+	leave(ctx context.Context, run string) error
 	// commit lets Redis forget what has been delivered. It runs beside the others.
 	commit(ctx context.Context, positions map[string]topology.Position) error
 	close()
@@ -50,6 +51,7 @@ type feed struct {
 	option       string // the one that names key
 	reclaimAfter time.Duration
 	source       source
+	presence     *presence
 	pages        chan<- *page
 
 	page      *page
@@ -57,24 +59,30 @@ type feed struct {
 	count     int                          // how many messages to ask for
 	caughtUp  bool                         // the last fetch gave fewer
 	backlog   int64
-	// inTouch is since when every heartbeat has worked, in Unix nanoseconds, or zero.
-	inTouch atomic.Int64
 }
 
 func (f *feed) explain(err error) error { return f.client.Explain(err, f.option) }
 
 func (f *feed) run(ctx context.Context) {
-	tracker, established := outage.Track(f.log, "reading from Redis"), false
-	f.page, f.positions = pages.Get().(*page), map[string]topology.Position{}
+	tracker := outage.Track(f.log, "reading from Redis")
+	established := false
+	worked := func() {
+		established = true
+		tracker.Worked()
+	}
+	f.page = pages.Get().(*page)
+	f.positions = map[string]topology.Position{}
 	maps.Copy(f.positions, f.task.Positions)
 	for {
-		err := f.explain(f.session(ctx, func() { established = true; tracker.Worked() }))
+		err := f.explain(f.session(ctx, worked))
 		f.page.recycle() // Whatever it held is fetched again.
-		f.page, f.caughtUp = pages.Get().(*page), false
-		if errors.Is(err, topology.ErrDrained) || !established && redisclient.Refused(err) {
+		f.page = pages.Get().(*page)
+		f.caughtUp = false
+		ended := errors.Is(err, topology.ErrDrained) || !established && redisclient.Refused(err)
+		if ended {
 			f.page.end = err
 		}
-		if ended := f.page.end != nil; f.send(ctx) != nil || ended || tracker.Failed(ctx, err) != nil {
+		if f.send(ctx) != nil || ended || tracker.Failed(ctx, err) != nil {
 			return
 		}
 	}
@@ -87,16 +95,22 @@ func (f *feed) session(ctx context.Context, worked func()) error {
 	}
 	defer l.close()
 	defer l.breakWith(ctx)()
-	f.count = firstFetch
+	f.count = 1
 	if err := f.source.start(l); err != nil {
 		return err
 	}
+	if err := f.presence.acquire(ctx); err != nil {
+		return err
+	}
 	for tidied := (time.Time{}); ; {
-		if time.Since(tidied) >= f.beatEvery() && !f.task.DryRun {
+		if f.presence.run.Load() == nil && !f.task.DryRun {
+			return errCloned
+		}
+		if time.Since(tidied) >= f.tidyEvery() && !f.task.DryRun {
 			if f.client.Deposed(ctx, l.addr) {
 				return errors.New("the Sentinels name another primary")
 			}
-			if err := f.source.tidy(ctx, l, f.silence()); err != nil {
+			if err := f.source.tidy(ctx, l, f.presence.silence()); err != nil {
 				return err
 			}
 			tidied = time.Now()
@@ -105,7 +119,8 @@ func (f *feed) session(ctx context.Context, worked func()) error {
 		if err != nil {
 			return err
 		}
-		if worked(); drained {
+		worked()
+		if drained {
 			return topology.ErrDrained
 		}
 		if f.caughtUp {
@@ -119,38 +134,18 @@ func (f *feed) session(ctx context.Context, worked func()) error {
 	}
 }
 
-func (f *feed) beatEvery() time.Duration {
+// tidyEvery is how often the feed looks for unfinished work.
+func (f *feed) tidyEvery() time.Duration {
 	if f.reclaimAfter == option.None {
-		return maxBeat
+		return maxTidy
 	}
-	return min(f.reclaimAfter/5, maxBeat)
-}
-
-// silence returns how long another reader must have been silent to count as dead, or zero if none
-// does: after an outage all were, and the living need a few beats to show themselves. Of a pipeline's
-// workers, only the first takes over from others.
-func (f *feed) silence() time.Duration {
-	since := f.inTouch.Load()
-	if f.task.Worker == 0 && (f.task.Drain || since != 0 && time.Since(time.Unix(0, since)) >= 3*f.beatEvery()) {
-		return max(f.reclaimAfter, 0)
-	}
-	return 0
-}
-
-// beat goes on while the sinks are stalled, which is when other readers could take this one for dead.
-func (f *feed) beat(ctx context.Context) {
-	for outage.Sleep(ctx, f.beatEvery()) == nil {
-		if f.source.beat(ctx) != nil { // The fetches meet the same fault, and report it.
-			f.inTouch.Store(0)
-		} else {
-			f.inTouch.CompareAndSwap(0, time.Now().UnixNano())
-		}
-	}
+	return min(f.reclaimAfter/5, maxTidy)
 }
 
 // send passes on the page and starts another.
 func (f *feed) send(ctx context.Context) error {
-	f.page.key, f.page.receivedAt = f.key, time.Now().UnixNano()
+	f.page.key = f.key
+	f.page.receivedAt = time.Now().UnixNano()
 	maps.Copy(f.positions, f.page.positions)
 	for _, key := range f.page.forget {
 		delete(f.positions, key)
@@ -166,7 +161,8 @@ func (f *feed) send(ctx context.Context) error {
 
 // fetched sends the last page of a fetch that gave n messages of so many bytes, and left a backlog.
 func (f *feed) fetched(ctx context.Context, n, bytes int, backlog int64) error {
-	if f.caughtUp = n < f.count && backlog <= 0; f.caughtUp {
+	f.caughtUp = n < f.count && backlog <= 0
+	if f.caughtUp {
 		f.page.lag = topology.CaughtUp
 	}
 	f.resize(n, bytes)

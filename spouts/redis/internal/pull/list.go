@@ -12,7 +12,7 @@ import (
 
 // Every script has three keys: the list, a reader's own list of what it has taken, and a hash of the
 // readers. For each reader the hash holds the number of the first message of its own list, and, under
-// reader/seen, when it was last heard. ARGV[1] is the reader.
+// reader/seen, when it was last heard. Under reader/run/RUN it holds the same for each run. ARGV[1] is the reader.
 const (
 	prelude = `
 local list, held, readers, reader = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
@@ -22,19 +22,38 @@ local function silent(name) return now - tonumber(redis.call('HGET', readers, na
 -- Redis lets a script that has begun to write go on past maxmemory. Only reading can make room.
 local function begin() redis.call('LTRIM', held, 0, -1) end
 `
-	// takeScript returns up to ARGV[3] messages from number ARGV[2] on: the number of the first, how many
+	// slicer defines slice, which returns up to ARGV[3] messages of a list, and stops at the one that reaches ARGV[4]
+	// bytes. Redis cannot say how long a message is without copying it, so it looks at a few at a time.
+	slicer = `
+local function slice(key, from)
+  local count, room, messages, n, step = tonumber(ARGV[3]), tonumber(ARGV[4]), {}, 0, 1
+  while n < count do
+    local some = redis.call('LRANGE', key, from + n, from + math.min(n + step, count) - 1)
+    for i = 1, #some do
+      n = n + 1
+      messages[n] = some[i]
+      room = room - #some[i]
+      if room <= 0 then return messages end
+    end
+    if #some < step then break end
+    step = math.min(2 * step, 16)
+  end
+  return messages
+end
+`
+	// takeScript returns a slice of the messages from number ARGV[2] on: the number of the first, how many
 	// are left after them, and the messages. Repeating it gives the same messages.
-	takeScript = prelude + `
-local from, count, size = tonumber(ARGV[2]), tonumber(ARGV[3]), redis.call('LLEN', held)
+	takeScript = prelude + slicer + `
+local from, size = tonumber(ARGV[2]), redis.call('LLEN', held)
 local first = tonumber(redis.call('HGET', readers, reader) or from)
 -- Messages that this reader had emitted were put back, or Redis lost writes. Numbers are never reused.
 first = math.max(first, from - size)
 from = math.max(from, first)
 begin()
 redis.call('HSET', readers, reader, first, reader .. '/seen', now)
-local messages = redis.call('LRANGE', held, from - first, from - first + count - 1)
+local messages = slice(held, from - first)
 if #messages == 0 then
-  messages = redis.call('LRANGE', list, 0, count - 1)
+  messages = slice(list, 0)
   if #messages > 0 then
     size = redis.call('RPUSH', held, unpack(messages))
     redis.call('LTRIM', list, #messages, -1)
@@ -43,9 +62,9 @@ end
 return {from, redis.call('LLEN', list) + first + size - from - #messages, messages}`
 
 	// peekScript is takeScript for a dry run.
-	peekScript = `
-local from, count = tonumber(ARGV[2]), tonumber(ARGV[3])
-local messages = redis.call('LRANGE', KEYS[1], from, from + count - 1)
+	peekScript = slicer + `
+local from = tonumber(ARGV[2])
+local messages = slice(KEYS[1], from)
 return {from, redis.call('LLEN', KEYS[1]) - from - #messages, messages}`
 
 	// commitScript deletes the messages before number ARGV[2].
@@ -58,9 +77,23 @@ if done > 0 then
 end
 return 0`
 
+	// beatScript notes that the run ARGV[2] is alive. It returns the reader's runs that have been heard within
+	// ARGV[3] milliseconds, and forgets the others.
 	beatScript = prelude + `
 begin()
-return redis.call('HSET', readers, reader .. '/seen', now)`
+local prefix, alive = reader .. '/run/', {}
+redis.call('HSET', readers, reader .. '/seen', now, prefix .. ARGV[2], now)
+local fields = redis.call('HGETALL', readers)
+for i = 1, #fields, 2 do
+  if fields[i]:sub(1, #prefix) == prefix then
+    if now - tonumber(fields[i + 1]) < tonumber(ARGV[3]) then
+      alive[#alive + 1] = fields[i]:sub(#prefix + 1)
+    else
+      redis.call('HDEL', readers, fields[i])
+    end
+  end
+end
+return alive`
 
 	// deadScript returns the other readers that have been silent for ARGV[2] milliseconds.
 	deadScript = prelude + `
@@ -77,7 +110,11 @@ begin()
 local moved = 0
 while moved < 1000 and redis.call('LMOVE', held, list, 'RIGHT', 'LEFT') do moved = moved + 1 end
 -- A worker may come back, and its numbers must then go on.
-if moved == 0 and ARGV[2] ~= '0' then redis.call('HDEL', readers, reader, reader .. '/seen') end
+if moved == 0 and ARGV[2] ~= '0' then
+  for _, name in ipairs(redis.call('HKEYS', readers)) do
+    if name == reader or name:sub(1, #reader + 1) == reader .. '/' then redis.call('HDEL', readers, name) end
+  end
+end
 return moved`
 )
 
@@ -117,16 +154,21 @@ func (s *listSource) fetch(ctx context.Context, l *link) (bool, error) {
 	script := takeScript
 	switch {
 	case s.task.DryRun:
-		if script = peekScript; s.caughtUp {
+		script = peekScript
+		if s.caughtUp {
 			_ = outage.Sleep(ctx, aheadPause) // The link sees the end of ctx.
 		}
 	case s.caughtUp: // Moving the head to the head changes nothing, and waits until there is one.
 		l.queue("BLMOVE", s.key, s.key, "LEFT", "LEFT", strconv.FormatFloat(l.patience().Seconds(), 'f', 3, 64))
 		l.Skip(1)
 	}
-	s.queueScript(l, script, strconv.FormatInt(s.positions[s.positionKey].Offset, 10), strconv.Itoa(s.count))
+	from := strconv.FormatInt(s.positions[s.positionKey].Offset, 10)
+	s.queueScript(l, script, from, strconv.Itoa(s.count), strconv.Itoa(fetchBytes))
 	l.Array()
-	next, backlog, n, bytes := l.Int(), l.Int(), l.Array(), 0
+	next := l.Int()
+	backlog := l.Int()
+	n := l.Array()
+	bytes := 0
 	for range n {
 		message, whole := l.Bytes()
 		switch {
@@ -139,7 +181,8 @@ func (s *listSource) fetch(ctx context.Context, l *link) (bool, error) {
 			s.page.reject(message, next, rows.ErrOversize)
 			bytes += topology.MaxMessageSize
 		}
-		if next++; s.page.full() {
+		next++
+		if s.page.full() {
 			s.page.positions[s.positionKey] = topology.Position{Offset: next, Note: s.reader}
 			if err := s.send(ctx); err != nil {
 				return false, err
@@ -210,8 +253,12 @@ func (s *listSource) putBack(ctx context.Context, reader string, silent time.Dur
 	return total, err
 }
 
-func (s *listSource) beat(ctx context.Context) error {
-	return s.client.Eval(ctx, beatScript, s.keys(s.reader), s.reader).Err()
+func (s *listSource) beat(ctx context.Context, run string) ([]string, error) {
+	return s.client.Eval(ctx, beatScript, s.keys(s.reader), s.reader, run, runSilence.Milliseconds()).StringSlice()
+}
+
+func (s *listSource) leave(ctx context.Context, run string) error {
+	return s.client.HDel(ctx, s.keys(s.reader)[2], s.reader+"/run/"+run).Err()
 }
 
 func (s *listSource) commit(ctx context.Context, positions map[string]topology.Position) error {

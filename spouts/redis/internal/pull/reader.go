@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
+
+// closeWait limits how long a silent server can hold up a stop.
+const closeWait = time.Second
 
 // A page is about a frame's worth of one key's messages, and what follows from emitting them.
 type page struct {
@@ -42,11 +46,16 @@ var pages = sync.Pool{New: func() any {
 
 func (p *page) add(raw []byte, offset int64) {
 	p.raw.AppendBytes(raw)
-	p.offsets, p.size = append(p.offsets, offset), p.size+len(raw)
+	p.offsets = append(p.offsets, offset)
+	p.size += len(raw)
 }
 
 func (p *page) reject(raw []byte, offset int64, reason error) {
-	p.rejected, p.size = append(p.rejected, rejection{append([]byte(nil), raw...), offset, reason}), p.size+len(raw)
+	p.rejected = append(p.rejected, rejection{slices.Clone(raw), offset, reason})
+	p.size += len(raw)
+	if errors.Is(reason, rows.ErrOversize) { // Only its head is kept, but Redis had to send it all.
+		p.size += topology.MaxMessageSize
+	}
 }
 
 func (p *page) full() bool { return p.size >= tuple.FrameBytes || len(p.offsets) >= tuple.FrameRows }
@@ -85,10 +94,11 @@ func (s Settings) pull(task *topology.Task, open func(*feed) source) (topology.R
 			option: s.Option, reclaimAfter: s.ReclaimAfter,
 		}
 		f.source = open(f)
+		f.presence = &presence{feed: f}
 		p.feeds = append(p.feeds, f)
 		p.start(ctx, f.run)
 		if !task.DryRun {
-			p.start(ctx, f.beat)
+			p.start(ctx, f.presence.beat)
 		}
 	}
 	return p, nil
@@ -165,10 +175,13 @@ func (p *puller) Commit(ctx context.Context, positions map[string]topology.Posit
 
 func (p *puller) Close() error {
 	p.stop()
-	err := p.client.Close() // It ends the commands that wait for a silent server.
+	// Closing the client ends the commands that wait for a silent server.
+	closeClient := sync.OnceValue(p.client.Close)
+	defer time.AfterFunc(closeWait, func() { _ = closeClient() }).Stop()
 	p.running.Wait()
 	for _, f := range p.feeds {
+		f.presence.release()
 		f.source.close()
 	}
-	return err
+	return closeClient()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -22,11 +23,12 @@ type streamSource struct {
 	latest  bool
 	entries entries
 
-	live     string   // the lane for new entries
-	last     entryID  // the last new entry
-	goal     *entryID // where a drain ends
-	previous streamInfo
-	acks     *link
+	live       string   // the lane for new entries
+	last       entryID  // the last new entry
+	goal       *entryID // where a drain ends
+	previous   streamInfo
+	recounting bool // Redis's count of the entries read has gone back: see countMissed
+	acks       *link
 }
 
 func (s *streamSource) newLane() string {
@@ -88,9 +90,11 @@ func (s *streamSource) start(l *link) error {
 		s.warnWentBack(from, reached)
 	}
 	if !known || info.group == nil {
-		s.setMissed(0)
+		s.setCounts(0, 0)
 	}
-	s.live, s.last, s.previous = s.newLane(), from, streamInfo{}
+	s.live = s.newLane()
+	s.last = from
+	s.previous = streamInfo{}
 	return nil
 }
 
@@ -141,6 +145,9 @@ func (s *streamSource) fetch(ctx context.Context, l *link) (bool, error) {
 	}
 	info.fetched = int64(got.entries)
 	s.previous = info
+	if read, known := info.group.number("entries-read"); known {
+		s.setCounts(s.missed(), read+info.fetched)
+	}
 	backlog := int64(0)
 	if got.entries == s.count {
 		backlog = max(info.unread(s.missed())-info.fetched, 0)
@@ -169,7 +176,9 @@ func (s *streamSource) receive(ctx context.Context, l *link, lane string) (got r
 		if l.Err() != nil {
 			return got, l.Err()
 		}
-		if got.last, got.bytes = id, got.bytes+s.page.size-before; i == 0 {
+		got.last = id
+		got.bytes += s.page.size - before
+		if i == 0 {
 			got.first = id
 		}
 		if before == 0 {
@@ -192,11 +201,29 @@ func (s *streamSource) receive(ctx context.Context, l *link, lane string) (got r
 	return got, l.Err()
 }
 
-func (s *streamSource) beat(ctx context.Context) error {
-	// A read of its own past, which is empty, is all that resets a consumer's idle time.
-	return s.client.XReadGroup(ctx, &goredis.XReadGroupArgs{
-		Group: s.group, Consumer: s.reader, Streams: []string{s.key, entryID{math.MaxInt64, 0}.String()}, Block: -1,
-	}).Err()
+// runConsumer names the consumer that only shows a run to be alive.
+func (s *streamSource) runConsumer(run string) string { return s.reader + "/run/" + run }
+
+func (s *streamSource) beat(ctx context.Context, run string) (alive []string, err error) {
+	pipeline := s.client.Pipeline()
+	for _, consumer := range []string{s.reader, s.runConsumer(run)} {
+		// A read of its own past, which is empty, is all that resets a consumer's idle time.
+		pipeline.XReadGroup(ctx, &goredis.XReadGroupArgs{
+			Group: s.group, Consumer: consumer, Streams: []string{s.key, entryID{math.MaxInt64, 0}.String()}, Block: -1,
+		})
+	}
+	consumers := pipeline.XInfoConsumers(ctx, s.key, s.group)
+	_, err = pipeline.Exec(ctx)
+	for _, consumer := range consumers.Val() {
+		if other, isRun := strings.CutPrefix(consumer.Name, s.runConsumer("")); isRun && consumer.Idle < runSilence {
+			alive = append(alive, other)
+		}
+	}
+	return alive, err
+}
+
+func (s *streamSource) leave(ctx context.Context, run string) error {
+	return s.client.XGroupDelConsumer(ctx, s.key, s.group, s.runConsumer(run)).Err()
 }
 
 func (s *streamSource) close() {

@@ -1,6 +1,8 @@
 package pull
 
 import (
+	"strconv"
+
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/downspout-go/downspout/topology"
@@ -69,10 +71,19 @@ func (s *streamSource) countMissed(info *streamInfo) {
 	if before, _ := s.previous.group.number("entries-read"); s.previous.missed > 0 && read-before-s.previous.fetched >= reported {
 		reported = 0
 	}
+	// Redis 7.0 does not copy the count to replicas, so a failover sets it back by entries that were read.
+	if forgotten := s.lastRead() - read; forgotten > 0 {
+		reported += forgotten
+		s.recounting = true
+	}
 	shortfall := reported
 	switch at := info.group.id("last-delivered-id"); {
 	case !at.before(info.stream.id("last-generated-id")):
 		shortfall = info.added() - read
+		if s.recounting { // Other readers' entries were forgotten too, and only now is it known how many.
+			reported = shortfall
+			s.recounting = false
+		}
 	case at.before(info.stream.id("recorded-first-entry-id")) || info.stream["length"] == "0":
 		shortfall = max(info.removed()-read, 0)
 	}
@@ -80,9 +91,7 @@ func (s *streamSource) countMissed(info *streamInfo) {
 	if s.task.Worker == 0 { // Every worker sees the same.
 		s.reportMissed(info.missed)
 	}
-	if shortfall != s.missed() {
-		s.setMissed(shortfall)
-	}
+	s.setCounts(shortfall, read)
 }
 
 // missedLane stands for a lane in the name of the shortfall's position.
@@ -90,9 +99,19 @@ const missedLane = "missed"
 
 func (s *streamSource) missed() int64 { return s.positions[s.positionKey(missedLane)].Offset }
 
-func (s *streamSource) setMissed(shortfall int64) {
-	key, position := s.positionKey(missedLane), topology.Position{Offset: shortfall}
-	s.page.positions[key], s.positions[key] = position, position
+// lastRead returns the group's count of the entries read, as of the last fetch, or zero.
+func (s *streamSource) lastRead() int64 {
+	read, _ := strconv.ParseInt(s.positions[s.positionKey(missedLane)].Note, 10, 64)
+	return read
+}
+
+func (s *streamSource) setCounts(shortfall, read int64) {
+	key := s.positionKey(missedLane)
+	position := topology.Position{Offset: shortfall, Note: strconv.FormatInt(read, 10)}
+	if position != s.positions[key] && !s.task.DryRun {
+		s.page.positions[key] = position
+		s.positions[key] = position
+	}
 }
 
 func (s *streamSource) reportMissed(entries int64) {
