@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
@@ -19,29 +18,31 @@ type Finding struct {
 // Check settles the topology without running it or changing anything. Unless offline, it also asks the
 // components to check their servers. It takes the place of Run, and works while another engine has the state.
 func (e *Engine) Check(ctx context.Context, offline bool) ([]Finding, error) {
-	if err := e.plan.Settle(ctx, e.log, offline); err != nil || offline {
+	if err := e.plan.Settle(ctx, e.run.Log, offline); err != nil || offline {
 		return nil, err
 	}
-	e.dir, e.store = cmp.Or(e.worker.Dir, e.options.State), checkpoint.New(checkpoint.Discard)
-	if e.keepsState() {
+	store := checkpoint.NewVolatile(e.dir())
+	if e.run.Durable {
 		stores, _, err := openStores(ctx, e.options.State)
 		if err != nil {
 			return nil, option.Under("state", err)
 		}
-		e.store = stores[e.worker.Index%len(stores)]
+		store = stores[e.run.Worker%len(stores)]
 	}
-	if err := e.load(); err != nil {
+	manifest, err := e.load(store)
+	if err != nil {
 		return nil, err
 	}
+	e.run.Last.Store(manifest)
 	var findings []Finding
-	for _, n := range e.nodes {
-		checker, ok := n.Bolt.(topology.Checker)
-		if !ok {
-			checker, ok = n.Spout.(topology.Checker)
+	for _, c := range e.components {
+		checker, checks := c.Bolt.(topology.Checker)
+		if !checks {
+			checker, checks = c.Spout.(topology.Checker)
 		}
-		if ok {
-			lines, err := checker.Check(ctx, n.newTask(0, nil))
-			findings = append(findings, Finding{Component: n.Name, Lines: lines, Err: err})
+		if checks {
+			lines, err := e.graph.Check(ctx, c.Name, checker)
+			findings = append(findings, Finding{Component: c.Name, Lines: lines, Err: err})
 		}
 	}
 	return findings, nil

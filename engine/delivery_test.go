@@ -55,7 +55,7 @@ func TestAnOutageKeepsMemoryFlatAndHoldsBackCommits(t *testing.T) {
 		run := topologytest.Start(t, chain(spout, &batching.Bolt{Writer: unreliable(sink, &down)}), engine.Options{Memory: 4 * option.MiB})
 
 		time.Sleep(time.Hour)
-		if used := run.Meter("", "memory_bytes"); used < 2<<20 || used > 5<<20 || run.Meter("in", "rows_out_total") > rows/4 {
+		if used := run.Meter("", "memory_bytes"); used == 0 || used > 4<<20 || run.Meter("in", "rows_out_total") > rows/4 {
 			t.Errorf("the outage holds %d bytes and %d rows, with a budget of 4 MiB", used, run.Meter("in", "rows_out_total"))
 		}
 		down.Store(false)
@@ -87,12 +87,12 @@ func TestOffsetsWaitForTheOpenBatch(t *testing.T) {
 func TestAStopDuringAnOutageSavesEverything(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var down atomic.Bool
-		sink, options := new(topologytest.Collector), engine.Options{State: t.TempDir(), Grace: 7 * time.Second}
+		sink, options := new(topologytest.Collector), engine.Options{State: t.TempDir(), Grace: time.Minute}
 		down.Store(true)
 		run := topologytest.Start(t, chain(numbers(100, 10), &batching.Bolt{Writer: unreliable(sink, &down)}), options)
 		synctest.Wait()
 		began := time.Now()
-		if err := run.Stop(); err != nil || time.Since(began) != options.Grace {
+		if err := run.Stop(); err != nil || time.Since(began) > 3*time.Second {
 			t.Fatalf("the stop took %v and returned %v", time.Since(began), err)
 		}
 		finish(t, topologytest.Start(t, chain(topologytest.Rows([]tuple.Field{idField}), sink), options))

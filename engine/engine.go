@@ -5,62 +5,48 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
-	"sync/atomic"
+	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/downspout-go/downspout/engine/internal/deadletter"
+	"github.com/downspout-go/downspout/engine/internal/eventtime"
+	"github.com/downspout-go/downspout/engine/internal/exchange"
+	"github.com/downspout-go/downspout/engine/internal/graph"
+	"github.com/downspout-go/downspout/engine/internal/outbox"
+	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/internal/health"
 	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
-	"github.com/downspout-go/downspout/tuple"
 )
 
 // An Engine is one run of a topology.
 type Engine struct {
-	plan     *plan.Plan
-	options  Options
-	log      *slog.Logger
-	worker   Worker
-	exchange *exchange // nil unless tuples cross workers
-	nodes    []*node   // in the plan's order
+	options    Options
+	plan       *plan.Plan
+	keeper     *Keeper
+	run        *run.Run
+	components []*run.Component
+	running    chan struct{}
 
-	store    *checkpoint.Store
-	keeper   *Keeper
-	dir      string
-	manifest atomic.Pointer[checkpoint.Manifest] // the last checkpoint
-	runID    string                              // makes tokens unique, whatever happens to the state
+	graph *graph.Graph
+	parts graph.Parts
+	// saving has everything that a checkpoint takes in, in the order in which it does.
+	saving []checkpoint.Part
 
-	// life ends every task at once. stopping begins a clean stop, and reading ends the spouts.
-	life, stopping, reading context.Context
-	abort, stop             context.CancelCauseFunc
-	stopReading             context.CancelFunc
-	goroutines              sync.WaitGroup
-	running                 chan struct{}
-
-	// gate is held for reading by whatever feeds the graph, and for writing during a cut.
-	gate          sync.RWMutex
-	active        atomic.Bool // something has happened since the last checkpoint
-	checkpointDue signal      // a checkpoint should not wait for its interval
-	mayEnd        signal      // the run may have reached its end
-	ticksOff      atomic.Bool // only deliveries keep the run from ending, and ticks would add more
-
-	// ledger guards the outboxes, the dead letters and the cuts, which change together.
-	ledger  sync.Mutex
-	letters letterbox
-	cuts    []cut
-
-	budget    budget
-	eventTime eventTime
-	meters    meters
+	stateTrouble *health.Reporter // set while state_memory is used up
 }
 
+// The ordinary ways for a run to end.
 var (
+	errDone      = errors.New("done")
 	errKilled    = errors.New("killed")
 	errSuspended = errors.New("suspended")
 	errGraceOver = errors.New("the grace period is over")
-	errDone      = errors.New("done")
 )
 
 // Run runs a topology until its spouts end or ctx does.
@@ -80,48 +66,94 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 	if options.Memory < option.MiB {
 		return nil, option.Errorf("memory", "must be at least 1MiB")
 	}
-	worker := *cmp.Or(options.Worker, &Worker{Count: 1})
-	exchange := worker.addExchange(t)
-	planned, err := plan.NewFor(t, worker.Count)
-	if err != nil {
+	options.fs = cmp.Or(options.fs, disk.OS)
+	e := &Engine{options: options, keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{})}
+	e.run = options.newRun(e.keeper.board.Logger(cmp.Or(options.Log, slog.Default()), ""))
+	if worker := options.Worker; worker != nil && worker.Inbound != nil {
+		e.parts.Exchange = exchange.Add(t, e.run, worker.Inbound, worker.Outbound)
+	}
+	var err error
+	if e.plan, err = plan.NewFor(t, e.run.Workers); err != nil {
 		return nil, err
 	}
-	options.fs = cmp.Or(options.fs, disk.OS)
-	if options.Observe == nil {
-		options.Observe = func(string, string, float64) {}
-	}
-	e := &Engine{
-		plan: planned, worker: worker, exchange: exchange, options: options, log: cmp.Or(options.Log, slog.Default()), runID: checkpoint.NewID(),
-		keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), checkpointDue: newSignal(), mayEnd: newSignal(),
-	}
-	e.log = e.keeper.board.Logger(e.log, "")
-	e.life, e.abort = context.WithCancelCause(context.Background())
-	e.stopping, e.stop = context.WithCancelCause(e.life)
-	e.reading, e.stopReading = context.WithCancel(e.life)
-	e.letters.reports, e.eventTime.partitions = map[string]*letterReport{}, map[tuple.Source]*partition{}
-	e.budget.limit = int64(options.Memory - options.Memory/readAheadShare)
-	for _, node := range planned.Nodes {
-		e.nodes = append(e.nodes, newNode(e, node))
-	}
-	exchange.attach(e)
+	e.run.MustStayUp = e.run.Durable && !options.Drain && !options.ReplayOnly && slices.ContainsFunc(e.plan.Nodes, listens)
+	e.addComponents()
+	e.addParts()
 	return e, nil
 }
 
-// Run runs the topology until its spouts end or ctx does. Then it delivers what it holds, within the
-// grace period; whatever is left is saved for the next run, and is no error.
+func listens(node *plan.Node) bool {
+	_, listens := node.Spout.(topology.Listener)
+	return listens
+}
+
+func (e *Engine) addComponents() {
+	for _, node := range e.plan.Nodes {
+		log := e.keeper.board.Logger(e.run.Log.With("component", node.Name), node.Name)
+		at := len(e.components)
+		if e.parts.Exchange != nil && node.Name == exchange.Name {
+			at = slices.Index(e.components, e.component(exchange.InboundName)) + 1 // It feeds the other bolts.
+		}
+		e.components = slices.Insert(e.components, at, &run.Component{Node: node, Log: log})
+	}
+}
+
+// component returns the named component, or nil.
+func (e *Engine) component(name string) *run.Component {
+	i := slices.IndexFunc(e.components, func(c *run.Component) bool { return c.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return e.components[i]
+}
+
+func (e *Engine) addParts() {
+	o, parts := &e.options, &e.parts
+	parts.Outboxes = outbox.NewSet(e.run, int64(o.BacklogLimit))
+	parts.Letters = deadletter.NewBox(e.run, e.components, o.DeadLetterLimit, o.OnDeadLetter)
+	parts.Clocks = eventtime.New(e.run, e.components)
+	parts.Clocks.Frozen = o.ReplayOnly
+	if parts.Exchange != nil {
+		parts.Clocks.Remote = parts.Exchange.ClocksFor
+		e.saving = append(e.saving, parts.Exchange)
+	}
+	e.graph = graph.New(e.run, e.plan, e.components, *parts, graph.Settings{
+		Identity: e.identity(), Dir: e.dir(), ReadAhead: int(o.Memory) / readAheadShare, Batches: int(o.Memory) / run.BatchShare,
+		Drain: o.Drain, DryRun: o.DryRun, ReplayOnly: o.ReplayOnly, Debug: o.Debug, Divert: o.Divert, Keep: e.keeper.keep,
+	})
+	e.saving = append(e.saving, parts.Outboxes, e.graph, parts.Clocks, parts.Letters)
+}
+
+// dir returns the folder for what stays on this machine. A temporary one is made only if something needs it.
+func (e *Engine) dir() string {
+	switch {
+	case !e.run.Durable:
+		return filepath.Join(os.TempDir(), "downspout-"+e.run.ID)
+	case e.options.Worker != nil:
+		return cmp.Or(e.options.Worker.Dir, e.options.State)
+	default:
+		return e.options.State
+	}
+}
+
+// Run runs the topology until its spouts end or ctx does. Then it delivers what it holds, within the grace period,
+// to the sinks that work. Whatever is left is saved for the next run, and is no error.
 func (e *Engine) Run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { e.stop(errDone) })()
+	r := e.run
+	defer context.AfterFunc(ctx, func() { r.Stop(errDone) })()
 	defer e.closeState()
-	e.goroutines.Go(e.enforceGrace)
+	r.Goroutines.Go(e.enforceGrace)
 	err := e.start()
 	if err == nil {
 		err = e.coordinate()
-	} else if e.stopping.Err() != nil {
+	} else if r.Stopping.Err() != nil {
 		err = nil // The stop interrupted the start.
 	}
-	e.abort(cmp.Or(err, errDone))
-	e.goroutines.Wait()
-	return cmp.Or(failure(context.Cause(e.life)), failure(context.Cause(e.stopping)), e.closeTasks())
+	r.Abort(cmp.Or(err, errDone))
+	r.Goroutines.Wait()
+	e.parts.Letters.Close()
+	e.stateTrouble.Clear()
+	return cmp.Or(failure(context.Cause(r.Life)), failure(context.Cause(r.Stopping)), e.graph.Close())
 }
 
 // failure returns cause, unless it is one of the ordinary ways for a run to end.
@@ -135,14 +167,18 @@ func failure(cause error) error {
 }
 
 func (e *Engine) enforceGrace() {
-	<-e.stopping.Done()
+	<-e.run.Stopping.Done()
 	select {
 	case <-time.After(e.options.Grace):
-		e.log.Warn("stopping before everything is delivered; the next start goes on from the last checkpoint",
-			"grace", e.options.Grace, "undelivered_rows", e.total(meterUndelivered))
-		e.abort(errGraceOver)
-	case <-e.life.Done():
+		e.warnUndelivered("grace", e.options.Grace)
+		e.run.Abort(errGraceOver)
+	case <-e.run.Life.Done():
 	}
+}
+
+func (e *Engine) warnUndelivered(facts ...any) {
+	e.run.Log.Warn("stopping before everything is delivered; the next start goes on from the last checkpoint",
+		append(facts, "undelivered_rows", e.parts.Outboxes.UndeliveredRows())...)
 }
 
 // Running is closed once every task is open and the spouts are being read.
@@ -150,23 +186,9 @@ func (e *Engine) Running() <-chan struct{} { return e.running }
 
 // Suspend ends the run at a checkpoint, without waiting for delivery or stopping what components keep,
 // so that another run can go on from it at once.
-func (e *Engine) Suspend() { e.stop(errSuspended) }
+func (e *Engine) Suspend() { e.run.Stop(errSuspended) }
 
 // Kill ends the run without a checkpoint, as a crash would.
-func (e *Engine) Kill() { e.abort(errKilled) }
+func (e *Engine) Kill() { e.run.Abort(errKilled) }
 
-// Visit runs visit with each of a bolt's executors, on its own goroutine and between two frames, and returns
-// once they are all queued. The engine must be running.
-func (e *Engine) Visit(component string, visit func(topology.Executor)) {
-	for _, t := range e.node(component).bolts {
-		select {
-		case t.node.queues[t.index] <- envelope{visit: visit}:
-		case <-e.life.Done():
-		}
-	}
-}
-
-// Plan returns the topology as it is run. Its bolts are settled once Running is closed.
-func (e *Engine) Plan() *plan.Plan { return e.plan }
-
-func (e *Engine) suspended() bool { return errors.Is(context.Cause(e.stopping), errSuspended) }
+func (e *Engine) suspended() bool { return errors.Is(context.Cause(e.run.Stopping), errSuspended) }

@@ -5,13 +5,12 @@ import (
 	"io"
 	"sync"
 
-	"github.com/downspout-go/downspout/topology"
-
 	"github.com/downspout-go/downspout/internal/health"
+	"github.com/downspout-go/downspout/topology"
 )
 
-// A Keeper holds the state directory, and what components keep, across reloads: see topology.Host.
-// The zero Keeper is ready.
+// A Keeper holds the state directory, the components' conditions, and what they keep, across reloads: see
+// topology.Host. The zero Keeper is ready.
 type Keeper struct {
 	board  health.Board
 	mu     sync.Mutex
@@ -41,7 +40,8 @@ type kept struct {
 	claimed  bool
 }
 
-func (k *Keeper) keep(key keptKey, settings string, open func() (io.Closer, error)) (io.Closer, error) {
+func (k *Keeper) keep(component string, task int, settings string, open func() (io.Closer, error)) (io.Closer, error) {
+	key := keptKey{component, task}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old := k.kept[key]; old != nil {
@@ -63,6 +63,15 @@ func (k *Keeper) keep(key keptKey, settings string, open func() (io.Closer, erro
 	}
 	k.kept[key] = &kept{settings: settings, value: value, claimed: true}
 	return value, nil
+}
+
+// Troubles returns the conditions of the components that are not working, whether or not a run is going on.
+func (k *Keeper) Troubles() map[string]Condition {
+	troubles := map[string]Condition{}
+	for _, name := range k.board.Troubled() {
+		troubles[name] = k.board.Condition(name)
+	}
+	return troubles
 }
 
 // InStep reports whether everything kept that is a topology.Standby could take over.

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -16,8 +17,9 @@ type Options struct {
 	State string
 
 	Memory          option.Size   `option:"memory" default:"128MiB" doc:"The budget for messages that have been read and not yet delivered. Spouts pause when it is used up."`
-	StateMemory     option.Size   `option:"state_memory" default:"2GiB" doc:"The limit on joins', windows' and other bolts' state. Reaching it stops the run with everything saved."`
+	StateMemory     option.Size   `option:"state_memory" default:"2GiB" doc:"The limit on joins', windows' and other bolts' state. Reaching it pauses reading while Pub/Sub is spooled. A run with no such spout stops instead, with everything saved."`
 	DeadLetterLimit option.Size   `option:"dead_letter_limit" default:"1GiB" doc:"The disk space for dead letters. Spouts pause when it is used up."`
+	BacklogLimit    option.Size   `option:"backlog_limit" default:"8GiB" doc:"The disk space for the batches of one sink that is down while others go on. The spouts that feed it pause when that is used up, or at 10,000 batches."`
 	Grace           time.Duration `option:"grace" default:"20s" doc:"How long a stop may take. What is undelivered then is saved for the next start."`
 	Debug           bool          `option:"debug" doc:"Log every tuple that is emitted."`
 
@@ -31,7 +33,7 @@ type Options struct {
 	Divert topology.Courier
 	// ReplayOnly opens no spout, so that the run ends once a requested replay of dead letters is delivered.
 	ReplayOnly bool
-	// OnDeadLetter is told of each dead letter once it is saved, in place of the log.
+	// OnDeadLetter is told of each dead letter once it is written, in place of the log. Its calls do not overlap.
 	OnDeadLetter func(DeadLetter)
 	// Observe is given a sample for each batch and each checkpoint, from any goroutine.
 	Observe func(component, sample string, value float64)
@@ -45,16 +47,18 @@ type Options struct {
 	fs disk.FS
 }
 
-const (
-	// queueFrames is the length of a task's queue. A short one keeps frames in cache and checkpoints prompt.
-	queueFrames = 8
-	// checkpointInterval bounds how much is done again after a crash. Sealing a batch does not wait for it.
-	checkpointInterval = time.Second
-	// In heavy traffic, open batches are saved this often once this much of them is new, so that little is left to
-	// save between sealing and sending. Shared state goes without: each write to a bucket is slow, and is paid for.
-	saveAheadInterval, saveAheadBytes = 300 * time.Millisecond, 4 << 20
-	// maxUnsavedRows bounds the changes of state that a checkpoint must take in while the stream is paused.
-	maxUnsavedRows = 200_000
-	// maxSealed bounds the manifest when batches are tiny.
-	maxSealed = 256
-)
+// readAheadShare divides Memory to give what the spouts may hold before they emit it.
+const readAheadShare = 8
+
+func (o *Options) newRun(log *slog.Logger) *run.Run {
+	r := run.New(log, int64(o.Memory-o.Memory/readAheadShare))
+	r.Durable = o.State != "" && !o.DryRun
+	if o.Observe != nil {
+		r.Observe = o.Observe
+	}
+	if o.Worker != nil {
+		r.Worker, r.Workers = o.Worker.Index, o.Worker.Count
+		r.Shared = true
+	}
+	return r
+}

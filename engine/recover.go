@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/downspout-go/downspout/engine/internal/exchange"
+	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/option"
@@ -34,48 +35,20 @@ func lockState(dir string) (release func(), err error) {
 	return func() { _ = lock.Close() }, nil
 }
 
-// openState takes the state for this run, and loads the last checkpoint.
-func (e *Engine) openState() error {
-	if !e.keepsState() {
-		e.dir = filepath.Join(os.TempDir(), "downspout-"+e.runID) // Made only if a component needs it.
-		e.store = checkpoint.New(checkpoint.Discard)
-		return e.load()
-	}
-	e.dir = cmp.Or(e.worker.Dir, e.options.State)
-	blobs, err := checkpoint.Open(e.life, e.options.fs, e.options.State)
-	if err == nil && e.options.Worker != nil {
-		e.store, err = checkpoint.ClaimWorker(blobs, e.worker.Index, e.worker.Count, e.reportDamage)
-	} else if err == nil {
-		e.store, err = e.lockStore(blobs)
-	}
-	if err != nil {
-		return err
-	}
-	return e.load()
-}
-
-func (e *Engine) lockStore(blobs checkpoint.Blobs) (*checkpoint.Store, error) {
-	stores, shared, err := checkpoint.Stores(blobs)
-	if shared || checkpoint.IsURL(e.options.State) {
-		return nil, errors.New("it is shared state; write it as a file:// or s3:// URL, and run it through the service")
-	}
-	if err == nil && e.options.fs == disk.OS {
-		err = e.keeper.Lock(e.options.State)
-	}
-	return stores[0], err
-}
-
-// recoverState waits out a full disk or a store that is down.
+// recoverState takes the state for this run, at its last checkpoint. It waits out a full disk or a store that is down.
 func (e *Engine) recoverState() error {
 	err := e.patiently("saving a checkpoint", func() error {
-		if err := e.openState(); err != nil {
+		store, err := e.openStore()
+		if err != nil {
 			return err
 		}
-		e.store.Retry = func(read func() error) error { return e.patiently("reading the checkpoint", read) }
-		recovered, err := e.store.Recover(e.manifest.Load())
-		if err == nil {
-			e.manifest.Store(recovered)
-		} else if isDiskFull(err) {
+		store.Retry = func(read func() error) error { return e.patiently("reading the checkpoint", read) }
+		manifest, err := e.load(store)
+		if err != nil {
+			return err
+		}
+		err = e.run.Recover(store, manifest)
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 			return topology.Temporary(err)
 		}
 		return err
@@ -86,66 +59,65 @@ func (e *Engine) recoverState() error {
 	return err
 }
 
-func (e *Engine) closeState() {
-	if e.options.Keeper == nil {
-		if err := e.keeper.Close(); err != nil {
-			e.log.Warn("a component did not close cleanly", "error", err)
-		}
+func (e *Engine) openStore() (*checkpoint.Store, error) {
+	if !e.run.Durable {
+		return checkpoint.NewVolatile(e.dir()), nil
 	}
-	if !e.keepsState() {
-		_ = os.RemoveAll(e.dir)
+	blobs, err := checkpoint.Open(e.run.Life, e.options.fs, e.options.State)
+	if err != nil {
+		return nil, err
 	}
+	if e.run.Shared {
+		return checkpoint.ClaimWorker(blobs, e.run.Worker, e.run.Workers, e.skipDamage)
+	}
+	stores, shared, err := checkpoint.Stores(blobs)
+	if shared || checkpoint.IsURL(e.options.State) {
+		return nil, errors.New("it is shared state; write it as a file:// or s3:// URL, and run it through the service")
+	}
+	if err == nil && e.options.fs == disk.OS {
+		err = e.keeper.Lock(e.options.State)
+	}
+	return stores[0], err
+}
+
+func (e *Engine) skipDamage(component string, err error, lost string) error {
+	if c := e.component(component); c != nil {
+		return c.SkipDamage(err, lost)
+	}
+	return run.SkipDamage(e.run.Log.With("component", component), err, lost)
 }
 
 // load reads the last checkpoint, and gives each component its part.
-func (e *Engine) load() error {
-	manifest, damaged, err := e.store.Load()
+func (e *Engine) load(store *checkpoint.Store) (*checkpoint.Manifest, error) {
+	manifest, damaged, err := store.Load()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if damaged {
-		e.log.Warn("one of the checkpoint's two copies is damaged; using the other", "state", e.options.State)
+		e.run.Log.Warn("one of the checkpoint's two copies is damaged; using the other", "state", e.options.State)
 	}
 	for name, saved := range manifest.Components {
-		switch n := e.node(name); {
-		case saved.IsEmpty():
-		case n != nil && name == exchangeName: // The one bolt that has positions.
-			n.saved = *saved
-		case n == nil, n.Spout == nil && len(saved.Positions) > 0, n.Spout != nil && len(saved.Positions) == 0:
-			return unusable(name, saved, "is no longer in the topology")
-		default:
-			n.saved = *saved
+		if saved.IsEmpty() {
+			continue
+		}
+		c := e.component(name)
+		hasPositions := len(saved.Positions) > 0
+		// Only spouts have positions, and the exchange.
+		if c == nil || name != exchange.Name && hasPositions != (c.Spout != nil) {
+			return nil, run.Unusable(name, saved, "is no longer in the topology")
+		}
+		c.Restored = *saved
+	}
+	return manifest, nil
+}
+
+func (e *Engine) closeState() {
+	if e.options.Keeper == nil {
+		if err := e.keeper.Close(); err != nil {
+			e.run.Log.Warn("a component did not close cleanly", "error", err)
 		}
 	}
-	e.manifest.Store(manifest)
-	return nil
-}
-
-// unusable refuses to start on what a component has saved, and says how to go on.
-func unusable(name string, saved *checkpoint.Component, why string) error {
-	fix := "`downspout state drop " + name + "`"
-	if len(saved.Batches) > 0 {
-		fix = "`downspout state drop --batches " + name + "`"
+	if !e.run.Durable {
+		_ = os.RemoveAll(e.dir())
 	}
-	return fmt.Errorf("component %q %s, but has saved %s; put it back as it was, or discard that with %s", name, why, describe(saved), fix)
-}
-
-// reportDamage logs a record that cannot be read, and returns any other error.
-func (e *Engine) reportDamage(component string, err error, lost string) error {
-	if !errors.Is(err, checkpoint.ErrDamaged) {
-		return err
-	}
-	e.log.Error("saved data is damaged, and is skipped", "component", component, "lost", lost, "error", err)
-	if n := e.node(component); n != nil {
-		n.meters.get(meterDamaged).Add(1)
-	}
-	return nil
-}
-
-func (n *node) reportDamage(err error, lost string) error {
-	return n.engine.reportDamage(n.Name, err, lost)
-}
-
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }

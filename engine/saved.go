@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
@@ -58,7 +56,8 @@ func (s *Saved) merged() map[string]*checkpoint.Component {
 			}
 			all := merged[name]
 			maps.Copy(all.Positions, saved.Positions)
-			all.Batches, all.Held = append(all.Batches, saved.Batches...), append(all.Held, saved.Held...)
+			all.Batches = append(all.Batches, saved.Batches...)
+			all.Held = append(all.Held, saved.Held...)
 			for stateName, state := range saved.States {
 				all.States[fmt.Sprint(stateName, i)] = state
 			}
@@ -80,43 +79,10 @@ func (s *Saved) Components() []SavedComponent {
 	merged := s.merged()
 	for _, name := range slices.Sorted(maps.Keys(merged)) {
 		if saved := merged[name]; !saved.IsEmpty() {
-			components = append(components, SavedComponent{Name: name, Summary: describe(saved), Positions: saved.Positions})
+			components = append(components, SavedComponent{Name: name, Summary: saved.Summary(), Positions: saved.Positions})
 		}
 	}
 	return components
-}
-
-func describe(saved *checkpoint.Component) string {
-	var parts []string
-	add := func(count int, one, many string) {
-		if count == 1 {
-			parts = append(parts, "1 "+one)
-		} else if count > 1 {
-			parts = append(parts, fmt.Sprintf("%d %s", count, many))
-		}
-	}
-	rows, held, size := 0, 0, 0
-	for _, batch := range saved.Batches {
-		rows += batch.Rows
-	}
-	for _, record := range saved.Held {
-		held += record.Rows
-		for _, done := range record.Done {
-			held -= bits.OnesCount8(done)
-		}
-	}
-	for _, state := range saved.States {
-		for _, record := range state.Records {
-			size += record.Size
-		}
-	}
-	add(len(saved.Positions), "position", "positions")
-	add(rows, "undelivered row", "undelivered rows")
-	add(held, "held tuple", "held tuples")
-	if size > 0 {
-		parts = append(parts, option.Size(size).String()+" of keyed state")
-	}
-	return strings.Join(parts, ", ")
 }
 
 // DropState discards a component's positions, keyed state and held tuples, and its undelivered batches
@@ -132,8 +98,10 @@ func DropState(ctx context.Context, state, component string, batches bool) (stri
 	if dropped == nil || dropped.IsEmpty() {
 		return "", fmt.Errorf("nothing is saved for %q; %s", component, suggest.Hint(component, slices.Collect(maps.Keys(merged))))
 	}
-	if whole := describe(dropped); !batches {
-		if dropped.Batches = nil; dropped.IsEmpty() {
+	if !batches {
+		whole := dropped.Summary()
+		dropped.Batches = nil
+		if dropped.IsEmpty() {
 			return "", fmt.Errorf("%q has only %s, which the next run delivers; add --batches to lose them", component, whole)
 		}
 	}
@@ -149,7 +117,7 @@ func DropState(ctx context.Context, state, component string, batches bool) (stri
 			return "", err
 		}
 	}
-	return describe(dropped), nil
+	return dropped.Summary(), nil
 }
 
 func (w savedWorker) drop(component string, batches bool) error {

@@ -3,7 +3,17 @@ package engine
 import (
 	"iter"
 	"slices"
+
+	"github.com/downspout-go/downspout/engine/internal/deadletter"
 )
+
+// A DeadLetter is a tuple that a component could not take, with the reason and the message that it was made from.
+type DeadLetter = deadletter.Letter
+
+// DeadLetters is a spout that emits each dead letter once, with the fields time, component, reason, spout,
+// partition, offset, raw and fields. The letters stay in the state directory too. One that fails again in a
+// replay is not emitted again, and nor is a letter about one of these tuples, which would never end.
+type DeadLetters = deadletter.Spout
 
 // DeadLetters yields each worker's dead letters, oldest first. After an error for a damaged record it goes on.
 func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
@@ -14,7 +24,7 @@ func (s *Saved) DeadLetters() iter.Seq2[DeadLetter, error] {
 				return
 			}
 			for _, file := range files {
-				letters, err := readLetters(w.store, file)
+				letters, err := deadletter.Read(w.store, file)
 				if err != nil && !yield(DeadLetter{}, err) {
 					return
 				}
@@ -37,7 +47,7 @@ func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
 			return nil, err
 		}
 		for i, enough := len(files)-1, len(recent)+limit; i >= 0 && len(recent) < enough; i-- {
-			letters, _ := readLetters(w.store, files[i])
+			letters, _ := deadletter.Read(w.store, files[i])
 			slices.Reverse(letters)
 			recent = append(recent, letters...)
 		}

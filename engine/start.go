@@ -2,8 +2,6 @@ package engine
 
 import (
 	"errors"
-	"io"
-	"slices"
 
 	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/topology"
@@ -15,26 +13,17 @@ func (e *Engine) start() error {
 	if err := e.recoverState(); err != nil {
 		return err
 	}
-	for _, n := range e.nodes {
-		if n.Spout != nil {
-			if err := n.openSpouts(); err != nil {
-				return &topology.Error{Component: n.Name, Err: err}
-			}
-		}
-	}
-	if err := e.patiently("starting", func() error { return e.plan.Settle(e.stopping, e.log, false) }); err != nil {
+	if err := e.graph.OpenSpouts(); err != nil {
 		return err
 	}
-	if e.plan.Crosses() && e.exchange == nil {
+	if err := e.settle(); err != nil {
+		return err
+	}
+	if e.plan.Crosses() && e.parts.Exchange == nil {
 		return errors.New("the topology's groupings cross workers, and the Worker has no exchange")
 	}
-	e.wire()
-	for _, n := range e.nodes {
-		if n.Bolt != nil {
-			if err := n.openBolts(); err != nil {
-				return &topology.Error{Component: n.Name, Err: err}
-			}
-		}
+	if err := e.graph.OpenBolts(func(open func() error) error { return e.retry("opening", e.run.WaitsOut, open) }); err != nil {
+		return err
 	}
 	if err := e.keeper.closeUnclaimed(); err != nil {
 		return err
@@ -42,52 +31,55 @@ func (e *Engine) start() error {
 	return e.launch()
 }
 
+// settle asks the bolts, and through them their servers, which fields they use.
+func (e *Engine) settle() error {
+	settle := func(offline bool) error { return e.plan.Settle(e.run.Stopping, e.run.Log, offline) }
+	// A fault that is still there when no server is asked is in the config, and no wait can cure it.
+	waitsOut := func(err error) bool { return e.run.WaitsOut(err) && settle(true) == nil }
+	return e.retry("starting", waitsOut, func() error { return settle(false) })
+}
+
 // patiently repeats a step of the start while its error is temporary.
 func (e *Engine) patiently(activity string, step func() error) error {
-	return outage.Track(e.log, activity).While(e.stopping, topology.IsTemporary, step)
+	return e.retry(activity, func(error) bool { return false }, step)
+}
+
+// retry repeats a step of the start while its error is temporary, or waitsOut says so. Meanwhile the component
+// that the error names is waiting.
+func (e *Engine) retry(activity string, waitsOut func(error) bool, step func() error) error {
+	var tracker *outage.Tracker
+	tracked := ""
+	for {
+		err := step()
+		if err == nil || !topology.IsTemporary(err) && !waitsOut(err) {
+			tracker.End(err)
+			return err
+		}
+		log, name, cause := e.run.Log, "", err
+		if fault, named := errors.AsType[*topology.Error](err); named && e.component(fault.Component) != nil {
+			log, name, cause = e.component(fault.Component).Log, fault.Component, fault.Err
+		}
+		if tracker == nil || name != tracked {
+			tracker.End(nil)
+			tracker = outage.Track(log, activity)
+			tracked = name
+		}
+		if err := tracker.Failed(e.run.Stopping, cause); err != nil {
+			return err
+		}
+	}
 }
 
 func (e *Engine) launch() error {
-	e.eventTime.trace(e.nodes)
-	if err := e.patiently("reading the checkpoint", e.measureLetters); err != nil {
+	e.parts.Clocks.Trace()
+	if err := e.patiently("reading the checkpoint", e.parts.Letters.Measure); err != nil {
 		return err
 	}
-	for _, n := range e.nodes {
-		for _, t := range n.bolts {
-			e.goroutines.Go(t.run)
-		}
+	if err := e.graph.Launch(); err != nil {
+		return err
 	}
-	for _, n := range e.nodes {
-		if err := n.returnHeld(); err != nil {
-			return &topology.Error{Component: n.Name, Err: err}
-		}
-	}
-	for _, n := range e.nodes {
-		for _, t := range n.spouts {
-			t.launch()
-		}
-		if n.outbox != nil {
-			n.outbox.launch()
-		}
-	}
-	e.letters.replaying.Store(true)
-	e.goroutines.Go(e.serveReplays)
-	e.checkpointDue.raise()
+	e.parts.Outboxes.Launch()
+	e.parts.Letters.Launch(e.graph)
 	close(e.running)
 	return nil
-}
-
-// closeTasks closes every reader and executor that was opened, once nothing uses them.
-func (e *Engine) closeTasks() error {
-	var errs []error
-	for _, n := range slices.Backward(e.nodes) {
-		for _, opened := range n.opened {
-			if closer, ok := opened.(io.Closer); ok {
-				if err := closer.Close(); err != nil {
-					errs = append(errs, &topology.Error{Component: n.Name, Err: err})
-				}
-			}
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -252,8 +252,8 @@ func TestPartitionThatIsNotBeingReadIsNotIdle(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		a, b, sink := newPuppet("p"), newPuppet("p"), &dam{open: make(chan struct{})}
 		topo, g := gauged(a, b)
-		topo.Bolt("sink", new(topologytest.Collector)).From("a")
-		topologytest.Start(t, topo, engine.Options{Memory: option.MiB, Divert: sink})
+		topo.Bolt("sink", new(topologytest.Collector)).From("a").From("b")
+		topologytest.Start(t, topo, engine.Options{Memory: option.MiB, BacklogLimit: option.MiB, Divert: sink})
 		b.emit("p", topology.CaughtUp, time.Minute)
 		for range 200 {
 			a.emit("p", topology.CaughtUp, slices.Repeat([]time.Duration{time.Hour}, tuple.FrameRows)...)

@@ -2,9 +2,8 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"time"
 
+	"github.com/downspout-go/downspout/engine/internal/exchange"
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/topology"
@@ -25,18 +24,11 @@ type Worker struct {
 	Outbound topology.Courier
 }
 
+// InboundName is the name of the spout that a Worker's Inbound becomes.
+const InboundName = exchange.InboundName
+
 // ErrFenced ends the run of a worker that another process has taken over.
 var ErrFenced = checkpoint.ErrFenced
-
-// fenceMaxAge is how long ago a worker may last have seen that it was not replaced, and still deliver.
-const fenceMaxAge = 2 * time.Second
-
-func (e *Engine) unlessFenced(err error) error {
-	if errors.Is(err, ErrFenced) {
-		e.abort(err)
-	}
-	return err
-}
 
 // Arrange divides shared state among a number of workers, before any of them runs. If it was divided among
 // another number, they must all have stopped cleanly.
@@ -61,16 +53,8 @@ func HasExchanged(ctx context.Context, state string) (bool, error) {
 // StandBy takes the place of Run for a worker that another process has. It starts the spouts that are
 // Listeners, which go on in the Keeper, so that a later run of the worker finds their messages.
 func (e *Engine) StandBy() error {
-	e.dir = e.worker.Dir
-	e.manifest.Store(new(checkpoint.Manifest))
-	for _, n := range e.nodes {
-		if listener, listens := n.Spout.(topology.Listener); listens {
-			for _, index := range n.localTasks() {
-				if err := listener.Listen(n.newTask(index, host{node: n, index: index})); err != nil {
-					return &topology.Error{Component: n.Name, Err: err}
-				}
-			}
-		}
+	if err := e.graph.Listen(); err != nil {
+		return err
 	}
 	return e.keeper.closeUnclaimed()
 }

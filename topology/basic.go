@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/internal/guard"
-	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -105,7 +105,7 @@ func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	basic := &basicExecutor{executor: executor, outage: outage.Track(task.Log, "processing")}
+	basic := &basicExecutor{executor: executor}
 	basic.emitter = Emitter{rows: b.writer(), task: task}
 	if _, ticks := executor.(TupleTicker); ticks {
 		return tickingExecutor{basic}, nil
@@ -116,7 +116,6 @@ func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
 type basicExecutor struct {
 	executor TupleExecutor
 	emitter  Emitter
-	outage   *outage.Tracker
 }
 
 func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output) error {
@@ -130,31 +129,30 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 		if e.task.lacksKey { // Every other tuple would fail too.
 			return errNoKey
 		}
-		if e.rows.Undo(); e.anchored {
+		e.rows.Undo()
+		if e.anchored {
 			e.Flush() // Drops the anchors of the rows that were taken back, before other rows take their places.
 		}
 		if e.held != nil {
 			e.held.Ack() // The tuple is about to be repeated or rejected instead.
 		}
-		if !IsTemporary(err) {
-			out.Reject(in.Tuple(e.row), err)
-			e.row++
-		} else if err := b.outage.Failed(ctx, err); err != nil {
-			return err
+		if IsTemporary(err) {
+			return &rows.Unfinished{Row: e.row, Cause: err}
 		}
+		out.Reject(in.Tuple(e.row), err)
+		e.row++
 	}
-	b.outage.Worked()
 	return ctx.Err() // An ended context may have failed good tuples, which must not be saved as dead letters.
 }
 
 // executeRest runs until a tuple fails, so that a frame pays for one recover rather than one for each row.
 func (b *basicExecutor) executeRest() error {
 	for e := &b.emitter; e.row < e.in.Len(); e.row++ {
-		if e.rows.Count >= tuple.FrameRows {
+		if e.rows.Fills(1) {
 			e.Flush()
 		}
 		e.rows.Keep()
-		e.held, e.anchored = nil, false
+		e.startCall()
 		if err := b.executor.Execute(e.in.Tuple(e.row), e); err != nil {
 			return err
 		}
@@ -169,6 +167,9 @@ func (b *basicExecutor) Finish(ctx context.Context, out Output) error {
 	}
 	return nil
 }
+
+// Unwrap lets the engine check the methods of the author's own type.
+func (b *basicExecutor) Unwrap() any { return b.executor }
 
 func (b *basicExecutor) Close() error { return closeIfCloser(b.executor) }
 

@@ -129,6 +129,9 @@ func (b *basicReader) gather(ctx context.Context) error {
 	return nil
 }
 
+// Unwrap lets the engine check the methods of the author's own type.
+func (b *basicReader) Unwrap() any { return b.reader }
+
 func (b *basicReader) Close() error { return closeIfCloser(b.reader) }
 
 type ackedReader struct {

@@ -21,17 +21,27 @@ type Emitter struct {
 	in       *tuple.Frame
 	row      int
 	held     Held
+	fansOut  bool // the call has passed maxUnsent, so there is no more reason to keep its rows back
 	anchored bool // the tuple being executed has anchored a row to held tuples
 }
 
-// maxUnsent is how many rows one tuple may emit before they are sent on, and can no longer be taken back.
-const maxUnsent = 16 * tuple.FrameRows
+// maxUnsent is how many frames' worth one tuple may emit before it is sent on, and can no longer be taken back.
+const maxUnsent = 16
 
 func (e *Emitter) begin(ctx context.Context, out Output, in *tuple.Frame) {
-	e.ctx, e.out, e.in, e.row, e.held = ctx, out, in, 0, nil
-	if e.rows.Begin(out); in == nil {
+	e.ctx, e.out, e.in = ctx, out, in
+	e.row = 0
+	e.startCall()
+	e.rows.Begin(out)
+	if in == nil {
 		e.row = tuple.NoParent
 	}
+}
+
+// startCall comes before each call of the author's code.
+func (e *Emitter) startCall() {
+	e.held = nil
+	e.anchored, e.fansOut = false, false
 }
 
 // Emit emits a tuple on the default stream.
@@ -47,7 +57,8 @@ func (e *Emitter) EmitDirect(task int, stream string, values ...any) {
 }
 
 func (e *Emitter) emit(stream string, direct bool, values []any) {
-	if e.rows.Count >= maxUnsent {
+	if e.rows.Fills(maxUnsent) || e.fansOut && e.rows.Fills(1) {
+		e.fansOut = true
 		e.Flush()
 	}
 	must(e.rows.Write(stream, direct, e.row, values))

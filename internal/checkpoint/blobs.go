@@ -116,14 +116,3 @@ func unless(err, expected error) error {
 
 // Whole is the size that reads all of a blob.
 const Whole = -1
-
-// Discard keeps nothing, for runs that have no state.
-var Discard Blobs = discard{}
-
-type discard struct{}
-
-func (discard) Put(string, ...[]byte) error            { return nil }
-func (discard) Get(string, int64, int) ([]byte, error) { return nil, fs.ErrNotExist }
-func (discard) List(string) ([]disk.Entry, error)      { return nil, nil }
-func (discard) Delete(string) error                    { return nil }
-func (discard) Sync(string) error                      { return nil }

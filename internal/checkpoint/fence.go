@@ -82,6 +82,9 @@ func (s *Store) verify() ([]disk.Entry, error) {
 
 // put commits a manifest.
 func (s *Store) put(manifest *Manifest) error {
+	if s.volatile {
+		return nil
+	}
 	parts, err := manifest.encode()
 	if err != nil {
 		return err

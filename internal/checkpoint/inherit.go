@@ -19,7 +19,8 @@ type heir struct {
 }
 
 func (s *Store) inherit(sources []*Store, manifests []*Manifest, worker, workers int, report DamageReport) error {
-	h := heir{worker: worker, workers: workers, report: report, draft: (&Manifest{StateID: NewID(), ID: s.epoch}).Next()}
+	s.lastID.Store(s.epoch)
+	h := heir{worker: worker, workers: workers, report: report, draft: s.NewDraft(&Manifest{StateID: NewID(), Ran: true})}
 	h.draft.Stopped = true
 	for from, manifest := range manifests {
 		for name, saved := range manifest.Components {

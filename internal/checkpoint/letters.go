@@ -19,20 +19,42 @@ const (
 )
 
 // A file of dead letters outlives manifests, so each of its records describes itself: this mark, which ends
-// in the version, then size:uint32, crc:uint32 and the bytes. After damage, reading resumes at the next mark.
-var letterMark = []byte{0xD5, 'D', 'L', Version}
+// in the version of this framing, then size:uint32, crc:uint32 and the bytes. After damage, reading resumes at the next mark.
+var letterMark = []byte{0xD5, 'D', 'L', 1}
 
 const letterHeaderSize = 12
 
-// AddLetters adds a record to the draft's dead letters, and returns its size.
-func (d *Draft) AddLetters(parts ...[]byte) int {
+// Letters are the records of one file of dead letters.
+type Letters struct {
+	parts [][]byte
+	// Size is the length of the file.
+	Size int
+}
+
+// Add adds the record made of parts.
+func (l *Letters) Add(parts ...[]byte) {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
 	}
 	header := binary.LittleEndian.AppendUint32(slices.Clone(letterMark), uint32(size))
-	d.letters = append(append(d.letters, binary.LittleEndian.AppendUint32(header, checksum(parts))), parts...)
-	return letterHeaderSize + size
+	header = binary.LittleEndian.AppendUint32(header, checksum(parts))
+	l.parts = append(append(l.parts, header), parts...)
+	l.Size += letterHeaderSize + size
+}
+
+// LettersAhead returns a function that writes letters now, so that their memory can go. It may be called again after
+// an error. The letters count once a draft that was made after they were written is saved.
+func (s *Store) LettersAhead(letters Letters) (write func() error) {
+	id := s.lastID.Add(1)
+	return func() error { return s.putLetters(id, letters) }
+}
+
+func (s *Store) putLetters(id uint64, letters Letters) error {
+	if letters.Size == 0 || s.volatile {
+		return nil
+	}
+	return s.blobs.Put(letterFileOf(id).path(), letters.parts...)
 }
 
 // ReadLetters returns a file's good records, with ErrDamaged if there were others. A file that has been

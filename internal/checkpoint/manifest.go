@@ -11,7 +11,7 @@ import (
 )
 
 // Version is that of the manifest, and of the records and dead letters beside it.
-const Version = 1
+const Version = 2
 
 // A Manifest is one checkpoint. Writing it is the commit point; the bulk is in the records it refers to.
 type Manifest struct {
@@ -26,6 +26,25 @@ type Manifest struct {
 	Void []Span `json:"void,omitempty"`
 	// Stopped says that the run ended here, with everything delivered.
 	Stopped bool `json:"stopped,omitempty"`
+	// Ran says that a run on this state has read a message, or was stopped with nothing wrong.
+	Ran bool `json:"ran,omitempty"`
+
+	// Clocks are the last that this worker has heard from the others, who send them only when they change.
+	Clocks []Clock `json:"clocks,omitempty"`
+	// Settling says that messages which other workers sent before the last clean stop may still be unread.
+	Settling bool `json:"settling,omitempty"`
+}
+
+// A Clock is a component's place in event time in one worker, in Unix nanoseconds.
+type Clock struct {
+	Component string `json:"component"`
+	Worker    int    `json:"worker"`
+	// Generation is the state's. A clock from before a change in the number of workers no longer holds.
+	Generation int `json:"generation"`
+	// Progress is how far the component has come, and Hold is the earliest time that it may still emit.
+	Progress int64 `json:"progress"`
+	Hold     int64 `json:"hold"`
+	Idle     bool  `json:"idle,omitempty"`
 }
 
 // A Span is the IDs after one and before another.
@@ -96,6 +115,16 @@ type Ref struct {
 
 func (r *Ref) blobName() string { return fmt.Sprintf("%s-%d", idName(r.Checkpoint), r.Blob) }
 
+// HasBatches reports whether any batch is still to be delivered.
+func (m *Manifest) HasBatches() bool {
+	for _, component := range m.Components {
+		if len(component.Batches) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // blobs returns the names of the blobs that the manifest refers to.
 func (m *Manifest) blobs() map[string]bool {
 	names := map[string]bool{}
@@ -136,11 +165,14 @@ func decodeManifest(data []byte) (manifest *Manifest, damaged bool, err error) {
 			continue
 		}
 		var header struct{ Version int }
-		if err := json.Unmarshal(text, &header); err != nil || header.Version != Version {
-			return nil, false, fmt.Errorf("it has format version %d, and this release reads version %d; run a newer release", header.Version, Version)
+		if err := json.Unmarshal(text, &header); err != nil || header.Version < 1 || header.Version > Version {
+			return nil, false, fmt.Errorf("it has format version %d, and this release reads up to version %d; run a newer release", header.Version, Version)
 		}
 		manifest = new(Manifest)
-		return manifest, !bytes.Equal(data[:len(data)/2], data[len(data)/2:]), json.Unmarshal(text, manifest)
+		if err := json.Unmarshal(text, manifest); err != nil {
+			return nil, false, err
+		}
+		return manifest, !bytes.Equal(data[:len(data)/2], data[len(data)/2:]), manifest.migrate()
 	}
 	return nil, true, errors.New("both of its copies are damaged; restore it, or delete it to start again from the sources' own offsets")
 }

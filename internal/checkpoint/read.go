@@ -8,6 +8,8 @@ import (
 	"iter"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/downspout-go/downspout/tuple"
 )
 
 // A shared store is far away, so it is asked for several things at once.
@@ -64,6 +66,14 @@ type Record struct {
 	Ref  *Ref
 	Data []byte
 	Err  error
+}
+
+// Frame decodes the record. If it has the fields of like, which may be nil, it shares that schema.
+func (r Record) Frame(like *tuple.Schema) (*tuple.Frame, error) {
+	if r.Err != nil {
+		return nil, r.Err
+	}
+	return tuple.Decode(r.Data, like)
 }
 
 // ReadAll reads records in order.

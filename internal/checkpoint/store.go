@@ -4,7 +4,8 @@
 //	records/ID-N      frames and keyed state, written once by checkpoint ID, deleted when no manifest needs them
 //	dead-letters/ID   the dead letters of checkpoint ID
 //
-// Records and dead letters are written before the manifest, and count only once it is.
+// Records and dead letters are written before the manifest, and count only once it is. Those that do not fit in
+// memory until then are written ahead, under an ID of their own that no manifest will have.
 package checkpoint
 
 import (
@@ -19,6 +20,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/downspout-go/downspout/internal/disk"
 )
 
 const recordsFolder = "records"
@@ -32,7 +35,11 @@ type Store struct {
 	Retry func(attempt func() error) error
 
 	blobs Blobs
-	live  map[string]bool // the blobs of records that exist
+	// volatile is set for a run without state. It keeps only what is written ahead, and no checkpoint.
+	volatile bool
+	// lastID is the highest ID that a draft, or something written ahead of one, has been given.
+	lastID atomic.Uint64
+	live   map[string]bool // the blobs of records that exist
 
 	// groupsIn has the key groups of each Ref that has been read, so that the next task need not read them all.
 	groupsIn sync.Map
@@ -46,6 +53,10 @@ type Store struct {
 
 // New returns the local store in blobs.
 func New(blobs Blobs) *Store { return &Store{blobs: blobs} }
+
+// NewVolatile returns a store for a run that has no state. It uses a folder only for the records that are written
+// ahead because they do not fit in memory.
+func NewVolatile(folder string) *Store { return &Store{blobs: dir{disk.OS, folder}, volatile: true} }
 
 // Load returns the last checkpoint, or a new one with ID 0. Damaged says that one of its two copies was.
 func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
@@ -86,6 +97,7 @@ func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
 		manifest.Void = append(slices.Clone(manifest.Void[max(0, len(manifest.Void)-voidsKept):]), Span{manifest.ID, s.epoch})
 		manifest.ID = s.epoch
 	}
+	s.lastID.Store(manifest.ID)
 	if err := s.put(&manifest); err != nil {
 		return nil, err
 	}
@@ -105,49 +117,12 @@ func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
 	return &manifest, s.collect(&manifest)
 }
 
-// A Draft is a checkpoint that is not saved yet. It borrows the bytes of its records until then.
-type Draft struct {
-	Manifest
-	blobs   []*Blob
-	letters [][]byte
-}
-
-// Next returns the draft of the checkpoint after m.
-func (m *Manifest) Next() *Draft {
-	return &Draft{Manifest: Manifest{Version: Version, StateID: m.StateID, ID: m.ID + 1, Void: m.Void, Components: map[string]*Component{}}}
-}
-
-// A Blob gathers records that will be needed for about as long as each other.
-type Blob struct {
-	next    Ref
-	records []record
-}
-
-type record struct {
-	ref   *Ref
-	parts [][]byte
-}
-
-// NewBlob adds a blob to the draft. An empty one is not written.
-func (d *Draft) NewBlob() *Blob {
-	blob := &Blob{next: Ref{Checkpoint: d.ID, Blob: len(d.blobs)}}
-	d.blobs = append(d.blobs, blob)
-	return blob
-}
-
-// Add adds the record made of parts. Its checksum is left to Save, to keep the engine's pause short.
-func (b *Blob) Add(parts ...[]byte) *Ref {
-	ref := b.next
-	for _, part := range parts {
-		ref.Size += len(part)
-	}
-	b.next.Offset += int64(ref.Size)
-	b.records = append(b.records, record{&ref, parts})
-	return &ref
-}
-
 // Save commits the draft. After an error it may be called again with the same draft, and no other.
 func (s *Store) Save(draft *Draft) error {
+	maps.DeleteFunc(draft.Components, func(_ string, c *Component) bool { return c.IsEmpty() && c.Watermark == 0 })
+	if s.volatile {
+		return s.collect(&draft.Manifest)
+	}
 	unsaved := slices.DeleteFunc(slices.Clone(draft.blobs), func(b *Blob) bool { return len(b.records) == 0 || s.live[b.next.blobName()] })
 	if err := s.each(len(unsaved), func(i int) error { return s.saveBlob(unsaved[i]) }); err != nil {
 		return err
@@ -155,10 +130,8 @@ func (s *Store) Save(draft *Draft) error {
 	for _, blob := range unsaved {
 		s.live[blob.next.blobName()] = true
 	}
-	if len(draft.letters) > 0 {
-		if err := s.blobs.Put(letterFileOf(draft.ID).path(), draft.letters...); err != nil {
-			return err
-		}
+	if err := s.putLetters(draft.ID, draft.Letters); err != nil {
+		return err
 	}
 	if err := s.put(&draft.Manifest); err != nil {
 		return err
@@ -189,6 +162,7 @@ func checksum(parts [][]byte) (sum uint32) {
 
 func (s *Store) collect(manifest *Manifest) error {
 	needed := manifest.blobs()
+	maps.Copy(s.live, needed) // Those that were written ahead are new here.
 	unused := slices.DeleteFunc(slices.Collect(maps.Keys(s.live)), func(name string) bool { return needed[name] })
 	if err := s.each(len(unused), func(i int) error { return s.blobs.Delete(recordsFolder + "/" + unused[i]) }); err != nil {
 		return err

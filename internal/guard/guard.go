@@ -2,16 +2,21 @@
 package guard
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 )
+
+// ErrPanic is in the chain of every error that Call has made of a panic.
+var ErrPanic = errors.New("panic")
 
 // Call runs f, and turns a panic into an error that says where it happened.
 func Call(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v (at %s)", cause, culprit())
+			err = fmt.Errorf("%w: %v (at %s)", ErrPanic, cause, culprit())
 		}
 	}()
 	return f()
@@ -24,7 +29,9 @@ func culprit() string {
 	for {
 		frame, more := frames.Next()
 		name := strings.TrimPrefix(frame.Function, "github.com/downspout-go/downspout/")
-		if pkg, _, _ := strings.Cut(name, "."); !more || pkg != "runtime" && pkg != "tuple" && pkg != "topology" && pkg != "drpc" && pkg != "engine" {
+		pkg, _, _ := strings.Cut(name, ".")
+		folder, _, _ := strings.Cut(pkg, "/")
+		if !more || !slices.Contains([]string{"runtime", "tuple", "topology", "drpc", "engine"}, folder) {
 			return fmt.Sprintf("%s:%d", frame.File, frame.Line)
 		}
 	}

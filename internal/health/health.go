@@ -3,6 +3,7 @@
 package health
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -31,6 +32,16 @@ func (s Status) String() string { return [...]string{"working", "paused", "waiti
 // MarshalText gives the status its name in JSON.
 func (s Status) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
+// UnmarshalText reads a status's name.
+func (s *Status) UnmarshalText(text []byte) error {
+	i := slices.IndexFunc(Statuses, func(status Status) bool { return status.String() == string(text) })
+	if i < 0 {
+		return fmt.Errorf("there is no status %q", text)
+	}
+	*s = Statuses[i]
+	return nil
+}
+
 // A Condition is a Status with its reason. The zero value is a component that works.
 type Condition struct {
 	Status Status `json:"status"`
@@ -41,25 +52,38 @@ type Condition struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
+// IsWorse reports whether c has a worse status than other, or the same one for longer.
+func (c Condition) IsWorse(other Condition) bool {
+	return c.Status > other.Status || c.Status == other.Status && c.Since.Before(other.Since)
+}
+
 // A Board holds the troubles of every component. The zero value is ready, and is safe for concurrent use.
 type Board struct {
 	mu       sync.Mutex
 	troubles map[*Reporter]Condition
-	// recovered has the time at which each component's last trouble ended.
-	recovered map[string]time.Time
+	// ended has each component's last trouble.
+	ended map[string]pastTrouble
 }
+
+type pastTrouble struct {
+	Condition
+	until time.Time
+}
+
+// relapse is how soon a trouble must come back to count as the same one, as it does after a reload.
+const relapse = 5 * time.Second
 
 // Condition returns the worst of a component's troubles, and the oldest of those that are equally bad.
 // The engine's own troubles are under the name "".
 func (b *Board) Condition(component string) Condition {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	worst := Condition{Since: b.recovered[component]}
+	worst := Condition{Since: b.ended[component].until}
 	for reporter, trouble := range b.troubles {
 		if reporter.component != component {
 			continue
 		}
-		if trouble.Status > worst.Status || trouble.Status == worst.Status && trouble.Since.Before(worst.Since) {
+		if trouble.IsWorse(worst) {
 			worst = trouble
 		}
 	}
@@ -94,13 +118,20 @@ func (r *Reporter) Set(status Status, cause string) {
 	defer b.mu.Unlock()
 	trouble, known := b.troubles[r]
 	if !known || trouble.Status != status {
-		trouble.Since = time.Now()
+		trouble.Since = b.beginning(r.component, status)
 	}
 	if b.troubles == nil {
 		b.troubles = map[*Reporter]Condition{}
-		b.recovered = map[string]time.Time{}
+		b.ended = map[string]pastTrouble{}
 	}
 	b.troubles[r] = Condition{Status: status, Activity: r.activity, Cause: cause, Since: trouble.Since}
+}
+
+func (b *Board) beginning(component string, status Status) time.Time {
+	if past := b.ended[component]; past.Status == status && time.Since(past.until) < relapse {
+		return past.Since
+	}
+	return time.Now()
 }
 
 // Clear ends the trouble, if there is one. Whoever calls Set must call Clear before it goes away.
@@ -111,8 +142,8 @@ func (r *Reporter) Clear() {
 	b := r.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, known := b.troubles[r]; known {
+	if trouble, known := b.troubles[r]; known {
 		delete(b.troubles, r)
-		b.recovered[r.component] = time.Now()
+		b.ended[r.component] = pastTrouble{trouble, time.Now()}
 	}
 }

@@ -34,5 +34,9 @@ func TestAComponentShowsItsWorstTroubleFromWhenThatBegan(t *testing.T) {
 		spooling.Clear()
 		reading.Clear()
 		expect(Condition{Since: time.Now()})
+
+		time.Sleep(time.Second)
+		For(log, "reading").Set(Waiting, "refused")
+		expect(Condition{Status: Waiting, Activity: "reading", Cause: "refused", Since: began})
 	})
 }

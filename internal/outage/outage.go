@@ -80,6 +80,17 @@ func (t *Tracker) Worked() {
 	}
 }
 
+// End ends the outage, if there is one, with the activity's last result. The Tracker may be nil.
+func (t *Tracker) End(result error) {
+	switch {
+	case t == nil:
+	case result == nil:
+		t.Worked()
+	default:
+		t.trouble.Clear()
+	}
+}
+
 // Retry calls attempt until it succeeds or ctx ends.
 func (t *Tracker) Retry(ctx context.Context, attempt func() error) error {
 	return t.While(ctx, func(error) bool { return true }, attempt)
@@ -89,12 +100,8 @@ func (t *Tracker) Retry(ctx context.Context, attempt func() error) error {
 func (t *Tracker) While(ctx context.Context, worthRetrying func(error) bool, attempt func() error) error {
 	for {
 		cause := attempt()
-		if cause == nil {
-			t.Worked()
-			return nil
-		}
-		if !worthRetrying(cause) {
-			t.trouble.Clear()
+		if cause == nil || !worthRetrying(cause) {
+			t.End(cause)
 			return cause
 		}
 		if err := t.Failed(ctx, cause); err != nil {

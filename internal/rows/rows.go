@@ -20,6 +20,8 @@ type Writer struct {
 	Count int
 	Last  string
 
+	measured  int // what Count was when Fills last looked at the bytes
+	bytes     int
 	streams   []*stream
 	frames    Frames
 	converter tuple.Converter
@@ -42,9 +44,30 @@ func (w *Writer) Declare(name string, fields []tuple.Field, direct bool) {
 
 // Begin forgets the earlier frames, which have been sent.
 func (w *Writer) Begin(frames Frames) {
-	w.frames, w.Count = frames, 0
+	w.frames = frames
+	w.Count, w.measured, w.bytes = 0, 0, 0
 	for _, s := range w.streams {
 		s.frame, s.kept = nil, 0
+	}
+}
+
+// measureEvery is how many rows are written between two looks at their bytes, which take a visit to every column.
+const measureEvery = 64
+
+// Fills reports whether the rows since Begin are as many, or as large, as a number of full frames.
+func (w *Writer) Fills(frames int) bool {
+	if w.Count >= w.measured+min(w.measured+1, measureEvery) { // The first rows may be huge, so those are looked at sooner.
+		w.measure()
+	}
+	return w.Count >= frames*tuple.FrameRows || w.bytes >= frames*tuple.FrameBytes
+}
+
+func (w *Writer) measure() {
+	w.measured, w.bytes = w.Count, 0
+	for _, s := range w.streams {
+		if s.frame != nil {
+			w.bytes += s.frame.Size(0, s.frame.Len())
+		}
 	}
 }
 

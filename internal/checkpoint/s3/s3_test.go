@@ -102,8 +102,8 @@ func takeOver(t *testing.T, blobs checkpoint.Blobs) (*checkpoint.Store, *checkpo
 	return store, manifest
 }
 
-func draftWith(last *checkpoint.Manifest, text string) *checkpoint.Draft {
-	draft := last.Next()
+func draftWith(store *checkpoint.Store, last *checkpoint.Manifest, text string) *checkpoint.Draft {
+	draft := store.NewDraft(last)
 	draft.Components["sink"] = &checkpoint.Component{Batches: []checkpoint.Batch{{Records: []*checkpoint.Ref{draft.NewBlob().Add([]byte(text))}}}}
 	return draft
 }
@@ -122,10 +122,10 @@ func expectSaved(t *testing.T, blobs checkpoint.Blobs, want string) {
 func testS3Fencing(t *testing.T) {
 	blobs := openS3(t, devserver.Bucket+"/fencing")
 	old, manifest := takeOver(t, blobs)
-	counted := draftWith(manifest, "before")
+	counted := draftWith(old, manifest, "before")
 	succeed(t, old.Save(counted))
 	takeOver(t, blobs)
-	if err := old.Save(draftWith(&counted.Manifest, "too late")); !errors.Is(err, checkpoint.ErrFenced) {
+	if err := old.Save(draftWith(old, &counted.Manifest, "too late")); !errors.Is(err, checkpoint.ErrFenced) {
 		t.Errorf("a replaced owner saved with %v", err)
 	}
 	expectSaved(t, blobs, "before")
@@ -152,7 +152,7 @@ func testS3Mistakes(t *testing.T) {
 func testS3Outage(t *testing.T, server *devserver.Server) {
 	blobs := openS3(t, devserver.Bucket+"/outage")
 	store, manifest := takeOver(t, blobs)
-	draft := draftWith(manifest, "through the outage")
+	draft := draftWith(store, manifest, "through the outage")
 	server.Kill()
 	if err := store.Save(draft); !topology.IsTemporary(err) {
 		t.Errorf("with the server down, saving gives %v", err)

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/health"
 )
 
 const namespace = "downspout"
@@ -65,6 +66,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(configDesc, prometheus.GaugeValue, isCurrent)
 	out <- prometheus.MustNewConstMetric(allWorkersDesc, prometheus.GaugeValue, float64(max(p.Workers, 1)))
 	out <- prometheus.MustNewConstMetric(workersDesc, prometheus.GaugeValue, float64(len(p.Engines)))
+	collectConditions(out, p.conditions())
 	for index, e := range p.Engines {
 		worker := prometheus.Labels{}
 		if p.Workers > 0 {
@@ -74,7 +76,27 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// collectConditions gives each component a series for each status, of which one is 1. The cause is free text, so it
+// is no label: /api/status and the log have it.
+func collectConditions(out chan<- prometheus.Metric, conditions map[string]engine.Condition) {
+	for component, condition := range conditions {
+		for _, status := range health.Statuses {
+			applies := 0.0
+			if status == condition.Status {
+				applies = 1
+			}
+			out <- prometheus.MustNewConstMetric(conditionDesc, prometheus.GaugeValue, applies, component, status.String())
+		}
+		if condition.Status != health.Working {
+			since := float64(condition.Since.Unix())
+			out <- prometheus.MustNewConstMetric(troubleDesc, prometheus.GaugeValue, since, component, condition.Activity)
+		}
+	}
+}
+
 var (
+	conditionDesc  = prometheus.NewDesc(namespace+"_condition", "Whether the component has this status.", []string{"component", "status"}, nil)
+	troubleDesc    = prometheus.NewDesc(namespace+"_trouble_since_unix_seconds", "When the component stopped working.", []string{"component", "activity"}, nil)
 	configDesc     = prometheus.NewDesc(namespace+"_config_is_current", "Whether the last reload was taken.", nil, nil)
 	allWorkersDesc = prometheus.NewDesc(namespace+"_workers", "The workers of all processes.", nil, nil)
 	workersDesc    = prometheus.NewDesc(namespace+"_workers_owned", "The workers that this process runs.", nil, nil)

@@ -183,30 +183,3 @@ func (s *Server) routes(g gate) http.Handler {
 		}
 	}))
 }
-
-func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	p := s.current()
-	if len(p.Engines) == 0 && !p.StandingBy {
-		http.Error(w, "starting", http.StatusServiceUnavailable)
-		return
-	}
-	for _, e := range p.Engines {
-		if !isRunning(e) {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
-			return
-		}
-		for name, meters := range e.Meters() {
-			if meters["failing_deliveries"] > 0 {
-				http.Error(w, name+" cannot deliver", http.StatusServiceUnavailable)
-				return
-			}
-		}
-	}
-	for _, keeper := range p.Keepers {
-		if !keeper.InStep() {
-			http.Error(w, "not yet in step with the copy that reads Pub/Sub", http.StatusServiceUnavailable)
-			return
-		}
-	}
-	fmt.Fprintln(w, "ready")
-}

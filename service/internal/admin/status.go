@@ -22,6 +22,7 @@ type Component struct {
 	Inputs     []Input          `json:"inputs"`
 	Streams    []string         `json:"streams"`
 	Meters     map[string]int64 `json:"meters"`
+	Condition  engine.Condition `json:"condition"`
 }
 
 // An Input is an edge of the graph.
@@ -59,6 +60,7 @@ type status struct {
 	Uptime     float64          `json:"uptime_seconds"`
 	Components []Component      `json:"components"`
 	Meters     map[string]int64 `json:"meters"`
+	Condition  engine.Condition `json:"condition"` // the engine's own
 }
 
 func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
@@ -71,7 +73,10 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	if plan != nil {
 		now.Components = Settled(p.Components, plan)
 	}
+	conditions := p.conditions()
+	now.Condition = conditions[""]
 	for i, c := range now.Components {
+		now.Components[i].Condition = conditions[c.Name]
 		now.Components[i].Meters = meters[c.Name]
 		if plan != nil {
 			now.Components[i].LocalTasks = p.localTasks(plan.Node(c.Name))

@@ -1,0 +1,85 @@
+package deadletter
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/downspout-go/downspout/engine/internal/run"
+)
+
+const meterLetters = "dead_letters_total"
+
+// reportInterval spaces the log lines about one component's dead letters.
+const reportInterval = 30 * time.Second
+
+// reports count letters, and tell the log of them.
+type reports struct {
+	tell func(Letter)
+
+	mu          sync.Mutex
+	byComponent map[string]*report
+}
+
+// A report is what the log has not yet been told about one component.
+type report struct {
+	component *run.Component
+	toldAt    time.Time
+	rowsIn    int64 // the component's count at toldAt
+	count     int64
+	example   Letter
+}
+
+func newReports(components []*run.Component, tell func(Letter)) *reports {
+	r := &reports{tell: tell, byComponent: map[string]*report{}}
+	for _, component := range components {
+		r.byComponent[component.Name] = &report{component: component}
+	}
+	return r
+}
+
+func (r *reports) add(letters []Letter) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, letter := range letters {
+		report := r.byComponent[letter.Component] // A replay can keep a letter of a component that is gone.
+		if report != nil && !letter.again {
+			report.component.Meters.Get(meterLetters).Add(1)
+		}
+		if r.tell != nil {
+			r.tell(letter)
+		} else if report != nil {
+			report.add(letter)
+		}
+	}
+}
+
+func (r *report) add(letter Letter) {
+	if r.count == 0 {
+		r.example = letter
+	}
+	r.count++
+}
+
+// log writes a line for each component that has news and is due for one, or for all that have news if it is final.
+func (r *reports) log(final bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, report := range r.byComponent {
+		if report.count > 0 && (final || time.Since(report.toldAt) >= reportInterval) {
+			report.log()
+		}
+	}
+}
+
+func (r *report) log() {
+	rowsIn := r.component.RowsIn().Load()
+	reason, _, _ := strings.Cut(r.example.Reason, "\n")
+	facts := []any{"count", r.count, "reason", reason, "example", r.example.Raw[:min(len(r.example.Raw), 300)]}
+	if r.count >= 10 && r.component.Bolt != nil && r.count*10 >= (rowsIn-r.rowsIn)*9 {
+		r.component.Log.Error("NEARLY EVERYTHING IS BEING REJECTED. Nothing is lost: fix the config, then run `downspout dlq replay`", facts...)
+	} else {
+		r.component.Log.Warn("some tuples went to the dead letters; see `downspout dlq list`", facts...)
+	}
+	*r = report{component: r.component, toldAt: time.Now(), rowsIn: rowsIn}
+}

@@ -1,0 +1,115 @@
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/downspout-go/downspout/engine/internal/run"
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/topology"
+)
+
+// Spout emits each dead letter once. The engine opens it with [Box.Stream].
+type Spout struct{}
+
+// Declare implements topology.Spout.
+func (*Spout) Declare(d *topology.Declaration) error {
+	d.PerWorker = true
+	d.Stream(topology.Default, shownSchema.Fields()...)
+	return nil
+}
+
+// Open implements topology.Spout.
+func (*Spout) Open(context.Context, *topology.Task) (topology.Reader, error) {
+	return nil, errors.New("the spout of dead letters must be added to a topology as it is, and not wrapped")
+}
+
+// A stream is the Reader of a Spout.
+type stream struct {
+	box       *Box
+	component *run.Component
+	revive    func()
+	feeds     func(component string) bool
+
+	through uint64 // the last file that Next has emitted
+	files   []checkpoint.LetterFile
+	// sent is the checkpoint up to which all letters are in the graph. It trails through by one call of Next.
+	sent     atomic.Uint64
+	advanced run.Broadcast
+}
+
+// Stream returns the Reader of a Spout. The Box calls revive when the Reader, which ends whenever it has caught up,
+// should be asked again. Feeds reports whether the stream's tuples can reach a component.
+func (b *Box) Stream(component *run.Component, revive func(), feeds func(component string) bool) topology.Reader {
+	through := uint64(component.Restored.Positions[checkpoint.LetterPosition].Offset)
+	s := &stream{box: b, component: component, revive: revive, feeds: feeds, through: through}
+	b.streams = append(b.streams, s)
+	return s
+}
+
+// Next ends whenever it has caught up, so that it keeps no finite run going.
+func (s *stream) Next(_ context.Context, out topology.SpoutOutput) error {
+	s.noteSent(s.through)
+	if len(s.files) == 0 {
+		listed := s.box.run.Last.Load().ID
+		if err := s.list(); err != nil {
+			return topology.Temporary(err)
+		}
+		if len(s.files) == 0 {
+			s.noteSent(listed)
+			return io.EOF
+		}
+	}
+	letters, err := Read(s.box.run.Store, s.files[0])
+	if err := s.component.SkipDamage(err, "some dead letters"); err != nil {
+		return topology.Temporary(err)
+	}
+	for _, letter := range letters {
+		if !letter.streamed && !s.gaveRiseTo(letter) {
+			letter.appendTo(out.Frame(topology.Default))
+		}
+	}
+	s.through = s.files[0].ID
+	s.files = s.files[1:]
+	out.SetPosition(checkpoint.LetterPosition, topology.Position{Offset: int64(s.through)})
+	return nil
+}
+
+func (s *stream) noteSent(id uint64) {
+	s.sent.Store(max(id, s.sent.Load()))
+	s.advanced.Raise()
+}
+
+func (s *stream) list() error {
+	files, err := s.box.files()
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if file.ID > s.through {
+			s.files = append(s.files, file)
+		}
+	}
+	return nil
+}
+
+// gaveRiseTo reports whether the letter is, or may be, about a tuple of this stream. Emitting it would never end.
+func (s *stream) gaveRiseTo(letter Letter) bool {
+	if letter.Spout != "" {
+		return letter.Spout == s.component.Name
+	}
+	return s.feeds(letter.Component)
+}
+
+// awaitStreams returns once every stream has emitted the files up to id, which a replay is about to delete.
+func (b *Box) awaitStreams(id uint64) error {
+	for _, s := range b.streams {
+		s.revive()
+		if err := s.advanced.Await(b.run.Stopping, func() bool { return s.sent.Load() >= id }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

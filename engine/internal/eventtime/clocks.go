@@ -1,0 +1,148 @@
+// Package eventtime works out each component's watermark, and keeps the spouts' partitions abreast of each other.
+//
+// Watermarks move during waves. Everything that was emitted before a wave has been processed when it arrives, so it
+// does not matter that frames overtake each other in between. All times are Unix nanoseconds.
+package eventtime
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/downspout-go/downspout/engine/internal/run"
+	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
+)
+
+// Interval is how often a wave moves the watermarks.
+const Interval = 100 * time.Millisecond
+
+// The times before and after all others.
+const (
+	StartOfTime = math.MinInt64
+	EndOfTime   = math.MaxInt64
+)
+
+// Clocks is event time in one run. It is a [checkpoint.Part].
+type Clocks struct {
+	// Remote returns the other workers' clocks for one of a bolt's inputs. Set it before Trace.
+	Remote func(bolt *run.Component, input topology.Input) []checkpoint.Clock
+	// Frozen keeps every watermark where it was saved, for a run in which no spout says how far behind it is.
+	Frozen bool
+
+	run    *run.Run
+	all    []*Clock // each after its inputs
+	used   bool
+	pacing pacing
+	ahead  atomic.Pointer[map[tuple.Source]bool]
+
+	mu         sync.Mutex
+	partitions map[tuple.Source]*partition
+	spouts     map[string]*listening
+	tickedAt   time.Time
+}
+
+// New returns the clocks of the components, each of which comes after its inputs.
+func New(r *run.Run, components []*run.Component) *Clocks {
+	cs := &Clocks{run: r, partitions: map[tuple.Source]*partition{}, spouts: map[string]*listening{}}
+	cs.Remote = func(*run.Component, topology.Input) []checkpoint.Clock { return nil }
+	for _, component := range components {
+		cs.all = append(cs.all, &Clock{clocks: cs, component: component})
+		if component.Spout != nil {
+			cs.spouts[component.Name] = new(listening)
+		}
+	}
+	return cs
+}
+
+// Of returns the named component's clock.
+func (cs *Clocks) Of(name string) *Clock {
+	return cs.all[slices.IndexFunc(cs.all, func(c *Clock) bool { return c.component.Name == name })]
+}
+
+// Used reports whether any bolt acts on event time.
+func (cs *Clocks) Used() bool { return cs.used }
+
+// Trace finds the components that event time concerns, and restores their watermarks. Call it once every task is open.
+func (cs *Clocks) Trace() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.tickedAt = time.Now()
+	for _, spout := range cs.spouts {
+		spout.freeAt = cs.tickedAt
+	}
+	for _, c := range slices.Backward(cs.all) {
+		c.reset()
+		c.matters = c.matters || c.Acts
+		if c.matters {
+			cs.used = true
+			c.traceInputs()
+			c.restore(cs.run.Last.Load().Components[c.component.Name])
+		}
+	}
+	for _, c := range cs.all {
+		c.traceSpouts()
+	}
+}
+
+func (c *Clock) traceInputs() {
+	for _, schema := range c.component.Outputs {
+		c.isOrigin = c.isOrigin || hasEventTime(schema)
+	}
+	for _, input := range c.component.Inputs {
+		c.clocks.Of(input.From).matters = true
+		c.isOrigin = c.isOrigin && !hasEventTime(input.Schema)
+	}
+}
+
+// traceSpouts is called after it has been for the component's inputs.
+func (c *Clock) traceSpouts() {
+	c.spoutsAbove = map[string]bool{}
+	c.spouts = map[string]bool{}
+	if c.component.Spout != nil {
+		c.spoutsAbove[c.component.Name] = true
+	}
+	for _, input := range c.component.Inputs {
+		from := c.clocks.Of(input.From)
+		maps.Copy(c.spoutsAbove, from.spoutsAbove)
+		if hasEventTime(input.Schema) {
+			maps.Copy(c.spouts, from.spouts)
+		}
+	}
+	if c.isOrigin {
+		c.spouts = c.spoutsAbove
+	}
+}
+
+// AddTo implements checkpoint.Part.
+func (cs *Clocks) AddTo(draft *checkpoint.Draft) {
+	for _, c := range cs.all {
+		saved := draft.Component(c.component.Name)
+		if c.toSave > StartOfTime {
+			saved.Watermark = c.toSave
+		}
+		if last := cs.run.Last.Load().Components[c.component.Name]; last != nil {
+			draft.ChangedIf(last.Watermark != saved.Watermark)
+		}
+	}
+}
+
+// Saved implements checkpoint.Part.
+func (*Clocks) Saved() {}
+
+// TimeColumn returns a frame's event times, or nil.
+func TimeColumn(frame *tuple.Frame) *tuple.Column {
+	if column := frame.Named(tuple.TimeField); column != nil && column.Type() == tuple.Time {
+		return column
+	}
+	return nil
+}
+
+func hasEventTime(schema *tuple.Schema) bool {
+	i := schema.Index(tuple.TimeField)
+	return i >= 0 && schema.Fields()[i].Type == tuple.Time
+}

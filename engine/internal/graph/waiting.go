@@ -1,0 +1,194 @@
+package graph
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/downspout-go/downspout/internal/checkpoint"
+)
+
+// A task whose call has failed for now must not hold up the waves, which serve every other task too. So while it
+// retries, a stand-in goroutine empties its queue into a list of parked work, and answers the barriers. Checkpoints
+// save the parked frames as held tuples. The spouts above the task pause, so the list stays short.
+type wait struct {
+	mu     sync.Mutex
+	parked []envelope // the task does these before anything in its queue
+	bytes  int
+
+	// turn is held by the stand-in while it is at a barrier, and by the task while it changes what a checkpoint saves.
+	// So an attempt that only hangs on a dead server delays no wave.
+	turn       chan struct{}
+	hasStandIn bool // this and hasTurn are the task's own
+	hasTurn    bool
+
+	saved []*parkedRecord // those that the last checkpoint listed
+}
+
+// A parkedRecord is a parked frame as it has been saved. It has no rows if spouts track them all.
+type parkedRecord struct{ checkpoint.Held }
+
+func (w *wait) putFirst(message envelope) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.parked = slices.Insert(w.parked, 0, message)
+	w.bytes += message.size
+}
+
+func (w *wait) putLast(message envelope) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.parked = append(w.parked, message)
+	w.bytes += message.size
+}
+
+func (w *wait) takeFirst() (message envelope, found bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.parked) == 0 {
+		return envelope{}, false
+	}
+	message = w.parked[0]
+	w.parked = slices.Delete(w.parked, 0, 1)
+	w.bytes -= message.size
+	return message, true
+}
+
+func (w *wait) first() envelope {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.parked[0]
+}
+
+func (w *wait) size() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return int64(w.bytes)
+}
+
+func (w *wait) takeTurn() {
+	if w.hasStandIn && !w.hasTurn {
+		w.turn <- struct{}{}
+		w.hasTurn = true
+	}
+}
+
+func (w *wait) endTurn() {
+	if w.hasTurn {
+		w.hasTurn = false
+		<-w.turn
+	}
+}
+
+// waitOut retries work until it is done, or the run is over.
+func (t *boltTask) waitOut(last *setback) {
+	w, r := &t.wait, t.node.graph.run
+	w.putFirst(last.rest)
+	defer t.startStandIn()()
+	for t.outage.Failed(r.Life, last.cause) == nil {
+		if t.keepsState || t.batch != nil || t.holds.count > 0 {
+			w.takeTurn() // The Executor changes these as it goes, and not only when its output is sent.
+		}
+		var err error
+		if last, err = t.process(w.first()); err != nil {
+			t.fail(err)
+			return
+		}
+		if last == nil || !last.untouched {
+			w.takeTurn()
+			w.takeFirst()
+			r.Active.Store(true)
+			if last == nil {
+				return
+			}
+			w.putFirst(last.rest)
+		}
+		w.endTurn()
+	}
+}
+
+func (t *boltTask) startStandIn() (stop func()) {
+	w, r := &t.wait, t.node.graph.run
+	w.hasStandIn = true
+	t.node.waiting.Add(1)
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		t.standIn(stopping)
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+		w.endTurn()
+		w.hasStandIn = false
+		t.node.waiting.Add(-1)
+		r.Budget.Room.Raise()
+		r.MayEnd.Raise()
+	}
+}
+
+func (t *boltTask) standIn(stopping <-chan struct{}) {
+	w := &t.wait
+	// Only a bolt above that fans out can send more than this. It then has to wait, and so do the waves.
+	limit := t.node.graph.run.Budget.Limit() / 2
+	for w.size() < limit {
+		var message envelope
+		select {
+		case message = <-t.queue:
+		case <-stopping:
+			return
+		}
+		if message.barrier == nil {
+			w.putLast(message)
+			continue
+		}
+		select {
+		case w.turn <- struct{}{}:
+		case <-stopping:
+			w.putLast(message)
+			return
+		}
+		if err := t.standStill(message.barrier, true); err != nil {
+			t.fail(err)
+		}
+		<-w.turn
+	}
+}
+
+// saveParked adds the newly parked frames to blob, and returns the records of them all.
+func (t *boltTask) saveParked(draft *checkpoint.Draft, blob *checkpoint.Blob) (records []checkpoint.Held) {
+	w := &t.wait
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var saved []*parkedRecord
+	for i := range w.parked {
+		message := &w.parked[i]
+		if message.frame == nil {
+			continue
+		}
+		if message.record == nil {
+			message.record = t.recordParked(*message, blob)
+		}
+		if message.record.Rows > 0 {
+			saved = append(saved, message.record)
+			records = append(records, message.record.Held)
+		}
+	}
+	draft.ChangedIf(!slices.Equal(saved, w.saved))
+	w.saved = saved
+	return records
+}
+
+// recordParked leaves out tracked tuples, which their spouts emit again.
+func (t *boltTask) recordParked(message envelope, blob *checkpoint.Blob) *parkedRecord {
+	// A copy, since the frame may be finished and recycled while the checkpoint is being written.
+	frame := message.frame.Schema().NewFrame()
+	for row := range message.frame.Len() {
+		if len(message.trees.Of(row)) == 0 {
+			frame.AppendRange(message.frame, row, row+1)
+		}
+	}
+	if frame.Len() == 0 {
+		return new(parkedRecord)
+	}
+	return &parkedRecord{t.recordHeld(message.input, frame, blob)}
+}
