@@ -39,7 +39,7 @@ func fanOut(sink topology.Bolt, between func(row int)) *topology.Topology {
 }
 
 // runWatched runs a fan-out to its end, and fails if the memory in use ever passes the budget by more than the
-// frames that are on their way.
+// rows that an Emitter keeps back at first.
 func runWatched(t *testing.T, sink topology.Bolt, options engine.Options) {
 	t.Helper()
 	var e *engine.Engine
@@ -56,7 +56,7 @@ func runWatched(t *testing.T, sink topology.Bolt, options engine.Options) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if peak.Load() > int64(fanMemory)*5/4 {
+	if peak.Load() > int64(fanMemory+8*option.MiB) {
 		t.Errorf("%d bytes were in use, with a budget of %v", peak.Load(), fanMemory)
 	}
 }

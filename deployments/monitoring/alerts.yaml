@@ -26,6 +26,14 @@ groups:
           summary: "{{ $labels.component }} on {{ $labels.instance }} cannot deliver"
           description: Batches are kept and tried again, while the backlog grows. The log has the cause.
 
+      - alert: DownspoutInTrouble
+        expr: downspout_condition{status!="working"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} on {{ $labels.instance }} is {{ $labels.status }}"
+          description: /api/status and the log have the cause.
+
       - alert: DownspoutMissedMessages
         expr: >-
           increase(downspout_gaps_total[15m]) > 0
@@ -81,7 +89,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value | humanize1024 }}B of keyed state"
-          description: At state_memory the run stops. Raise it, or shorten the joins and windows.
+          description: At state_memory reading pauses or the run stops. Raise it, or shorten the joins and windows.
 
       - alert: DownspoutMayHaveDoubledRows
         expr: >-

@@ -35,20 +35,32 @@ func (g gate) public(next http.Handler) http.Handler {
 // private guards what shows log contents or runs code.
 func (g gate) private(next http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		switch {
-		case fromAnotherSite(r):
-			http.Error(w, "other sites' pages may not call this", http.StatusForbidden)
-		case g.token == "" && !g.onLoopback:
-			http.Error(w, "beyond loopback this needs a token; set http.token", http.StatusForbidden)
-		case g.token != "" && subtle.ConstantTimeCompare([]byte(given), []byte(g.token)) != 1:
+		status, why := g.judge(r)
+		if status == http.StatusUnauthorized {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "this needs http.token, as a bearer token", http.StatusUnauthorized)
-		default:
-			w.Header().Set("Cache-Control", "no-store")
-			next(w, r)
 		}
+		if status != http.StatusOK {
+			http.Error(w, why, status)
+			return
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		next(w, r)
 	})
+}
+
+// judge returns http.StatusOK if a request may see what is private.
+func (g gate) judge(r *http.Request) (status int, why string) {
+	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	switch {
+	case fromAnotherSite(r):
+		return http.StatusForbidden, "other sites' pages may not call this"
+	case g.token == "" && !g.onLoopback:
+		return http.StatusForbidden, "beyond loopback this needs a token; set http.token"
+	case g.token != "" && subtle.ConstantTimeCompare([]byte(given), []byte(g.token)) != 1:
+		return http.StatusUnauthorized, "this needs http.token, as a bearer token"
+	default:
+		return http.StatusOK, ""
+	}
 }
 
 // fromAnotherSite covers GET too, unlike http.CrossOriginProtection, because a GET can run a DRPC function.

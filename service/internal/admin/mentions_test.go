@@ -35,7 +35,7 @@ func find(pattern, text string) (found []string) {
 func served(t *testing.T) []string {
 	settings := admin.Settings{Listen: devserver.FreeAddr()}
 	server := admin.New(settings, slog.New(slog.DiscardHandler))
-	server.Show(admin.Pipeline{})
+	server.Show(troubled(t))
 	for _, sample := range []string{engine.SampleBatchRows, engine.SampleDeliverySeconds, engine.SampleDelaySeconds, engine.SampleCheckpointSeconds} {
 		server.Observe("sink", sample, 1)
 	}

@@ -63,7 +63,8 @@ type status struct {
 	Condition  engine.Condition `json:"condition"` // the engine's own
 }
 
-func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+// serveStatus gives the causes of troubles only to a trusted caller, since they quote other servers' errors.
+func (s *Server) serveStatus(w http.ResponseWriter, trusted bool) {
 	p := s.current()
 	meters, plan := p.meters(), p.plan()
 	now := status{
@@ -74,6 +75,12 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 		now.Components = Settled(p.Components, plan)
 	}
 	conditions := p.conditions()
+	if !trusted {
+		for name, condition := range conditions {
+			condition.Cause = ""
+			conditions[name] = condition
+		}
+	}
 	now.Condition = conditions[""]
 	for i, c := range now.Components {
 		now.Components[i].Condition = conditions[c.Name]
