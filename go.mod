@@ -30,6 +30,8 @@ require (
 	golang.org/x/text v0.44.0
 )
 
+require github.com/ulikunitz/xz v0.5.18
+
 require (
 	github.com/DataDog/sketches-go v1.4.8
 	github.com/alicebob/miniredis/v2 v2.40.0

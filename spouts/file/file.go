@@ -1,13 +1,14 @@
 // Package file reads log files, one message a line.
 //
-// A file is known by its content, never by its name. What is saved for it is the length and hash of the
-// text that was read, so a file that starts with exactly that text, under any name or compression, is
-// read from there on.
+// A file is known by its content. What is saved for it is the length and hash of the text that was read, so a
+// file that starts with exactly that text, under any name or compression, is read from there on. Names and inodes
+// only tell a copy from a file that happens to begin alike.
 package file
 
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 
 	"github.com/downspout-go/downspout/option"
@@ -20,7 +21,7 @@ const PathField = "_file"
 
 // Spout reads files, the oldest first. It emits _raw, _offset (the line number, from 1) and _file.
 type Spout struct {
-	Paths  []string `option:"paths,required" doc:"Files to read: paths, patterns such as /var/log/nginx/access.log*, or - for standard input. Any may be gzipped."`
+	Paths  []string `option:"paths,required" doc:"Files to read: paths, patterns such as /var/log/nginx/access.log*, or - for standard input. Any may be compressed with gzip, zstd, xz or bzip2."`
 	Follow bool     `option:"follow" doc:"Keep reading as the files grow, are rotated, or appear. Otherwise the spout ends with the files."`
 }
 
@@ -60,28 +61,31 @@ func (s *Spout) Check(_ context.Context, task *topology.Task) ([]string, error) 
 	for _, path := range pipes {
 		lines = append(lines, path+" is a pipe, so it is read once, and no position is kept")
 	}
-	var files, read, begun int
-	var size int64
-	ledger := newLedger(task.Positions)
+	c := &catalog{ledger: newLedger(task.Positions), log: slog.New(slog.DiscardHandler), follow: s.Follow}
 	for _, found := range list(s.Paths, false) {
-		file := &logFile{entry: found}
-		if err := file.open(); err != nil {
+		c.files = append(c.files, newLogFile(found))
+	}
+	c.attach()
+	sortOldestFirst(c.files)
+	files := len(c.files)
+	var read, begun int
+	var size int64
+	for _, f := range c.files {
+		if err := f.open(); err != nil {
 			return nil, option.Errorf("paths", "%w", err)
 		}
-		known, err := file.recognise(ledger)
-		file.close()
-		if err != nil {
-			return nil, option.Errorf("paths", "%s: %w", file.path, err)
-		}
-		files++
-		if known.whole {
+		more, err := c.recognise(f)
+		f.close()
+		switch {
+		case err != nil:
+			return nil, option.Errorf("paths", "%s: %w", f.path, err)
+		case !more:
 			read++
 			continue
-		}
-		size += file.info.Size()
-		if known.mark.size > 0 {
+		case f.record != nil:
 			begun++
 		}
+		size += f.info.Size()
 	}
 	if files > 0 {
 		lines = append(lines, fmt.Sprintf("files: %d new, %d partly read, %d read before; at most %s to read",

@@ -149,20 +149,6 @@ func TestDamagedGzipGivesNoLinesAndSparesTheOthers(t *testing.T) {
 	}
 }
 
-func TestOtherCompressionIsNamedAndGivesNoLines(t *testing.T) {
-	for tool, content := range map[string]string{ // Each is the start of what the tool makes of "a\n".
-		"zstd":  "\x28\xb5\x2f\xfd\x04\x58\x11\x00\x00\x61\x0a\x55\xc8\xcc\x1e",
-		"xz":    "\xfd\x37\x7a\x58\x5a\x00\x00\x04\xe6\xd6\xb4\x46\x02\x00\x21\x01\x16\x00\x00\x00\x74\x2f\xe5\xa3",
-		"bzip2": "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\x63\x3e\xd6\xe2\x00\x00\x00\xc1\x00\x00\x10\x20\x00\x20",
-	} {
-		f := newFolder(t)
-		f.add("a.log.1", content)
-		f.add("b.log", "BZh is text\n")
-		contains(t, f.start(f.spout(false, "*"), engine.Options{}).Wait(), "a.log.1: it is compressed with "+tool)
-		f.expect("BZh is text\n")
-	}
-}
-
 func TestKnownByContent(t *testing.T) {
 	for _, lines := range []int{2, 9000} { // on both sides of the head's size, and of a frame's
 		t.Run(fmt.Sprint(lines), func(t *testing.T) {

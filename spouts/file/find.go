@@ -16,7 +16,7 @@ import (
 const standardInput = "-"
 
 // rotatedName splits access.log.1, access.log.2.gz or access.log-20260310 after the log's own name.
-var rotatedName = regexp.MustCompile(`^(.+?)[._-][0-9][0-9._-]*(\.gz)?$`)
+var rotatedName = regexp.MustCompile(`^(.+?)[._-][0-9][0-9._-]*(\.gz|\.xz|\.zst|\.bz2)?$`)
 
 // An entry is a regular file as it was when it was listed.
 type entry struct {
@@ -59,6 +59,14 @@ func (s *Spout) survey() (pipes, notes []string, err error) {
 		}
 	}
 	return pipes, notes, nil
+}
+
+// follows reports whether a path is one that the patterns match, or a rotation of one.
+func (s *Spout) follows(path string) bool {
+	return s.Follow && slices.ContainsFunc(s.Paths, func(pattern string) bool {
+		matches, _ := filepath.Match(filepath.Clean(pattern)+"*", filepath.Clean(path))
+		return matches || pattern == path
+	})
 }
 
 // expand returns the paths that a pattern matches. A name that the shell has expanded may hold a [ of its own.

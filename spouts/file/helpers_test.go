@@ -22,6 +22,7 @@ type folder struct {
 	t          testing.TB
 	dir, state string
 	sink       *topologytest.Collector
+	run        *topologytest.Running // the latest
 }
 
 func newFolder(t testing.TB) *folder {
@@ -80,12 +81,13 @@ func (f *folder) spout(follow bool, patterns ...string) *file.Spout {
 	return spout
 }
 
-func (f *folder) start(spout *file.Spout, options engine.Options) *topologytest.Running {
+func (f *folder) start(spout topology.Spout, options engine.Options) *topologytest.Running {
 	topo := topology.New("files")
 	topo.Spout("logs", spout)
 	topo.Bolt("sink", f.sink).From("logs")
 	options.State = f.state
-	return topologytest.Start(f.t, topo, options)
+	f.run = topologytest.Start(f.t, topo, options)
+	return f.run
 }
 
 func (f *folder) load(patterns ...string) *topologytest.Running {
@@ -100,9 +102,10 @@ func (f *folder) follow(pattern string) *topologytest.Running {
 }
 
 // drain reads what a follower would, and stops.
-func (f *folder) drain(pattern string) {
+func (f *folder) drain(pattern string) *topologytest.Running {
 	f.t.Helper()
 	f.must(f.start(f.spout(true, pattern), engine.Options{Drain: true}).Wait())
+	return f.run
 }
 
 // expect compares all that has been delivered with the lines of the texts, in any order.

@@ -16,7 +16,7 @@ var errTooLong = fmt.Errorf("the line is longer than the limit of %s", option.Si
 type splitter struct {
 	log     *slog.Logger
 	seen    *fingerprint
-	emitted mark
+	emitted extent
 	number  int64  // of the last whole line
 	begun   []byte // the line that has not ended yet, up to just over the limit
 	sent    int    // how much of it an earlier pass emitted, as the last line of the file
@@ -47,7 +47,8 @@ func (s *splitter) split(text []byte, to lineOutput) []byte {
 		}
 		line := text[used : used+length]
 		used += length + 1
-		if s.number++; len(s.begun) > 0 || s.number == 1 {
+		s.number++
+		if len(s.begun) > 0 || s.number == 1 {
 			s.hold(line)
 			s.emitBegun(s.number, to)
 			s.begun, s.sent = s.begun[:0], 0
@@ -57,7 +58,7 @@ func (s *splitter) split(text []byte, to lineOutput) []byte {
 	}
 	if used > 0 {
 		_, _ = s.seen.Write(text[:used])
-		s.emitted = s.seen.mark()
+		s.emitted = s.seen.extent()
 	}
 	if full {
 		return text[used:]
@@ -72,10 +73,17 @@ func (s *splitter) unfinished() bool { return len(s.begun) > s.sent }
 
 // flush emits a last line that has no line break.
 func (s *splitter) flush(to lineOutput) {
+	if !s.unfinished() {
+		return
+	}
+	held := s.begun
+	s.begun = bytes.TrimRight(held, "\x00") // A padded file may have been compressed with its padding.
 	if s.unfinished() {
 		s.emitBegun(s.number+1, to)
-		s.sent, s.emitted = len(s.begun), s.seen.mark()
 	}
+	s.begun = held
+	s.sent = len(held)
+	s.emitted = s.seen.extent()
 }
 
 func (s *splitter) hold(part []byte) {

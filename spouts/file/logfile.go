@@ -12,15 +12,31 @@ import (
 // A logFile is one file on disk, through its renames.
 type logFile struct {
 	entry
-	due        bool // it has changed since it was last read
+	id, folder uint32
+	listedAt   time.Time // when it was first seen
+	unlisted   bool      // no pattern leads to it any more
+	compressed bool      // by its name, or by its content once it has been opened
+	due        bool      // it has changed since it was last read
 	quietSince time.Time
 	complaint  string // the last error that was logged
 
-	mark    mark   // how far it has been read
-	opening []byte // the start of that text
+	record  *record // how far it has been read; nil if not at all
+	opening []byte  // the start of its text, if that has been looked at
+
+	// A copy that has more than has been read of its original waits in the original's copies, with its own text
+	// in repeats, and gets its record once the original has been read that far.
+	copies  []*logFile
+	repeats *extent
 
 	handle *os.File
 	cursor *cursor // nil if the file has to be recognised before more is read
+}
+
+func newLogFile(found entry) *logFile {
+	return &logFile{
+		entry: found, id: fileID(found.path, found.info), listedAt: time.Now(),
+		compressed: hasCompressedName(found.path), due: true, quietSince: found.info.ModTime(),
+	}
 }
 
 // A cursor is a place in a file's text.
@@ -46,6 +62,7 @@ func (f *logFile) open() error {
 		return errRewritten
 	}
 	f.handle = handle
+	f.compressed = compressionOf(f.firstBytes()) != nil
 	return nil
 }
 
@@ -58,61 +75,86 @@ func (f *logFile) close() {
 
 // text returns all that the open file holds now.
 func (f *logFile) text() io.Reader {
-	return decode(io.NewSectionReader(f.handle, 0, 1<<62), f.info.Size())
-}
-
-func (f *logFile) startsWith(magics ...[]byte) bool {
-	var start [2]byte
-	_, _ = f.handle.ReadAt(start[:], 0) // Reading the text reports the error.
-	for _, magic := range magics {
-		if bytes.Equal(start[:], magic) {
-			return true
-		}
+	size := f.info.Size()
+	if now, err := f.handle.Stat(); err == nil {
+		size = now.Size()
 	}
-	return false
+	return decode(io.NewSectionReader(f.handle, 0, f.endOfText(size)), size)
 }
 
-// appendable reports whether bytes added to the file are more text as they are.
+// peek calls look with the file's text, unless the file cannot be opened.
+func (f *logFile) peek(look func(text io.Reader)) {
+	if f.handle == nil {
+		if f.open() != nil {
+			return
+		}
+		defer f.close()
+	}
+	look(f.text())
+}
+
+// hasItsText reports whether the file still starts with the text of its record.
+func (f *logFile) hasItsText() (has bool) {
+	f.peek(func(text io.Reader) {
+		seen := newFingerprint()
+		has = seen.readTo(text, f.record.size) == nil && seen.extent().mark == f.record.mark
+	})
+	return has
+}
+
+func (f *logFile) firstBytes() []byte {
+	start := make([]byte, longestMagic)
+	n, _ := f.handle.ReadAt(start, 0) // Reading the text reports the error.
+	return start[:n]
+}
+
+// isPlain reports whether the open file's bytes are its text as they are, after any byte order mark.
+func (f *logFile) isPlain() bool {
+	start := f.firstBytes()
+	isUTF16 := bytes.HasPrefix(start, []byte{0xff, 0xfe}) || bytes.HasPrefix(start, []byte{0xfe, 0xff})
+	return !isUTF16 && compressionOf(start) == nil
+}
+
+// appendable reports whether bytes that are added to the file can be read on from the cursor.
 func (f *logFile) appendable() bool {
-	return f.info.Size() >= int64(len("\ufeff")) && !f.startsWith(gzipMagic, []byte{0xff, 0xfe}, []byte{0xfe, 0xff})
+	return f.cursor.raw.pos >= longestMagic && f.isPlain()
 }
 
-func (f *logFile) recognise(ledger *ledger) (match, error) { return ledger.match(f.text()) }
+// isArchive reports whether the file looks like one that a log was rotated to.
+func (f *logFile) isArchive() bool { return f.compressed || rotatedFrom(f.path) != "" }
 
-// within reports whether the file's whole text is a start of what was read from another file, as it
-// is while that one is being copied. It returns the mark of that text.
-func (f *logFile) within(other *logFile) (mark, bool) {
-	ours, theirs := newFingerprint(), newFingerprint()
-	if !errors.Is(ours.readTo(f.text(), other.mark.size), io.EOF) {
-		return mark{}, false
-	}
-	if other.handle == nil {
-		if other.open() != nil {
-			return mark{}, false
-		}
-		defer other.close()
-	}
-	text := other.text()
-	return ours.mark(), theirs.readTo(text, ours.size) == nil && theirs.mark() == ours.mark() &&
-		theirs.readTo(text, other.mark.size) == nil && theirs.mark() == other.mark
-}
+// isFresh reports whether the file may be in the middle of being written by some tool.
+func (f *logFile) isFresh() bool { return time.Since(f.info.ModTime()).Abs() < time.Second }
 
-// seek puts a cursor after the text of the file's mark.
+// seek puts a cursor after the text of the file's record.
 func (f *logFile) seek(log *slog.Logger) error {
 	// Damage shows only in the checksum at the end, and the lines before it may be wrong.
-	if f.startsWith(gzipMagic) {
+	if f.compressed {
 		if _, err := io.Copy(io.Discard, f.text()); err != nil {
 			return err
 		}
 	}
-	c := &cursor{raw: &window{file: f.handle, limit: f.info.Size()}, lines: newSplitter(log)}
+	c := &cursor{raw: &window{file: f.handle, limit: f.endOfText(f.info.Size())}, lines: newSplitter(log)}
 	c.text = decode(c.raw, f.info.Size())
-	if _, err := io.CopyN(c.lines, c.text, f.mark.size); err != nil && !errors.Is(err, io.EOF) {
-		return err
+	if f.record != nil {
+		if _, err := io.CopyN(c.lines, c.text, f.record.size); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		c.lines.emitted = c.lines.seen.extent()
+		if c.lines.emitted.mark != f.record.mark {
+			return errRewritten
+		}
 	}
-	if f.mark.size > 0 && c.lines.seen.mark() != f.mark {
-		return errRewritten
-	}
-	c.lines.emitted, f.cursor = f.mark, c
+	f.cursor = c
 	return nil
+}
+
+// resume lets the cursor go on to what has been added to the file.
+func (f *logFile) resume() {
+	raw := f.cursor.raw
+	raw.limit = f.info.Size()
+	if f.isPadded() {
+		raw.limit = f.endOfTextAfter(raw.pos)
+	}
+	f.cursor.text = raw
 }

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +18,10 @@ const settleTime = 300 * time.Millisecond
 
 // A reader works in rounds: it lists the files, and reads each that has changed to its end.
 type reader struct {
-	spout   *Spout
-	task    *topology.Task
-	ledger  *ledger
-	history map[string]int64
+	catalog
+	spout *Spout
+	task  *topology.Task
 
-	files   []*logFile
 	queue   []*logFile // the rest of this round
 	pipes   []*pipe
 	closed  chan struct{}
@@ -39,8 +36,10 @@ type reader struct {
 
 func newReader(spout *Spout, task *topology.Task, pipes []string) *reader {
 	r := &reader{
-		spout: spout, task: task, ledger: newLedger(task.Positions),
-		closed: make(chan struct{}), buffer: make([]byte, tuple.FrameBytes),
+		catalog: catalog{
+			ledger: newLedger(task.Positions), log: task.Log, follow: spout.Follow, patient: spout.Follow && !task.Drain,
+		},
+		spout: spout, task: task, closed: make(chan struct{}), buffer: make([]byte, tuple.FrameBytes),
 	}
 	for _, path := range slices.Compact(pipes) {
 		r.pipes = append(r.pipes, &pipe{path: path, lines: newSplitter(task.Log), closed: r.closed})
@@ -48,13 +47,11 @@ func newReader(spout *Spout, task *topology.Task, pipes []string) *reader {
 	return r
 }
 
-func (r *reader) endless() bool { return r.spout.Follow && !r.task.Drain }
-
 func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
+	defer r.ledger.save(out)
 	switch {
 	case len(r.queue) > 0:
-		return r.nextOfFile(ctx, out)
-	case r.rounds == 0, r.again && !r.endless():
+	case r.rounds == 0, r.again && !r.patient:
 		r.startRound(out)
 	case len(r.pipes) > 0:
 		if err := r.pipes[0].next(ctx, out); !errors.Is(err, io.EOF) {
@@ -62,7 +59,8 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 		}
 		r.task.SetLag(r.pipes[0].path, topology.Ended)
 		r.pipes = r.pipes[1:]
-	case r.endless():
+		return nil
+	case r.patient:
 		if err := outage.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
@@ -74,52 +72,68 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 	default:
 		return io.EOF
 	}
-	return nil
+	return r.nextOfRound(ctx, out)
 }
 
 func (r *reader) startRound(out topology.SpoutOutput) {
-	r.rounds, r.again = r.rounds+1, false
+	r.rounds++
+	r.again = false
 	for _, pipe := range r.pipes {
 		r.task.SetLag(pipe.path, topology.Behind)
 	}
 	r.scan(out)
-	if !r.endless() && len(r.pipes) == 0 {
+	if !r.patient && len(r.pipes) == 0 {
 		for _, f := range r.queue {
 			r.task.Meter(topology.ProgressGoal).Add(f.info.Size())
 		}
 	}
 }
 
-func (r *reader) nextOfFile(ctx context.Context, out topology.SpoutOutput) error {
-	f := r.queue[0]
-	err := r.read(f, out)
-	if err == nil {
-		r.task.Meter(topology.ProgressDone).Store(r.passed + f.cursor.raw.pos)
-		return nil
-	}
-	if errors.Is(err, io.EOF) {
-		if err = r.reachEnd(ctx, f, out); err != nil {
-			return err
+// nextOfRound emits a frame of lines, passing over any number of files that have none, or ends the round.
+func (r *reader) nextOfRound(ctx context.Context, out topology.SpoutOutput) error {
+	for len(r.queue) > 0 {
+		f := r.queue[0]
+		err := r.read(f, out)
+		if err == nil {
+			r.task.Meter(topology.ProgressDone).Store(r.passed + f.cursor.raw.pos)
+			return nil
+		}
+		var flushed bool
+		if errors.Is(err, io.EOF) {
+			if flushed, err = r.reachEnd(ctx, f, out); err != nil {
+				return err
+			}
+		} else {
+			r.fail(f, err)
+		}
+		r.pass(f, err)
+		if len(r.queue) > 0 && (flushed || ctx.Err() != nil) {
+			return ctx.Err()
 		}
 	}
-	f.due = false
-	if err != nil {
-		r.fail(f, err)
-	}
-	r.queue, r.started, r.unread, r.passed = r.queue[1:], false, nil, r.passed+f.info.Size()
-	r.task.Meter(topology.ProgressDone).Store(r.passed)
-	if !r.spout.Follow {
-		r.task.SetLag(f.path, topology.Ended)
-	} else if !errors.Is(err, errRewritten) {
-		r.task.SetLag(f.path, topology.CaughtUp)
+	if !r.again {
+		r.settleMissing()
 	}
 	return nil
+}
+
+// pass takes the first file off the queue. Err is why it was not read to its end, if it was not.
+func (r *reader) pass(f *logFile, err error) {
+	r.queue = r.queue[1:]
+	r.started, r.unread = false, nil
+	r.passed += f.info.Size()
+	r.task.Meter(topology.ProgressDone).Store(r.passed)
+	if !r.follow {
+		r.task.SetLag(f.path, topology.Ended)
+	} else if !errors.Is(err, errRewritten) && !errors.Is(err, errUnsettled) {
+		r.task.SetLag(f.path, topology.CaughtUp)
+	}
 }
 
 // read emits a frame of the file's lines, or returns io.EOF.
 func (r *reader) read(f *logFile, out topology.SpoutOutput) error {
 	if !r.started {
-		if err := r.start(f, out); err != nil {
+		if err := r.start(f); err != nil {
 			return err
 		}
 		r.started = true
@@ -132,124 +146,105 @@ func (r *reader) read(f *logFile, out topology.SpoutOutput) error {
 		r.unread = r.buffer[:n]
 	}
 	r.unread = f.cursor.lines.split(r.unread, outputFor(f.path, out))
-	r.advance(f, f.cursor.lines.emitted, f.cursor.lines.seen.opening, out)
+	r.noteEmitted(f)
 	return nil
 }
 
+func (r *reader) noteEmitted(f *logFile) {
+	if to := f.cursor.lines.emitted; to.size > 0 && (f.record == nil || to.mark != f.record.mark) {
+		f.opening = f.cursor.lines.seen.opening
+		r.advance(f, to, false)
+	}
+}
+
 // start finds where to go on in a file. It returns io.EOF if there is nothing to read.
-func (r *reader) start(f *logFile, out topology.SpoutOutput) error {
+func (r *reader) start(f *logFile) error {
 	if f.cursor != nil {
-		f.cursor.raw.limit, f.cursor.text = f.info.Size(), f.cursor.raw
+		f.resume()
 		return nil
 	}
 	if err := f.open(); err != nil {
 		return err
 	}
-	if r.isCopy(f, out) {
-		return io.EOF
+	isFilling := r.isFilling(f)
+	if isFilling && f.endOfTextAfter(0) == 0 {
+		return io.EOF // It is all padding so far, and looking through that in each round would be costly.
 	}
-	known, err := f.recognise(r.ledger)
+	known := f.record
+	more, err := r.recognise(f)
 	if err != nil {
 		return err
 	}
-	isNews := known.mark != f.mark && known.mark.size > 0
-	f.mark, f.opening = known.mark, known.opening
-	if known.whole && isNews && f.beside == "" {
-		r.task.Log.Info("skipping a file that was read before", "file", f.path)
-	}
-	if known.whole || known.mark.size == 0 && r.isHistory(f) {
+	isNews := f.record != nil && (f.record != known || r.rounds == 1)
+	needsCursor := isFilling && f.record != nil && !f.record.is(repeated)
+	if !more && !needsCursor {
+		if isNews && f.beside == "" {
+			r.log.Info("skipping a file that was read before", "file", f.path)
+		}
 		return io.EOF
 	}
-	if err := f.seek(r.task.Log); err != nil {
+	if err := f.seek(r.log); err != nil {
 		return err
 	}
 	if isNews {
-		r.task.Log.Info("skipping the lines of a file that were read before", "file", f.path, "lines", f.cursor.lines.number)
+		r.log.Info("skipping the lines of a file that were read before", "file", f.path, "lines", f.cursor.lines.number)
 	}
 	return nil
 }
 
-// isCopy reports whether the file is an unfinished or earlier copy of another that has been read further.
-func (r *reader) isCopy(f *logFile, out topology.SpoutOutput) bool {
-	start := newFingerprint()
-	if err := start.readTo(f.text(), headSize); err != nil && !errors.Is(err, io.EOF) || start.size == 0 {
-		return false
-	}
-	for _, other := range r.files {
-		if other == f || other.mark.size <= start.size || !bytes.HasPrefix(other.opening, start.opening) {
-			continue
-		}
-		if whole, is := f.within(other); is {
-			if f.mark == (mark{}) {
-				r.task.Log.Info("skipping a file that so far repeats the start of another", "file", f.path, "other", other.path)
-			}
-			// A short one may be a new log that has only its header yet, which is to be read once it grows.
-			if whole.size >= headSize {
-				f.mark, f.opening = whole, start.opening
-				r.ledger.add(whole, out)
-			}
-			return true
-		}
-	}
-	return false
-}
+// isFilling reports whether an open file has to be looked into in every round. Writing into its padding changes
+// neither its size nor, through a memory map, its time.
+func (r *reader) isFilling(f *logFile) bool { return r.follow && !f.rotated && f.isPadded() }
 
-// advance moves a file's mark on. The old mark stays if a copy of the file still ends there.
-func (r *reader) advance(f *logFile, to mark, opening []byte, out topology.SpoutOutput) {
-	from := f.mark
-	if to == from {
-		return
-	}
-	f.mark, f.opening = to, opening
-	r.ledger.add(to, out)
-	shared := false
-	for _, other := range r.files {
-		if other.mark == from && from.size > 0 {
-			shared, other.cursor = true, nil // Its next lines may be the ones that were just read.
-		}
-	}
-	if !shared {
-		r.ledger.remove(from, out)
-	}
-}
-
-// reachEnd settles a last line that has no line break, and closes the file unless more may come.
-func (r *reader) reachEnd(ctx context.Context, f *logFile, out topology.SpoutOutput) error {
-	finished := !r.spout.Follow || f.finished() || f.startsWith(gzipMagic)
-	if c := f.cursor; finished && c != nil && c.lines.unfinished() {
+// reachEnd settles a last line that has no line break, and closes the file unless more may come. It reports
+// whether it emitted that line.
+func (r *reader) reachEnd(ctx context.Context, f *logFile, out topology.SpoutOutput) (flushed bool, err error) {
+	isFilling := r.isFilling(f)
+	finished := !r.follow || f.compressed || f.finished() && !isFilling
+	c := f.cursor
+	if finished && c != nil && c.lines.unfinished() {
 		if err := outage.Sleep(ctx, min(settleTime, settleTime-time.Since(f.info.ModTime()))); err != nil {
-			return err
+			return false, err
 		}
-		if now, err := f.handle.Stat(); err == nil && now.Size() != f.info.Size() {
-			r.task.Log.Info("leaving a last line that is still being written", "file", f.path, "line", c.lines.number+1)
+		if now, err := f.handle.Stat(); err == nil && stampChanged(f.info, now) {
+			r.log.Info("leaving a last line that is still being written", "file", f.path, "line", c.lines.number+1)
 		} else {
 			c.lines.flush(outputFor(f.path, out))
-			r.advance(f, c.lines.emitted, c.lines.seen.opening, out)
+			r.noteEmitted(f)
+			flushed = true
 		}
 	}
+	isAllRead := f.repeats == nil && (c == nil || !c.lines.unfinished())
+	r.describe(f, isAllRead && !isFilling && (f.rotated || !f.isPadded()))
 	f.complaint = ""
+	f.due = isFilling
 	if finished {
 		f.close()
-	} else if !f.appendable() {
+	} else if c != nil && !f.appendable() {
 		f.cursor = nil
 	}
-	return nil
+	return flushed, nil
 }
 
 // fail puts a file aside, so that the others are still read.
 func (r *reader) fail(f *logFile, err error) {
 	f.cursor = nil
+	f.due = false
 	switch {
+	case errors.Is(err, errUnsettled):
+		f.due = true
+		return
 	case errors.Is(err, errRewritten):
 		f.due, r.again = true, true
 		return
-	case !r.endless():
+	case !r.patient:
 		r.faults = append(r.faults, fmt.Errorf("%s: %w", f.path, err))
-	case f.handle != nil && time.Since(f.info.ModTime()) < time.Second:
+	case f.handle != nil && f.isFresh():
 		f.due = true // It may be in the middle of being compressed.
 	default:
 		// A change of permissions does not show as a change of the file.
-		if f.due = f.handle == nil; f.complaint != err.Error() {
+		f.due = f.handle == nil
+		if f.complaint != err.Error() {
 			f.complaint = err.Error()
 			r.task.Log.Error("a file cannot be read; it is tried again when it changes", "file", f.path, "error", err)
 		}

@@ -4,63 +4,28 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
-	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 const readSize = 64 << 10
 
-var (
-	gzipMagic    = []byte{0x1f, 0x8b}
-	errRewritten = errors.New("the file was truncated or replaced while it was read")
-)
-
-// otherMagics start the files of other compressors. Taken for text, those would give lines of noise.
-var otherMagics = map[string]string{"\x28\xb5\x2f\xfd": "zstd", "\xfd7zXZ\x00": "xz", "BZh91AY&SY": "bzip2"}
+var errRewritten = errors.New("the file was truncated or replaced while it was read")
 
 // decode returns the text of a file's bytes: decompressed, in UTF-8, and without a byte order mark.
 // The expected size spares thousands of small files a large buffer each.
 func decode(raw io.Reader, expected int64) io.Reader {
 	buffered := bufio.NewReaderSize(raw, int(min(max(expected, headSize), readSize)))
 	raw = buffered
-	if magic, _ := buffered.Peek(len(gzipMagic)); bytes.Equal(magic, gzipMagic) { // A failed read fails again.
-		raw = &gunzipper{raw: buffered}
-	}
+	_, _ = buffered.Peek(2)                        // A failed read fails again.
 	start, _ := buffered.Peek(buffered.Buffered()) // Asking for more would hold up a pipe's short first line.
-	for magic, tool := range otherMagics {
-		if bytes.HasPrefix(start, []byte(magic)) {
-			return failedText{fmt.Errorf("it is compressed with %s, and only gzip is read; pipe it through %[1]s -dc, or leave it out of paths", tool)}
-		}
+	if format := compressionOf(start); format != nil {
+		raw = &decompressor{format: format, raw: buffered}
 	}
 	return transform.NewReader(raw, unicode.BOMOverride(transform.Nop))
-}
-
-type failedText struct{ err error }
-
-func (f failedText) Read([]byte) (int, error) { return 0, f.err }
-
-// A gunzipper says that an error is gzip's, which "unexpected EOF" does not.
-type gunzipper struct {
-	raw  io.Reader
-	text *gzip.Reader
-}
-
-func (g *gunzipper) Read(p []byte) (n int, err error) {
-	if g.text == nil {
-		g.text, err = gzip.NewReader(g.raw)
-	}
-	if err == nil {
-		n, err = g.text.Read(p)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("its gzip data is damaged or cut short: %w", err)
-	}
-	return n, err
 }
 
 // A window reads a file up to a limit, which may grow. It notices when the file has been truncated,

@@ -2,6 +2,7 @@ package file
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -15,6 +16,9 @@ const (
 	// line with no line break is emitted. A writer with a buffer may sit on half a line for a good while.
 	livePatience    = time.Hour
 	rotatedPatience = time.Minute
+
+	// maxHeld is how many files are opened ahead of their turn, so that deleting them loses nothing.
+	maxHeld = 500
 )
 
 // scan brings the list of files up to date, and queues those that have changed.
@@ -22,9 +26,9 @@ const (
 // A file is read only up to the size that it had before the folder was listed, and the oldest first. So
 // when a log is copied and then truncated, the copy is seen before any line that it lacks has been read.
 func (r *reader) scan(out topology.SpoutOutput) {
-	byPath := make(map[string]*logFile, len(r.files))
+	before := make(map[string]bool, len(r.files))
 	for _, f := range r.files {
-		byPath[f.path] = f
+		before[f.path] = true
 		if f.handle != nil {
 			if info, err := f.handle.Stat(); err == nil {
 				f.update(info)
@@ -35,34 +39,25 @@ func (r *reader) scan(out topology.SpoutOutput) {
 	if r.spout.Follow && r.history == nil {
 		r.settleHistory(entries, out)
 	}
-
-	known, listed, paths := r.files, map[*logFile]bool{}, map[string]bool{}
-	for _, found := range entries {
-		same := func(f *logFile) bool { return f != nil && os.SameFile(f.info, found.info) }
-		f := byPath[found.path]
-		if !same(f) {
-			if i := slices.IndexFunc(known, same); i >= 0 {
-				f = known[i]
-			} else {
-				f = &logFile{entry: found, due: true, quietSince: found.info.ModTime()}
-				r.files = append(r.files, f)
-			}
-		}
-		if f.handle == nil {
-			f.update(found.info)
-		}
-		f.path, f.rotated, f.beside = found.path, found.rotated, found.beside
-		listed[f], paths[f.path] = true, true
+	paths := r.merge(entries)
+	if r.rounds == 1 {
+		r.attach()
+		r.findStrays()
 	}
-
-	r.files = slices.DeleteFunc(r.files, func(f *logFile) bool { return !listed[f] && f.handle == nil })
-	for path := range byPath {
+	r.files = slices.DeleteFunc(r.files, func(f *logFile) bool {
+		isGone := f.unlisted && f.handle == nil
+		if isGone {
+			r.drop(f, paths)
+		}
+		return isGone
+	})
+	for path := range before {
 		if !paths[path] {
 			r.task.SetLag(path, topology.Ended)
 		}
 	}
 	for _, f := range r.files {
-		if !listed[f] && !f.rotated {
+		if f.unlisted && !f.rotated {
 			f.rotated, f.quietSince = true, time.Now()
 		}
 		if f.due || f.handle != nil && f.finished() {
@@ -71,10 +66,65 @@ func (r *reader) scan(out topology.SpoutOutput) {
 		}
 	}
 	sortOldestFirst(r.queue)
+	r.hold()
+}
+
+// merge finds each entry among the known files, or adds it. It returns the paths that they now have.
+func (r *reader) merge(entries []entry) (paths map[string]bool) {
+	known := make(map[inode]*logFile, len(r.files))
+	for _, f := range r.files {
+		known[inodeOf(f.info)] = f
+		f.unlisted = true
+	}
+	paths = make(map[string]bool, len(entries))
+	folders := map[string]uint32{}
+	for _, found := range entries {
+		f := known[inodeOf(found.info)]
+		// A file that is not open may have been deleted, and its inode given to a new one.
+		if f != nil && f.handle == nil && stampChanged(f.info, found.info) && f.id != fileID(found.path, found.info) {
+			f = nil
+		}
+		switch {
+		case f == nil:
+			f = newLogFile(found)
+			known[inodeOf(found.info)] = f
+			r.files = append(r.files, f)
+		case !f.unlisted: // It is a second name for a file that has been listed already.
+			continue
+		case f.handle == nil:
+			f.update(found.info)
+		}
+		if f.folder == 0 || f.path != found.path {
+			folder := filepath.Dir(found.path)
+			if folders[folder] == 0 {
+				folders[folder] = folderID(folder)
+			}
+			f.folder = folders[folder]
+			f.due = f.due || f.path != found.path // Its record is to get the new name.
+		}
+		f.path, f.rotated, f.beside = found.path, found.rotated, found.beside
+		f.unlisted = false
+		paths[f.path] = true
+	}
+	return paths
+}
+
+// hold opens the first of the files that wait to be read.
+func (r *reader) hold() {
+	held := 0
+	for _, f := range r.queue {
+		if held < maxHeld && f.handle == nil && !f.isUnchanged() && f.open() == nil { // Its turn reports an error.
+			held++
+		}
+	}
+}
+
+func stampChanged(was, is os.FileInfo) bool {
+	return was.Size() != is.Size() || !was.ModTime().Equal(is.ModTime())
 }
 
 func (f *logFile) update(info os.FileInfo) {
-	if info.Size() != f.info.Size() || !info.ModTime().Equal(f.info.ModTime()) {
+	if stampChanged(f.info, info) {
 		f.due, f.quietSince = true, info.ModTime()
 	}
 	f.info = info
@@ -104,6 +154,6 @@ func (r *reader) settleHistory(entries []entry, out topology.SpoutOutput) {
 	}
 }
 
-func (r *reader) isHistory(f *logFile) bool {
-	return f.beside != "" && f.info.ModTime().UnixNano() <= r.history[f.beside]
+func (c *catalog) isHistory(f *logFile) bool {
+	return f.beside != "" && f.info.ModTime().UnixNano() <= c.history[f.beside]
 }
