@@ -5,7 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/churl"
@@ -59,6 +59,8 @@ func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, erro
 	scratch := &Scratch{Sink: *s, table: t}
 	scratch.Sink.Table, scratch.Sink.table = t.quoted(), nil
 	scratch.Sink.Shards, scratch.Sink.ShardBy = nil, ""
+	// To the scratch table every start is the first, so it would refuse the columns that the real one has gained.
+	scratch.Sink.Omit = append(slices.Clone(s.Omit), Unfilled)
 	if client.Hosts() > 1 {
 		address, _ := churl.Parse(strings.TrimSpace(string(s.URL))) // The client has parsed it.
 		address.Host = client.Host()
@@ -77,20 +79,52 @@ func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, erro
 func (s *Scratch) String() string { return s.table.String() }
 
 // Create makes the table, empty.
-func (s *Scratch) Create(ctx context.Context) error {
-	if err := s.client.Exec(ctx, s.table.Definition); err != nil {
+func (s *Scratch) Create(ctx context.Context) error { return s.create(ctx, s.table.Definition) }
+
+// CreateWide makes the table so that even a small part keeps its columns apart, which Columns needs.
+func (s *Scratch) CreateWide(ctx context.Context) error {
+	return s.create(ctx, s.table.Definition+", min_bytes_for_wide_part = 0")
+}
+
+func (s *Scratch) create(ctx context.Context, statement string) error {
+	if err := s.client.Exec(ctx, statement); err != nil {
 		return fmt.Errorf("cannot make the scratch table, for which the user needs CREATE TABLE, INSERT and DROP TABLE in its database: %w", err)
 	}
 	return nil
 }
 
-// Parts returns how many parts inserts have made, whether or not they have been merged since.
-func (s *Scratch) Parts(ctx context.Context) (int, error) {
-	parts, err := selectText(ctx, s.client, "max(max_block_number)", "system.parts WHERE "+s.table.where())
-	if err != nil {
-		return 0, err
+// PartCounts say how much work the inserts into a table have given the server.
+type PartCounts struct {
+	// Parts is how many the inserts made, whether or not they have been merged since.
+	Parts uint64 `ch:"parts"`
+	// Inserted is the rows in those, and Merged the rows in all parts that merges have made.
+	Inserted uint64 `ch:"inserted"`
+	Merged   uint64 `ch:"merged"`
+}
+
+// Parts counts the table's parts. The server keeps those that it has merged for some minutes.
+func (s *Scratch) Parts(ctx context.Context) (PartCounts, error) {
+	var counts []PartCounts
+	err := s.client.Select(ctx, &counts, "SELECT toUInt64(max(max_block_number)) AS parts, sumIf(rows, active) AS inserted, "+
+		"sumIf(rows, min_block_number < max_block_number) AS merged FROM system.parts WHERE "+s.table.where())
+	if err != nil || len(counts) == 0 {
+		return PartCounts{}, err
 	}
-	return strconv.Atoi(parts)
+	return counts[0], nil
+}
+
+// A ColumnSize is the disk that a column takes.
+type ColumnSize struct {
+	Name  string `ch:"name"`
+	Type  string `ch:"type"`
+	Bytes uint64 `ch:"bytes"`
+}
+
+// Columns returns the sizes of the table's columns, the largest first.
+func (s *Scratch) Columns(ctx context.Context) (sizes []ColumnSize, err error) {
+	err = s.client.Select(ctx, &sizes, "SELECT name, type, data_compressed_bytes AS bytes FROM system.columns WHERE "+
+		s.table.where()+" ORDER BY bytes DESC, position")
+	return sizes, err
 }
 
 // Drop removes the table if it exists, and closes the connection.

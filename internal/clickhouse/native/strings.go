@@ -32,7 +32,8 @@ type dictionary struct {
 	entries *tuple.Column
 	slots   []uint32 // an open-addressed table of entry numbers plus one, at most half full
 	keys    []uint32
-	narrow  []uint8
+	keys8   []uint8
+	keys16  []uint16
 	recent  [256]shortEntry
 }
 
@@ -112,15 +113,24 @@ func (d *dictionary) write(w *Writer) {
 		return
 	}
 	keys, sizeLog := memory(d.keys), uint64(2)
-	if d.entries.Len() <= math.MaxUint8 {
-		d.narrow = d.narrow[:0]
-		keys, sizeLog = extend(&d.narrow, len(d.keys)), 0
-		for i, key := range d.keys {
-			keys[i] = byte(key)
-		}
+	switch {
+	case d.entries.Len() <= math.MaxUint8:
+		keys, sizeLog = narrow(&d.keys8, d.keys), 0
+	case d.entries.Len() <= math.MaxUint16:
+		keys, sizeLog = narrow(&d.keys16, d.keys), 1
 	}
 	w.bytes(memory([]uint64{ownDictionary | sizeLog, uint64(d.entries.Len())}))
 	w.strings(d.entries.Strings())
 	w.bytes(memory([]uint64{uint64(len(d.keys))}))
 	w.bytes(keys)
+}
+
+// narrow copies keys into a buffer of a smaller type that they fit, and returns its memory.
+func narrow[T uint8 | uint16](buffer *[]T, keys []uint32) []byte {
+	*buffer = (*buffer)[:0]
+	narrowed := extend(buffer, len(keys))
+	for i, key := range keys {
+		narrowed[i] = T(key)
+	}
+	return memory(narrowed)
 }

@@ -188,6 +188,12 @@ func (t *tuner) measure(ctx context.Context, bench *tuning.Bench) error {
 	tuning.PlotIntervals(t.out, byInterval)
 	interval, whyInterval := tuning.ChooseInterval(byInterval, t.maxDelay)
 
+	disk, err := bench.Weigh(ctx)
+	if err != nil {
+		return err
+	}
+	tuning.PrintDisk(t.out, disk, t.rate)
+
 	kept := ""
 	if bytes := bench.Scratch.Sink.Batch.Bytes; bytes > 0 {
 		kept = ", bytes: " + bytes.String()

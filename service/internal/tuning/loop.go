@@ -13,6 +13,7 @@ import (
 type loop struct {
 	rows *tuple.Frame
 	rate int
+	once bool // It ends after the last row instead.
 
 	began time.Time
 	sent  int
@@ -42,6 +43,12 @@ func (l *loop) Next(ctx context.Context, out topology.SpoutOutput) error {
 			}
 		}
 		count = min(count, due())
+	}
+	if l.once {
+		if l.sent == l.rows.Len() {
+			return topology.ErrDrained
+		}
+		count = min(count, l.rows.Len()-l.sent)
 	}
 	for frame := out.Frame(topology.Default); count > 0 && !frame.Full(); {
 		from := l.sent % l.rows.Len()

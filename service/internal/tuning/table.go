@@ -10,11 +10,11 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-const rowFormat = "%9s  %10s  %10s  %7s  %7s  %7s  %8s%s\n"
+const rowFormat = "%9s  %10s  %10s  %7s  %7s  %7s  %6s  %8s%s\n"
 
 // PrintHeading starts a table whose rows differ in the named limit.
 func PrintHeading(w io.Writer, limit string) {
-	fmt.Fprintf(w, rowFormat, limit, "rows/batch", "rows/s", "insert", "delay", "parts/s", "memory", "")
+	fmt.Fprintf(w, rowFormat, limit, "rows/batch", "rows/s", "insert", "delay", "parts/s", "merges", "memory", "")
 }
 
 // PrintRow adds a trial to the table.
@@ -23,7 +23,8 @@ func PrintRow(w io.Writer, label string, r Result) {
 	if r.Capped {
 		note = "  sealed by bytes"
 	}
-	fmt.Fprintf(w, rowFormat, label, count(r.RowsPerBatch), rounded(r.RowsPerSecond), brief(r.Insert), brief(r.Delay), parts(r), r.Memory, note)
+	fmt.Fprintf(w, rowFormat, label, count(r.RowsPerBatch), rounded(r.RowsPerSecond), brief(r.Insert), brief(r.Delay), parts(r),
+		fmt.Sprintf("%.1f", r.Merges), r.Memory, note)
 }
 
 // SizeLabel names a trial by its size.

@@ -37,6 +37,8 @@ type Result struct {
 	RowsPerSecond, PartsPerSecond, RowsPerBatch float64
 	// Insert is the mean time of an insert, and Delay the longest from a row's arrival to its being stored.
 	Insert, Delay time.Duration
+	// Merges is how many times the server wrote each row again, on average, before the trial ended.
+	Merges float64
 	// Memory is the most that rows on their way took.
 	Memory option.Size
 	// Capped says that batches were sealed by bytes, before they reached their size.
@@ -47,30 +49,48 @@ type Result struct {
 const statementTimeout = 30 * time.Second
 
 // Try replays the rows into an empty scratch table, at a rate per second or, if that is zero, flat out.
-func (b *Bench) Try(ctx context.Context, limits batching.Limits, rate int) (_ Result, err error) {
+func (b *Bench) Try(ctx context.Context, limits batching.Limits, rate int) (result Result, err error) {
+	err = b.onScratch(ctx, b.Scratch.Create, func() error {
+		w, err := b.run(ctx, limits, rate)
+		if err != nil {
+			return err
+		}
+		counts, err := b.Scratch.Parts(ctx)
+		if err != nil && ctx.Err() == nil {
+			b.Log.Warn("cannot read system.parts, so each insert is counted as one part, and no merge is", "error", err)
+		}
+		result = w.result(limits, int(counts.Parts))
+		result.Merges = float64(counts.Merged) / float64(max(counts.Inserted, 1))
+		return ctx.Err()
+	})
+	return result, err
+}
+
+// onScratch makes the scratch table with create, and drops it after use.
+func (b *Bench) onScratch(ctx context.Context, create func(context.Context) error, use func() error) error {
 	if ctx.Err() != nil {
-		return Result{}, ctx.Err()
+		return ctx.Err()
 	}
 	regardless := func(statement func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
 		defer cancel()
 		return statement(ctx)
 	}
-	if err := regardless(b.Scratch.Create); err != nil {
+	if err := regardless(create); err != nil {
 		_ = regardless(b.Scratch.Drop) // In case only the reply was lost.
-		return Result{}, err
+		return err
 	}
-	defer func() { err = errors.Join(err, regardless(b.Scratch.Drop)) }()
+	return errors.Join(use(), regardless(b.Scratch.Drop))
+}
 
-	w, err := b.run(ctx, limits, rate)
-	if err != nil {
-		return Result{}, err
-	}
-	parts, err := b.Scratch.Parts(ctx)
-	if err != nil && ctx.Err() == nil {
-		b.Log.Warn("cannot read system.parts, so each insert is counted as one part", "error", err)
-	}
-	return w.result(limits, parts), ctx.Err()
+// pipeline returns a topology that takes the rows of a spout into the scratch table.
+func (b *Bench) pipeline(spout *loop, limits batching.Limits) *topology.Topology {
+	sink := b.Scratch.Sink
+	sink.Batch.Size, sink.Batch.Interval = limits.Size, limits.Interval
+	t := topology.New("tune")
+	t.Spout(b.Name+"-sample", spout)
+	t.Bolt(b.Name, &sink).From(b.Name + "-sample").Parallelism(b.Tasks)
+	return t
 }
 
 // run goes on until the trial has lasted long enough, and then abandons what is undelivered.
@@ -80,12 +100,7 @@ func (b *Bench) run(ctx context.Context, limits batching.Limits, rate int) (*wat
 		return nil, err
 	}
 	defer os.RemoveAll(state)
-	sink := b.Scratch.Sink
-	sink.Batch.Size, sink.Batch.Interval = limits.Size, limits.Interval
-	t := topology.New("tune")
-	t.Spout(b.Name+"-sample", &loop{rows: b.Rows, rate: rate})
-	t.Bolt(b.Name, &sink).From(b.Name + "-sample").Parallelism(b.Tasks)
-
+	t := b.pipeline(&loop{rows: b.Rows, rate: rate}, limits)
 	w := &watch{each: b.Each, enough: make(chan struct{})}
 	e, err := engine.New(t, engine.Options{State: state, Memory: b.Memory, Log: b.Log, Observe: w.observe, OnDeadLetter: w.reject})
 	if err != nil {
