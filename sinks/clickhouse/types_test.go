@@ -122,13 +122,14 @@ func TestEveryTypeReadsBackAsTheServerParsesIt(t *testing.T) {
 func TestLargeBatchesAreOneBlockUnderEveryCompression(t *testing.T) {
 	overBoth(t, func(t *testing.T, db database) {
 		const n = 70000 // more than the server's usual block, and than a dictionary with 16-bit keys
-		rows := numbered(n, func(i int) any { return fmt.Sprint("k", i) }, func(i int) any { return strings.Repeat("\xff", i%150) })
+		rows := numbered(n, func(i int) any { return fmt.Sprint("k", i) }, func(i int) any { return strings.Repeat("\xff", i%150) },
+			func(i int) any { return i % 1000 })
 		for _, compression := range []string{"none", "lz4", "zstd"} {
-			db.table(compression, "id UInt32, key LowCardinality(String), text String", "")
+			db.table(compression, "id UInt32, key LowCardinality(String), text String, few LowCardinality(String)", "")
 			sink := db.sink(compression)
 			sink.Compression, sink.Batch = compression, batching.Limits{Interval: -1}
-			load(t, sink, "id int, key string, text string", rows...)
-			db.want(t, `SELECT uniqExact(id), countIf(key = concat('k', id) AND text = repeat('\xff', id % 150)), uniq(_part) FROM `+compression, "70000\t70000\t1")
+			load(t, sink, "id int, key string, text string, few int", rows...)
+			db.want(t, `SELECT uniqExact(id), countIf(key = concat('k', id) AND few = toString(id % 1000) AND text = repeat('\xff', id % 150)), uniq(_part) FROM `+compression, "70000\t70000\t1")
 		}
 	})
 }
