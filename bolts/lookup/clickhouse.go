@@ -57,8 +57,8 @@ func (c *ClickHouse) read(ctx context.Context, t *builder) error {
 
 // explain puts a fault under the source's key, and keeps it temporary if it is.
 func explain(err error) error {
-	if mistake, ok := errors.AsType[*option.Error](err); ok && topology.IsTemporary(err) {
-		return topology.Temporary(option.Under("clickhouse", mistake))
+	if _, hasKey := errors.AsType[*server.Fault](err); hasKey {
+		return fmt.Errorf("clickhouse.%w", err)
 	}
 	return option.Under("clickhouse", err)
 }

@@ -81,7 +81,7 @@ func encoding(tb testing.TB) func() {
 		}
 		load, err := c.packer.pack(benchTable, frames, nil)
 		if err == nil {
-			_, block := load.insert()
+			_, block := load.insert("")
 			err = writer.Block(block, true, func([]byte) error { return nil })
 		}
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
-	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -72,6 +71,9 @@ func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string,
 // nil if the table is to be created.
 func (s *Sink) find(ctx context.Context, client *server.Client) (t *table, err error) {
 	err = client.AnyHost(func() (err error) {
+		if _, err := readHost(ctx, client, nil); err != nil {
+			return err
+		}
 		t, err = s.describe(ctx, client)
 		return err
 	})
@@ -79,7 +81,7 @@ func (s *Sink) find(ctx context.Context, client *server.Client) (t *table, err e
 	case !isMissing:
 		return t, err
 	case s.design() == nil:
-		return nil, option.Errorf("table", "%w; %s", err, missing.advice(ctx, client))
+		return nil, server.Faultf("table", "%w; %s", err, missing.advice(ctx, client))
 	}
 	return nil, nil
 }

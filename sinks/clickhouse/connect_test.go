@@ -97,6 +97,11 @@ func TestWrongPortsAreExplained(t *testing.T) {
 	}
 }
 
+func forward(to, from net.Conn) {
+	_, _ = io.Copy(to, from)
+	_ = to.Close()
+}
+
 // secured puts a TLS proxy in front of db, and returns the file of its certificate. It demands
 // a certificate of its clients if it is given any to trust.
 func secured(t *testing.T, db database, clients *x509.CertPool) (database, string) {
@@ -115,10 +120,6 @@ func secured(t *testing.T, db database, clients *x509.CertPool) (database, strin
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	forward := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			if server, err := net.Dial("tcp", db.addr); err == nil {

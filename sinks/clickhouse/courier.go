@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,14 +34,22 @@ type courier struct {
 	client   *server.Client
 	settings driver.Settings
 	packer   packer
-	crowding crowding
 	shard    string // its id, if the sink has shards
+	notes    *notes
 
 	first  *table                // as it was at start
 	table  atomic.Pointer[table] // The task's checks read it too.
-	read   time.Time             // when table was; zero after a fault
-	window int                   // how many inserts may be unconfirmed; zero is any number
-	paths  map[string]string     // each store's path in Keeper
+	host   *host
+	read   time.Time         // when those two were; zero after a fault
+	window int               // how many inserts may be unconfirmed; zero is any number
+	paths  map[string]string // each store's path in Keeper
+
+	flight   flight
+	address  address
+	crowding crowding
+	largest  largest
+	ceiling  int // the most bytes that a batch may have, since a limit refused more; zero is any number
+	misses   int // how many batches in a row the query log did not have
 
 	patience time.Duration   // for the current batch
 	stranded string          // the token of a batch that the table took and a view refused
@@ -48,9 +58,13 @@ type courier struct {
 }
 
 func newCourier(sink *Sink, task *topology.Task, client *server.Client) *courier {
+	own := &notes{task: task}
 	c := &courier{
-		sink: sink, task: task, client: client, settings: driver.Settings{}, paths: map[string]string{}, warned: map[string]bool{}, dropped: map[string]bool{},
-		packer: packer{sink: sink, encoders: map[column]*native.Encoder{}}, crowding: crowding{task: task, client: client},
+		sink: sink, task: task, client: client, notes: own, settings: driver.Settings{},
+		packer:   packer{sink: sink, encoders: map[column]*native.Encoder{}},
+		crowding: crowding{client: client, notes: own},
+		largest:  largest{notes: own},
+		paths:    map[string]string{}, warned: map[string]bool{}, dropped: map[string]bool{},
 	}
 	for _, setting := range sink.Settings {
 		c.settings[setting.Name] = setting.Value
@@ -74,18 +88,13 @@ func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column,
 	if err != nil {
 		return nil, err
 	}
-	if c.sink.Delivery != AtLeastOnce {
-		if c.window, err = t.safeWindow(1, c.client.Hosts()); err != nil {
-			return nil, err
-		}
-		if err := c.checkHosts(ctx, t); err != nil {
-			return nil, err
-		}
+	if err := c.checkGuarantee(ctx, t); err != nil {
+		return nil, err
 	}
 	if t.planned {
 		return columns, nil
 	}
-	if err := c.rehearse(ctx, t, columns); err != nil || !mayChange {
+	if err := c.rehearse(ctx, t, columns, !mayChange); err != nil || !mayChange {
 		return columns, err
 	}
 	if err := c.saveLastRun(t, columns); err != nil { // A full or read-only disk must not keep saved batches from leaving.
@@ -94,17 +103,22 @@ func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column,
 	return columns, nil
 }
 
-// rehearse inserts no rows, which tries the grants and the settings.
-func (c *courier) rehearse(ctx context.Context, t *table, columns []batching.Column) error {
-	var fields []tuple.Field
-	for _, column := range columns {
-		fields = append(fields, tuple.Field{Name: column.Name, Type: column.Type})
-	}
-	load, err := c.packer.pack(t, []*tuple.Frame{tuple.MustSchema(fields...).NewFrame()}, nil)
-	if err != nil {
+// checkGuarantee refuses a profile, a table or an address that would break the sink's delivery, and sets the window.
+func (c *courier) checkGuarantee(ctx context.Context, t *table) (err error) {
+	if c.host, err = readHost(ctx, c.client, c.sink.Settings); err != nil {
 		return err
 	}
-	return c.insert(ctx, load, rand.Text(), maxPartitions)
+	exactlyOnce := c.sink.Delivery != AtLeastOnce
+	if err := c.host.checkProfile(t, exactlyOnce); err != nil || !exactlyOnce {
+		return err
+	}
+	if c.window, err = t.safeWindow(c.host, 1, c.client.Hosts()); err != nil || t.planned {
+		return err
+	}
+	if err := c.checkHosts(ctx, t); err != nil {
+		return err
+	}
+	return c.probe(ctx, t)
 }
 
 // Deliver implements topology.Courier.
@@ -116,20 +130,13 @@ func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
 		return errUnsharded
 	}
 	defer c.packer.release()
-	if time.Since(c.read) > rereadEvery {
-		if _, err := c.reread(ctx); err != nil {
-			return err
-		}
-	}
-	if c.window > 0 {
-		if err := c.crowding.before(ctx, c.table.Load(), batch, c.window); err != nil {
-			c.read = time.Time{}
-			return err
-		}
-	}
-	err := c.send(ctx, batch)
+	c.takeUp(batch)
+	err := c.deliver(ctx, batch)
 	for errors.Is(err, errChanged) {
 		err = c.send(ctx, batch)
+	}
+	if server.OverMemory(err) || server.OverBodyLimit(err) {
+		err = c.shrink(batch, err)
 	}
 	switch _, refused := errors.AsType[*topology.Refusal](err); {
 	case err == nil, refused:
@@ -144,20 +151,45 @@ func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
 	return err
 }
 
+func (c *courier) deliver(ctx context.Context, batch topology.Batch) error {
+	if time.Since(c.read) > rereadEvery {
+		if _, err := c.reread(ctx); err != nil {
+			return err
+		}
+	}
+	t := c.table.Load()
+	if err := c.checkAddress(ctx, t); err != nil {
+		return err
+	}
+	if landed, err := c.settle(ctx, t, batch); landed || err != nil {
+		return err
+	}
+	if err := c.fitCeiling(batch); err != nil {
+		return err
+	}
+	return c.send(ctx, batch)
+}
+
 var errChanged = errors.New("the table has changed")
 
 // reread describes the table again, and reports whether its columns have changed.
 func (c *courier) reread(ctx context.Context) (changed bool, err error) {
 	host := c.client.Host()
-	t, err := c.sink.describe(ctx, c.client)
-	if err == nil && c.window > 0 {
-		err = c.recheck(ctx, t)
-	}
+	h, err := readHost(ctx, c.client, c.sink.Settings)
 	if err != nil {
 		c.client.Leave(host)
 		return false, err
 	}
-	c.read = time.Now()
+	t, err := c.sink.describe(ctx, c.client)
+	if err == nil {
+		err = c.recheck(ctx, h, t)
+	}
+	if err != nil {
+		c.client.Leave(host)
+		c.client.Close() // A connection keeps the profile that it began with.
+		return false, err
+	}
+	c.host, c.read = h, time.Now()
 	if changed = !slices.Equal(c.table.Swap(t).columns, t.columns); changed {
 		c.task.Log.Info("the table's columns have changed; new ones are filled from their fields after a restart", "table", t.String())
 		clear(c.packer.encoders)
@@ -199,12 +231,12 @@ func (c *courier) send(ctx context.Context, batch topology.Batch) (err error) {
 		return err
 	}
 
-	err = c.insert(ctx, load, batch.Token, maxPartitions)
+	err = c.attempt(ctx, batch, load, maxPartitions)
 	if server.TooManyPartitions(err) && server.FromView(err) {
 		// The table may have the rows, so they cannot be split.
 		c.warnOnce("an insert fills more partitions of a view's target than its share of the deduplication window; " +
 			"partition the target no finer than the table, or a crash may repeat rows there")
-		err = c.insert(ctx, load, batch.Token, 0)
+		err = c.attempt(ctx, batch, load, math.MaxInt32)
 	}
 	if server.Code(err) == 0 {
 		return err
@@ -252,15 +284,37 @@ func (c *courier) checkDropped(load *payload) error {
 	return nil
 }
 
+// attempt inserts the batch in hand, and keeps track of whether any of it can have landed.
+func (c *courier) attempt(ctx context.Context, batch topology.Batch, load *payload, partitions int) error {
+	blocks, err := c.markBlocks(ctx, load.table)
+	if err != nil {
+		return err
+	}
+	largest := c.largest.size
+	c.largest.set(max(largest, c.flight.size))
+	switch err = c.insert(ctx, load, batch.Token, partitions); {
+	case err == nil:
+	case c.leftNothing(ctx, load.table, batch, blocks, err):
+		c.largest.set(largest)
+	default:
+		c.flight.reached = true
+		c.address.stale = true
+	}
+	return err
+}
+
 func (c *courier) insert(ctx context.Context, load *payload, token string, partitions int) error {
 	if c.sink.Delivery == AtLeastOnce {
 		// A table that is not checked may send the rows elsewhere this time, and then a used token loses them.
 		token = rand.Text()
 	}
-	sql, block := load.insert()
+	sql, block := load.insert(c.settingsClause(token, partitions))
+	beside := maps.Clone(c.settings)
+	if !c.client.OverHTTP() {
+		beside[silenceLimit] = c.silence() // The server sets its socket's timeout before it reads the statement.
+	}
 	return c.client.Insert(ctx, server.Insert{
-		SQL: sql, Block: block, ID: "downspout-" + token, Patience: c.patience,
-		Settings: c.settings, Pinned: pinned(token, partitions, c.client.Patience),
+		SQL: sql, Block: block, ID: "downspout-" + token, Patience: c.patience, Settings: beside, Vet: c.vet(),
 	})
 }
 

@@ -2,10 +2,7 @@ package clickhouse
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -13,22 +10,18 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-const riskyResends = "resends_outside_window_total"
-
 // crowding tells when other writers may have pushed a batch out of the deduplication window before it is
 // sent again. The server does not show its window, but it numbers the blocks that it takes. Our own
 // unconfirmed inserts fill less than half of the window, so it takes the other half to push one out.
 type crowding struct {
-	task   *topology.Task
 	client *server.Client
-	shard  string // its id, if the sink has shards
+	notes  *notes
 
 	mark    mark
 	inserts int // since the mark
 
 	token   string // of the batch in hand
 	batches int    // how many have been in hand
-	counted bool   // the batch in hand has been reported
 	atStart string // the risk to the batches that an earlier run may have sent
 }
 
@@ -38,48 +31,47 @@ type mark struct {
 	Blocks map[string]int
 }
 
-// before is called before each attempt. A fresh batch may move the mark, and a resent one is held against it.
-func (c *crowding) before(ctx context.Context, t *table, batch topology.Batch, window int) error {
+const blocksNote = "blocks"
+
+// before is called before each attempt. A fresh batch may move the mark. A resent one is held against it, and
+// the result says why a store may have forgotten it, if one may.
+func (c *crowding) before(ctx context.Context, h *host, t *table, batch topology.Batch, window int) (risk string, err error) {
 	again := batch.Token == c.token
 	// Every saved batch comes as resent after a restart, but only the first window of them can have been.
 	inherited := batch.Resent && !again && c.batches < window
-	var risk string
 	switch {
 	case inherited && c.batches > 0:
 		risk = c.atStart // Measuring again would count our own inserts.
-	case inherited, again && batch.Resent && !c.counted:
+	case inherited, again && batch.Resent:
 		now, err := c.measure(ctx, t)
 		if err != nil {
-			return err
+			return "", err
 		}
-		if risk = c.risk(t, now); inherited {
+		risk = c.risk(h, t, now)
+		if inherited {
 			c.atStart = risk
 		}
 	case again:
-	case c.inserts+1 < window/max(c.task.Count, 1) && time.Since(c.mark.At) < rereadEvery:
+	case c.inserts+1 < window/max(c.notes.task.Count, 1) && time.Since(c.mark.At) < rereadEvery:
 		c.inserts++
 	default:
 		now, err := c.measure(ctx, t)
 		if err != nil {
-			return err
+			return "", err
 		}
 		c.mark, c.inserts = now, 0
-		c.save()
+		c.notes.save(c.notes.own(blocksNote), c.mark)
 	}
 	if !again {
-		c.token, c.batches, c.counted = batch.Token, c.batches+1, false
+		c.token = batch.Token
+		c.batches++
 	}
-	if risk != "" {
-		c.counted = true
-		c.task.Meter(riskyResends).Add(1)
-		c.task.Log.Warn("a batch is sent again, and may be stored twice if its first attempt landed", "reason", risk, "token", batch.Token, "rows", batch.Len())
-	}
-	return nil
+	return risk, nil
 }
 
 func (c *crowding) measure(ctx context.Context, t *table) (mark, error) {
 	now := mark{At: time.Now(), Blocks: map[string]int{}}
-	for _, store := range t.stores() {
+	for _, store := range t.holders(nil) {
 		total := "max(last)"
 		if store.replicated() {
 			total = "sum(last + 1)" // It numbers each partition's blocks apart, from 0.
@@ -92,50 +84,35 @@ func (c *crowding) measure(ctx context.Context, t *table) (mark, error) {
 		if err != nil {
 			return now, err
 		}
-		if now.Blocks[store.quoted()], err = strconv.Atoi(text); err != nil {
+		if now.Blocks[store.key], err = strconv.Atoi(text); err != nil {
 			return now, err
 		}
 	}
 	return now, nil
 }
 
-func (c *crowding) risk(t *table, now mark) string {
+func (c *crowding) risk(h *host, t *table, now mark) string {
 	if now.Blocks == nil {
 		return "this user may not read system.parts, which shows how much others have written since"
 	}
 	if c.mark.At.IsZero() {
-		c.load()
+		loadNote(c.notes.own(blocksNote), &c.mark)
 	}
-	for _, store := range t.stores() {
-		then, known := c.mark.Blocks[store.quoted()]
-		taken, age := now.Blocks[store.quoted()]-then, now.At.Sub(c.mark.At).Round(time.Second)
+	age := now.At.Sub(c.mark.At).Round(time.Second)
+	for _, store := range t.holders(nil) {
+		then, known := c.mark.Blocks[store.key]
+		taken, remembered := now.Blocks[store.key]-then, h.remembered(store.table)
 		switch {
-		case !known && now.Blocks[store.quoted()] <= store.window/2:
+		case !known && taken <= remembered/2:
 		case !known:
 			return fmt.Sprintf("there is no record of how much %s has taken since", store)
-		case taken > store.window/2:
-			return fmt.Sprintf("%s has taken %d blocks since, and remembers %d", store, taken, store.window)
-		case taken > 0 && store.replicated() && age.Seconds() >= float64(store.windowSeconds):
+		case taken > remembered/2:
+			return fmt.Sprintf("%s has taken %d blocks since, and remembers %d", store, taken, remembered)
+		}
+		// Blocks expire as later ones come, and this replica may not have fetched those yet.
+		if known && store.replicated() && age.Seconds() >= float64(store.windowSeconds) {
 			return fmt.Sprintf("%s remembers blocks for %d seconds, and %s have passed", store, store.windowSeconds, age)
 		}
 	}
 	return ""
-}
-
-func (c *crowding) path() string {
-	return filepath.Join(c.task.Dir, "blocks-"+strconv.Itoa(c.task.Index)+"-"+c.shard+".json")
-}
-
-// save and load ignore faults: without a mark, a resend is reported rather than missed.
-func (c *crowding) save() {
-	text, _ := json.Marshal(c.mark)
-	_ = os.MkdirAll(c.task.Dir, 0o700)
-	if os.WriteFile(c.path()+".new", text, 0o600) == nil {
-		_ = os.Rename(c.path()+".new", c.path())
-	}
-}
-
-func (c *crowding) load() {
-	text, _ := os.ReadFile(c.path())
-	_ = json.Unmarshal(text, &c.mark)
 }

@@ -3,14 +3,10 @@ package clickhouse
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
@@ -21,45 +17,17 @@ import (
 const (
 	// maxPartitions is the most that one insert may touch, each taking a place in the table's window.
 	//
-	// It is the same for every table and every attempt, so a batch that exceeds it cannot have landed before
-	// and is safe to split. Lowering it would break that for batches that an earlier release saved.
+	// It is the same for every table and every attempt, as is a limit that a profile forces instead. So a batch
+	// that exceeds it cannot have landed before and is safe to split. Lowering it would break that for batches
+	// that an earlier release saved.
 	maxPartitions = 10
 	// goodWindow is the deduplication window that we create and advise.
 	goodWindow = 10000
+	// goodSeconds is for how long we advise a replicated table to remember blocks. It was the default before 25.10.
+	goodSeconds = 7 * 24 * 3600
 
 	orAtLeastOnce = "or accept duplicates with delivery: " + AtLeastOnce
 )
-
-// pinned returns the settings that delivery depends on.
-func pinned(token string, partitions int, patience time.Duration) driver.Settings {
-	const endless = 1 << 40
-	return driver.Settings{
-		"insert_deduplication_token":                         token,
-		"insert_deduplicate":                                 1,
-		"deduplicate_insert":                                 "enable",
-		"deduplicate_insert_select":                          "enable_when_possible",
-		"async_insert":                                       0,
-		"deduplicate_blocks_in_dependent_materialized_views": 1,
-		"distributed_foreground_insert":                      1,
-
-		// Blocks are known by their number, so there must be just one, for the table and for each view.
-		"max_insert_block_size":                              endless,
-		"max_insert_block_size_bytes":                        0,
-		"min_insert_block_size_rows":                         endless,
-		"min_insert_block_size_bytes":                        endless,
-		"min_insert_block_size_rows_for_materialized_views":  endless,
-		"min_insert_block_size_bytes_for_materialized_views": endless,
-		"max_insert_threads":                                 1,
-
-		"max_partitions_per_insert_block":          partitions,
-		"throw_on_max_partitions_per_insert_block": 1,
-		// A column that has been retyped must fail the insert. The server's conversion would wrap values.
-		"input_format_native_allow_types_conversion": 0,
-		// An attempt that was cut off holds the batch's query id until the server gives up on it too.
-		"receive_timeout":       int(math.Ceil(patience.Seconds())),
-		"replace_running_query": 0,
-	}
-}
 
 func (t *table) windowSetting() string {
 	if t.replicated() {
@@ -69,6 +37,13 @@ func (t *table) windowSetting() string {
 }
 
 func (t *table) readWindow(ctx context.Context, client *server.Client) (err error) {
+	if strings.HasSuffix(t.Engine, "MergeTree") {
+		async, err := t.setting(ctx, client, "async_insert", 0)
+		if err != nil {
+			return err
+		}
+		t.async = async != 0
+	}
 	switch {
 	case t.replicated():
 		if t.window, err = t.setting(ctx, client, t.windowSetting(), 100); err == nil {
@@ -83,8 +58,8 @@ func (t *table) readWindow(ctx context.Context, client *server.Client) (err erro
 // setting returns the table's own value or else the server's. For a user who may not read that, it returns
 // the lowest default that a release has had.
 func (t *table) setting(ctx context.Context, client *server.Client, name string, lowest int) (int, error) {
-	if match := regexp.MustCompile(`\b` + name + ` = '?(\d+)`).FindStringSubmatch(t.EngineFull); match != nil {
-		return strconv.Atoi(match[1])
+	if match := regexp.MustCompile(`\b` + name + ` = '?(\d+|true|false)`).FindStringSubmatch(t.EngineFull); match != nil {
+		return strconv.Atoi(strings.NewReplacer("true", "1", "false", "0").Replace(match[1]))
 	}
 	source := "system.merge_tree_settings"
 	if t.replicated() {
@@ -101,52 +76,77 @@ func (t *table) setting(ctx context.Context, client *server.Client, name string,
 }
 
 // stores returns the tables in which an insert leaves rows, once for each way that it gets there.
-func (t *table) stores() []*table {
-	var stores []*table
-	if t.Engine != "Null" {
-		stores = append(stores, t)
-	}
-	for _, view := range t.views {
-		stores = append(stores, view.target.stores()...)
+func (t *table) stores() (stores []*table) {
+	for _, holder := range t.holders(nil) {
+		stores = append(stores, holder.table)
 	}
 	return stores
 }
 
 // safeWindow returns how many inserts may be unconfirmed while filling less than half of any store's
 // window. It refuses a store that allows fewer than atLeast, or that is not shared by the hosts.
-func (t *table) safeWindow(atLeast, hosts int) (int, error) {
-	stores, inserts := t.stores(), goodWindow/2-1 // More would save next to nothing.
+func (t *table) safeWindow(h *host, atLeast, hosts int) (int, error) {
+	stores := t.stores()
+	inserts := goodWindow/2 - 1 // More would save next to nothing.
 	for _, store := range stores {
-		subject, places := store.String(), 0
-		if store != t {
-			subject += ", which a materialized view fills from " + t.String() + ","
+		refuse := func(key, format string, args ...any) (int, error) {
+			subject := store.String()
+			if store != t {
+				subject += ", which a materialized view fills from " + t.String() + ","
+			}
+			return 0, server.Faultf(key, format+", "+orAtLeastOnce, append([]any{subject}, args...)...)
 		}
+		ways := 0
 		for _, other := range stores {
 			if other.quoted() == store.quoted() {
-				places++
+				ways++
 			}
 		}
+		places := ways * h.placesPerBlock()
 		if store.PartitionKey != "" {
-			places *= maxPartitions
+			places *= h.partitions()
 		}
-		switch allowed := (store.window - 1) / 2 / places; {
+		allowed := (store.window - 1) / 2 / max(places, 1)
+		switch {
 		case store.Engine == "Distributed":
-			return 0, option.Errorf("table", "%s is Distributed, and may send a repeated row to another shard, which would not know it; "+
-				"name the local table, and list the cluster in shards with a column in shard_by, %s", subject, orAtLeastOnce)
+			return refuse("table", "%s is Distributed, and may send a repeated row to another shard, which would not know it; "+
+				"name the local table, and list the cluster in shards with a column in shard_by")
 		case !strings.HasSuffix(store.Engine, "MergeTree"):
-			return 0, option.Errorf("table", "%s has the engine %s, which cannot deduplicate inserts; use a MergeTree engine, %s", subject, store.Engine, orAtLeastOnce)
+			return refuse("table", "%s has the engine %s, which cannot deduplicate inserts; use a MergeTree engine", store.Engine)
 		case hosts > 1 && !store.replicated():
-			return 0, option.Errorf("url", "lists several hosts, but %s is not replicated, so one would not know what another has stored; list one, %s", subject, orAtLeastOnce)
+			return refuse("url", "lists several hosts, but %s is not replicated, so one would not know what another has stored; list one")
+		case store == t && store.async:
+			return refuse("table", "%s has its own async_insert, which overrides an insert's, and gathers batches under other tokens; "+
+				"run ALTER TABLE %s MODIFY SETTING async_insert = 0", store.quoted())
+		case ways > 1 && h.version < 2407:
+			return refuse("table", "%s is filled by several views, and ClickHouse %s would take the rows of one for a repeat of another's; "+
+				"upgrade to 24.8 or later, or give each view its own target", h.versionName())
+		case places == 0:
+			return refuse("url", "has a user whose profile forbids a limit on %[2]s, so one insert could fill the deduplication window of %[1]s; "+
+				"let it change that and %[3]s", partitionLimit, partitionLimitThrows)
 		case allowed < atLeast:
-			return 0, option.Errorf("table", "%s remembers %d inserted blocks, too few to recognise a batch that is sent again; run ALTER TABLE %s MODIFY SETTING %s = %d, %s",
-				subject, store.window, store.quoted(), store.windowSetting(), max(goodWindow, 2*places*atLeast+1), orAtLeastOnce)
+			return refuse("table", "%s remembers %d inserted blocks, too few to recognise a batch that is sent again; "+
+				"run ALTER TABLE %s MODIFY SETTING %s = %d",
+				h.remembered(store), store.quoted(), store.windowSetting(), max(goodWindow, 2*places*atLeast+1))
 		case store.replicated() && store.windowSeconds == 0:
-			return 0, option.Errorf("table", "%s forgets inserted blocks at once; run ALTER TABLE %s RESET SETTING %s_seconds, %s", subject, store.quoted(), store.windowSetting(), orAtLeastOnce)
-		default:
-			inserts = min(inserts, allowed)
+			return refuse("table", "%s forgets inserted blocks at once; run ALTER TABLE %s RESET SETTING %s_seconds", store.quoted(), store.windowSetting())
 		}
+		inserts = min(inserts, allowed)
 	}
 	return inserts, nil
+}
+
+// memory tells an operator how much a store remembers.
+func (t *table) memory(h *host) string {
+	line := fmt.Sprintf("%s remembers its last %d inserted blocks", t, h.remembered(t))
+	if !t.replicated() {
+		return line
+	}
+	line += fmt.Sprintf(", each for %d seconds", t.windowSeconds)
+	if t.windowSeconds >= goodSeconds {
+		return line
+	}
+	return fmt.Sprintf("%s; to outlast a longer outage, run ALTER TABLE %s MODIFY SETTING %s_seconds = %d", line, t.quoted(), t.windowSetting(), goodSeconds)
 }
 
 var unrepeatable = regexp.MustCompile(`(?i)\b(now\w*|today|yesterday|rand\w*|generate\w+|current_?(timestamp|date)|UTC_?timestamp)\(`)
@@ -169,12 +169,15 @@ func (t *table) checkPartitionKey(filled []batching.Column) error {
 	return nil
 }
 
-// recheck refuses a table that no longer gives the guarantee that the task started with.
-func (c *courier) recheck(ctx context.Context, t *table) error {
-	if _, err := t.safeWindow(1, c.client.Hosts()); err != nil {
+// recheck refuses a table or a profile that no longer gives the guarantee that the task started with.
+func (c *courier) recheck(ctx context.Context, h *host, t *table) error {
+	if err := h.checkProfile(t, c.window > 0); err != nil || c.window == 0 {
 		return err
 	}
-	if _, err := t.safeWindow(c.window, c.client.Hosts()); err != nil {
+	if _, err := t.safeWindow(h, 1, c.client.Hosts()); err != nil {
+		return err
+	}
+	if _, err := t.safeWindow(h, c.window, c.client.Hosts()); err != nil {
 		return fmt.Errorf("%w; a restart also settles it, by keeping fewer inserts unconfirmed", err)
 	}
 	return c.checkReplica(ctx, t)

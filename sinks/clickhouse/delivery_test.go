@@ -335,3 +335,24 @@ func TestAViewThatCannotDeduplicatePausesDelivery(t *testing.T) {
 	finish(t, run)
 	db.want(t, totals, "2\t2\t1")
 }
+
+func twoViews(db database) {
+	db.table("logs", "id UInt32", "")
+	db.counted("")
+	db.Exec("CREATE MATERIALIZED VIEW twin TO counts AS SELECT count() AS n FROM logs")
+}
+
+func TestTwoViewsIntoOneTargetCountOnceEach(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	twoViews(db)
+	proxied, proxy := db.proxied(t)
+	proxy.CutReply(30_000)
+	sink := proxied.sink("logs")
+	sink.Batch = whole
+	load(t, sink, "id int", numbered(10_000)...)
+	db.want(t, totals, "10000\t10000\t20000")
+	if proxy.Cuts() != 1 {
+		t.Error("no reply was lost")
+	}
+}

@@ -92,7 +92,7 @@ func (d *Design) try(ctx context.Context, client *server.Client, t *table) error
 	for i, given := range d.Types {
 		terms = append(terms, term{"types." + strconv.Itoa(i) + ".type", "", "defaultValueOfTypeName(" + sqltext.String(given.Type) + ")"})
 	}
-	row := t.with(nil)
+	row := "WITH " + t.filling(nil, t.names())
 	terms = append(terms, term{"order_by", row, d.sortingKey(t)}, term{"partition_by", row, d.PartitionBy})
 	if !isLifetime(d.TTL) {
 		terms = append(terms, term{"ttl", row, ttlAction.ReplaceAllString(d.TTL, "")})

@@ -25,15 +25,30 @@ type database struct {
 	scheme, addr string
 }
 
-func start(t testing.TB) database {
-	db := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true})
+// olderVersion returns the version that a test is to use, when TestCompatOlderVersions runs it under that name.
+func olderVersion(t testing.TB) string {
+	if names := strings.Split(t.Name(), "/"); names[0] == "TestCompatOlderVersions" {
+		return names[1]
+	}
+	return ""
+}
+
+func start(t testing.TB) database { return startVersion(t, olderVersion(t)) }
+
+func startVersion(t testing.TB, version string) database {
+	db := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true, Version: version})
+	if version != "" {
+		return database{db, "http", db.HTTPAddr}
+	}
 	return database{db, "clickhouse", db.Addr}
 }
 
 // overBoth runs a test over TCP and over HTTP, each on a server of its own.
 func overBoth(t *testing.T, test func(t *testing.T, db database)) {
 	t.Parallel()
-	t.Run("tcp", func(t *testing.T) { test(t, start(t)) })
+	if olderVersion(t) == "" { // Older ones speak HTTP only.
+		t.Run("tcp", func(t *testing.T) { test(t, start(t)) })
+	}
 	t.Run("http", func(t *testing.T) { test(t, start(t).overHTTP()) })
 }
 

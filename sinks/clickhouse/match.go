@@ -109,9 +109,6 @@ func (s *Sink) match(t *table, input *tuple.Schema) ([]batching.Column, error) {
 	if s.Delivery == AtLeastOnce {
 		return columns, nil
 	}
-	if _, err := t.safeWindow(1, 1); err != nil {
-		return nil, err
-	}
 	return columns, t.checkPartitionKey(columns)
 }
 

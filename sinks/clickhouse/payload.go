@@ -121,14 +121,14 @@ func (p *payload) needsDefaults() bool {
 }
 
 // insert returns the statement and the block that insert the rows.
-func (p *payload) insert() (string, native.Block) {
+func (p *payload) insert(settings string) (string, native.Block) {
 	block := native.Block{Rows: p.rows}
 	var names []string
 	for _, c := range p.columns {
 		names, block.Columns = append(names, c.Name), append(block.Columns, native.Column{Name: c.Name, Encoder: c.values})
 	}
 	list := sqltext.List(names, sqltext.Name)
-	sql := "INSERT INTO " + p.table.quoted() + " (" + list + ")"
+	sql := "INSERT INTO " + p.table.quoted() + " (" + list + ") " + settings
 	if !p.needsDefaults() {
 		return sql, block
 	}
@@ -138,7 +138,7 @@ func (p *payload) insert() (string, native.Block) {
 	for _, c := range block.Columns {
 		structure = append(structure, c.Name+" "+c.Wire)
 	}
-	return sql + " " + p.table.with(given) + " SELECT " + list + " FROM input(" + sqltext.String(strings.Join(structure, ", ")) + ")", block
+	return sql + " WITH " + p.table.filling(given, p.table.uses(list)) + " SELECT " + list + " FROM input(" + sqltext.String(strings.Join(structure, ", ")) + ")", block
 }
 
 // numbered returns the rows as a block for a query to read, and the expression that gives each column there.
@@ -157,10 +157,14 @@ func (p *payload) numbered() (block native.Block, given map[string]string) {
 	return block, given
 }
 
-// with returns a WITH clause that names each column of the table as an insert of the given ones would fill it.
-func (t *table) with(given map[string]string) string {
+// filling returns a list of SQL that names each of the wanted columns as an insert of the given ones would fill
+// it. Those must include the columns that they use. Any other might throw on the empty values that it would get.
+func (t *table) filling(given map[string]string, wanted []string) string {
 	var terms []string
 	for _, c := range t.columns {
+		if !slices.Contains(wanted, c.Name) {
+			continue
+		}
 		value := given[c.Name]
 		if value == "" {
 			if value = c.Expression; value == "" {
@@ -169,7 +173,7 @@ func (t *table) with(given map[string]string) string {
 		}
 		terms = append(terms, c.cast(value)+" AS "+sqltext.Name(c.Name))
 	}
-	return "WITH " + strings.Join(terms, ", ")
+	return strings.Join(terms, ", ")
 }
 
 func (c column) cast(sql string) string { return "CAST(" + sql + ", " + sqltext.String(c.Type) + ")" }

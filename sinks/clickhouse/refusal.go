@@ -14,22 +14,28 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// splitByPartition returns the refusal that splits a batch into parts of at most maxPartitions.
-func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology.Batch) error {
-	partitions, err := c.try(ctx, t, batch.Frames, trial{uses: t.uses(t.PartitionKey), query: func(rows string) string {
+// partitionsOf returns the rows of each partition that a batch touches.
+func (c *courier) partitionsOf(ctx context.Context, t *table, batch topology.Batch) ([]rowList, error) {
+	return c.try(ctx, t, batch.Frames, trial{uses: t.uses(t.PartitionKey), query: func(rows string) string {
 		key := "tuple(" + t.PartitionKey + ")"
 		return "SELECT groupArray(" + rowNumber + ") AS rows FROM " + rows + " GROUP BY " + key + " ORDER BY " + key
 	}})
+}
+
+// splitByPartition returns the refusal that splits a batch into parts of as many partitions as an insert may touch.
+func (c *courier) splitByPartition(ctx context.Context, t *table, batch topology.Batch) error {
+	partitions, err := c.partitionsOf(ctx, t, batch)
 	if err != nil {
 		return fmt.Errorf("finding the partitions of a batch that has too many: %w", err)
 	}
-	if len(partitions) <= maxPartitions {
+	limit := cmp.Or(c.host.partitions(), maxPartitions)
+	if len(partitions) <= limit {
 		return fmt.Errorf("%s refuses a batch for its many partitions, but it has only %d", t, len(partitions))
 	}
 	parts := make([]int, batch.Len())
 	for i, partition := range partitions {
 		for _, row := range partition.Rows {
-			parts[row] = i / maxPartitions
+			parts[row] = i / limit
 		}
 	}
 	return &topology.Refusal{Parts: parts}
@@ -104,7 +110,7 @@ func (c *courier) sift(ctx context.Context, t *table, batch topology.Batch, tria
 		case size > 1:
 			size /= 2
 		default:
-			rejectAlike(from, fmt.Errorf("%s: %w", trial.what, exception))
+			rejectAlike(from, fmt.Errorf("%s: %s", trial.what, exception.Whole()))
 			from++
 		}
 	}
@@ -158,6 +164,6 @@ func (c *courier) try(ctx context.Context, t *table, frames []*tuple.Frame, tria
 	}
 	block, given := load.numbered()
 	block.Columns = append(block.Columns, native.Column{Name: rowNumber, Encoder: numbers("UInt32", counting)})
-	err = c.client.SelectFrom(ctx, &lists, trial.query(t.rows(given, server.External, rowNumber)), block, c.settings, c.patience)
+	err = c.client.SelectFrom(ctx, &lists, trial.query(t.rows(given, trial.uses, rowNumber, server.External)), block, c.settings, c.patience)
 	return lists, err
 }

@@ -88,7 +88,7 @@ func TestARowThatAViewRefusesIsStoredNowhereUntilItIsReplayed(t *testing.T) {
 		sink.Batch, sink.Delivery = batching.Limits{Size: 100, Interval: -1}, delivery
 		run := topologytest.Start(t, pipe(topologytest.Rows(fields("id int"), numbered(300)...), sink), options)
 		finish(t, run)
-		contains(t, letters(t, run, 4), "view default.counter", "view default.copier", "constraint c")
+		contains(t, letters(t, run, 4), "materialized view", ".counter", ".copier", "constraint c")
 		db.want(t, totals, thrice(296))
 		db.want(t, "SELECT count() FROM copies", "296")
 
@@ -185,4 +185,19 @@ func TestTheDeadLettersOfALargeBatchAreMadeAFewAtATime(t *testing.T) {
 	db.want(t, "SELECT count(), uniqExact(id) FROM logs", "30\t30")
 	// The server counts a failed insert for each refusal, and one refusal's letters are saved before the next.
 	db.want(t, "SELECT value >= 7 FROM system.errors WHERE name = 'VIOLATED_CONSTRAINT'", "1")
+}
+
+func TestTrialsLeaveOutColumnsThatTheyDoNotNeed(t *testing.T) { overBoth(t, trialsLeaveOutColumns) }
+
+func trialsLeaveOutColumns(t *testing.T, db database) {
+	db.table("logs", "id UInt32, time DateTime('UTC'), text String, ip IPv4 MATERIALIZED toIPv4(text), "+
+		"odd UInt8 ALIAS toUInt8(text), CONSTRAINT c CHECK id != 5", "PARTITION BY toDate(time)")
+	db.table("counts", "n UInt64, odd UInt8 ALIAS intDiv(1, n - n)", "")
+	db.Exec("CREATE MATERIALIZED VIEW counter TO counts AS SELECT count() AS n FROM logs WHERE NOT throwIf(id = 6)")
+	rows := numbered(300, daily(30), func(int) any { return "10.0.0.1" })
+	rows[7][2] = "nowhere"
+	sink := db.sink("logs")
+	sink.Batch = whole
+	contains(t, letters(t, load(t, sink, "id int, time time, text string", rows...), 3), "constraint c", "materialized view", "column `ip`", "nowhere")
+	db.want(t, totals, thrice(297))
 }

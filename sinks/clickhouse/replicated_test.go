@@ -33,7 +33,7 @@ func TestStatementsForReplicatedTables(t *testing.T) {
 		if want := "CREATE TABLE IF NOT EXISTS " + c.head + replicated; got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
-		if _, err := planned.safeWindow(1, 2); err != nil {
+		if _, err := planned.safeWindow(&host{version: 2607}, 1, 2); err != nil {
 			t.Errorf("on two hosts: %v", err)
 		}
 	}

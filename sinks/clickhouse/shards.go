@@ -78,7 +78,7 @@ func (s *Sink) connectShards(ctx context.Context, task *topology.Task, home int,
 		if columns == nil {
 			columns = own
 		} else if !sameColumns(columns, own) {
-			return nil, nil, option.Errorf(key, "has other columns in %s than shards.0 has; alter the table on every shard", s.Table)
+			return nil, nil, server.Faultf(key, "has other columns in %s than shards.0 has; alter the table on every shard", s.Table)
 		}
 		place.add(c.shard, shard.Weight)
 		r.byID[c.shard] = r.lanes[i]
@@ -86,7 +86,7 @@ func (s *Sink) connectShards(ctx context.Context, task *topology.Task, home int,
 	r.home = r.lanes[home]
 	window := slices.MinFunc(r.lanes, func(a, b *lane) int { return a.window - b.window }).window
 	for i, l := range r.lanes {
-		l.window, l.crowding.shard = window, l.shard
+		l.window, l.notes.shard = window, l.shard
 		for _, id := range s.Shards[i].Replaces {
 			if r.byID[id] == nil {
 				r.byID[id] = l
@@ -141,7 +141,7 @@ func (c *courier) identify(ctx context.Context, number int) (string, error) {
 		return err
 	})
 	if err == nil && name == "" {
-		err = option.Errorf("shards", "%s is hidden from this user; run GRANT SELECT ON system.replicas TO the user", store)
+		err = server.Faultf("shards", "%s is hidden from this user; run GRANT SELECT ON system.replicas TO the user", store)
 	}
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(name))), server.Explain(err)
 }

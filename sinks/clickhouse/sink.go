@@ -91,7 +91,7 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 		}
 	}
 	for i, setting := range s.Settings {
-		if _, taken := pinned("", 0, 0)[setting.Name]; taken {
+		if setting.conflicts() {
 			return option.Errorf("settings."+strconv.Itoa(i)+".name", "%s is set by the sink, since delivery depends on it; remove it", setting.Name)
 		}
 	}
@@ -126,7 +126,8 @@ func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error)
 	}
 	var lines []string
 	for i, c := range couriers {
-		if c.client.Close(); c.shard != "" {
+		defer c.client.Close()
+		if c.shard != "" {
 			lines = append(lines, fmt.Sprintf("shards.%d has the id %s, and answers at %s", i, c.shard, c.client.Host()))
 		}
 	}
@@ -143,8 +144,9 @@ func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error)
 	}
 	lines = append(lines, fit, fmt.Sprintf("delivery is exactly once, with at most %d inserts unconfirmed", target.Window))
 	for _, store := range t.stores() {
-		lines = append(lines, fmt.Sprintf("%s remembers its last %d inserted blocks", store, store.window))
+		lines = append(lines, store.memory(couriers[0].host))
 	}
+	lines = append(lines, couriers[0].helpfulGrants(ctx)...)
 	for _, view := range t.views {
 		if !view.harmless {
 			lines = append(lines, fmt.Sprintf("view %s could refuse a row, so each batch is tried on it first", view))

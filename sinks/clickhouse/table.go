@@ -11,7 +11,6 @@ import (
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/internal/suggest"
-	"github.com/downspout-go/downspout/option"
 )
 
 // A table is what the server said of a table or a view. It does not change once it has been described.
@@ -40,6 +39,7 @@ type table struct {
 	harmless      bool   // a view that takes any row
 	window        int    // how many blocks it remembers
 	windowSeconds int    // and for how long, if it is replicated
+	async         bool   // it has its own async_insert
 }
 
 type column struct {
@@ -139,7 +139,7 @@ func (s *Sink) describe(ctx context.Context, client *server.Client) (*table, err
 		return t, err
 	}
 	err = t.readReach(ctx, client, 0)
-	if _, hidden := errors.AsType[*option.Error](err); hidden && s.Delivery == AtLeastOnce {
+	if _, hidden := errors.AsType[*server.Fault](err); hidden && s.Delivery == AtLeastOnce {
 		return t, nil
 	}
 	return t, err
@@ -176,12 +176,12 @@ var viewTarget = regexp.MustCompile(`^CREATE MATERIALIZED VIEW ` + identifier + 
 // readReach reads the table's window, its materialized views, their targets, and so on.
 func (t *table) readReach(ctx context.Context, client *server.Client, depth int) error {
 	if depth > maxViewDepth {
-		return option.Errorf("table", "the materialized views of %s are nested more than %d deep", t, maxViewDepth)
+		return server.Faultf("table", "the materialized views of %s are nested more than %d deep", t, maxViewDepth)
 	}
 	read := func(name *table) (*table, error) {
 		found, err := readTable(ctx, client, name)
 		if _, hidden := errors.AsType[*missingTable](err); hidden {
-			return nil, option.Errorf("table", "%s feeds %s, which is missing or hidden from this user, so deduplication cannot be checked; "+
+			return nil, server.Faultf("table", "%s feeds %s, which is missing or hidden from this user, so deduplication cannot be checked; "+
 				"run GRANT SHOW TABLES, SHOW COLUMNS ON %s TO the user", t, name, name.quoted())
 		}
 		return found, err
@@ -235,7 +235,7 @@ func (t *table) uses(sql string) []string {
 
 // mentions errs on the side of yes. A name with odd characters may be escaped, so any quoted name may be it.
 func mentions(sql, name string) bool {
-	if strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '`' || r == '\\' }) {
+	if strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '`' || r == '\'' || r == '\\' }) {
 		return strings.Contains(sql, "`")
 	}
 	return strings.Contains(sql, name) &&

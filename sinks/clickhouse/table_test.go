@@ -25,7 +25,7 @@ func TestUnconfirmedInsertsFillLessThanHalfOfEachWindow(t *testing.T) {
 		499: {Engine: "SharedMergeTree", window: 10000, windowSeconds: 3600, PartitionKey: "day"},
 		24:  {Engine: "Null", views: []*table{{target: target}, {target: target}}},
 	} {
-		if got, err := source.safeWindow(1, 1); got != want || err != nil {
+		if got, err := source.safeWindow(&host{version: 2607}, 1, 1); got != want || err != nil {
 			t.Errorf("%+v: got %d, %v; want %d", source, got, err, want)
 		}
 	}

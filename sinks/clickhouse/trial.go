@@ -85,12 +85,8 @@ func (t *table) trials(inserted []string) []trial {
 }
 
 func (t *table) viewTrials(view *table) (trials []trial) {
-	uses := t.uses(view.Select)
-	if strings.Contains(strings.ReplaceAll(view.Select, "count(*)", ""), "*") || strings.Contains(view.Select, "COLUMNS(") {
-		uses = t.names()
-	}
 	for _, query := range t.through(view) {
-		trials = append(trials, trial{uses: uses, query: query, what: "materialized view " + view.String(), inView: true})
+		trials = append(trials, trial{uses: t.readBy(view), query: query, what: "materialized view " + view.String(), inView: true})
 	}
 	return trials
 }
@@ -101,9 +97,6 @@ func (t *table) through(view *table) []func(rows string) string {
 	for _, c := range view.columns {
 		given[c.Name] = "_downspout_view." + sqltext.Name(c.Name)
 	}
-	targetRows := func(rows string) string {
-		return target.rows(given, "(WITH "+sqltext.Name(t.Name)+" AS "+rows+" SELECT * FROM ("+t.unqualified(view.Select)+")) AS _downspout_view")
-	}
 	all := []string{"*"}
 	for _, term := range target.terms(view.names()) {
 		if term.rule {
@@ -112,8 +105,14 @@ func (t *table) through(view *table) []func(rows string) string {
 		all = append(all, term.sql)
 	}
 	queries := []func(string) string{evaluating(strings.Join(all, ", "))}
+	wanted := target.uses(target.storedColumns() + " " + strings.Join(all, " "))
 	for _, next := range target.views {
 		queries = append(queries, target.through(next)...)
+		wanted = append(wanted, target.readBy(next)...)
+	}
+	targetRows := func(rows string) string {
+		output := "(WITH " + sqltext.Name(t.Name) + " AS " + rows + " SELECT * FROM (" + t.unqualified(view.Select) + ")) AS _downspout_view"
+		return target.rows(given, wanted, "0 AS "+rowNumber, output)
 	}
 	for i, query := range queries {
 		queries[i] = func(rows string) string { return query(targetRows(rows)) }
@@ -133,9 +132,29 @@ func (t *table) unqualified(sql string) string {
 	})
 }
 
-// rows returns a subquery with every column of the table and any others, as an insert from source would fill them.
-func (t *table) rows(given map[string]string, source string, others ...string) string {
-	return "(" + t.with(given) + " SELECT " + sqltext.List(slices.Concat(t.names(), others), sqltext.Name) + " FROM " + source + ")"
+// rows returns a subquery with the wanted columns, as an insert from source would fill them, and another term.
+// It has no WITH, whose names the old analyzer would carry into a view's query in source.
+func (t *table) rows(given map[string]string, wanted []string, other, source string) string {
+	return "(SELECT " + strings.TrimPrefix(t.filling(given, wanted)+", "+other, ", ") + " FROM " + source + ")"
+}
+
+// readBy returns the columns that a view of t may read.
+func (t *table) readBy(view *table) []string {
+	if strings.Contains(strings.ReplaceAll(view.Select, "count(*)", ""), "*") || strings.Contains(view.Select, "COLUMNS(") {
+		return t.uses(view.Select + " " + t.storedColumns())
+	}
+	return t.uses(view.Select)
+}
+
+// storedColumns lists, as SQL, the columns that an insert fills or computes.
+func (t *table) storedColumns() string {
+	var names []string
+	for _, c := range t.columns {
+		if c.Kind != "ALIAS" {
+			names = append(names, c.Name)
+		}
+	}
+	return sqltext.List(names, sqltext.Name)
 }
 
 func broken(rule string) string { return "NOT ifNull(" + rule + ", 0)" }

@@ -4,7 +4,7 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +24,8 @@ const External = "_downspout_rows"
 type Client struct {
 	// Patience is how long a call may go without a byte sent or received.
 	Patience time.Duration
+	// QuerySettings go with each Select and SelectFrom.
+	QuerySettings clickhouse.Settings
 
 	driver      *clickhouse.Options
 	compression string
@@ -43,6 +45,9 @@ func (c *Client) Hosts() int { return len(c.driver.Addr) }
 
 // Addresses returns the hosts, each with its port.
 func (c *Client) Addresses() []string { return c.driver.Addr }
+
+// OverHTTP reports whether the client speaks HTTP, where each request may reach another server.
+func (c *Client) OverHTTP() bool { return c.driver.Protocol == clickhouse.HTTP }
 
 // Host returns the address of the host in use.
 func (c *Client) Host() string { return c.driver.Addr[c.host] }
@@ -70,6 +75,7 @@ func (c *Client) Exec(ctx context.Context, sql string) error {
 
 // Select scans a query's rows into a slice of structs.
 func (c *Client) Select(ctx context.Context, rows any, sql string) error {
+	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(merged(c.QuerySettings)))
 	return c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
 }
 
@@ -111,8 +117,18 @@ func (c *Client) SelectFrom(ctx context.Context, rows any, sql string, block nat
 	for _, values := range block.Columns {
 		table.Block().Columns = append(table.Block().Columns, encoded{values: values, rows: block.Rows, writer: &c.writer})
 	}
-	ctx = clickhouse.Context(ctx, clickhouse.WithExternalTable(table), clickhouse.WithSettings(settings))
-	return c.call(ctx, max(c.Patience, patience), func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
+	ctx = clickhouse.Context(ctx, clickhouse.WithExternalTable(table), clickhouse.WithSettings(merged(settings, c.QuerySettings)))
+	err = c.call(ctx, max(c.Patience, patience), func(ctx context.Context, s *session) error { return s.queries.Select(ctx, rows, sql) })
+	return withRows(err, block.Rows)
+}
+
+// merged returns a new map, in which later settings override earlier ones.
+func merged(layers ...clickhouse.Settings) clickhouse.Settings {
+	settings := clickhouse.Settings{}
+	for _, layer := range layers {
+		maps.Copy(settings, layer)
+	}
+	return settings
 }
 
 // encoded is as much of a driver's column as sending one needs.
@@ -133,6 +149,8 @@ func (e encoded) Encode(buffer *proto.Buffer) {
 	}
 }
 
+const cacheWrites, cacheReads = "enable_writes_to_query_cache", "enable_reads_from_query_cache"
+
 // call runs do until it ends, ctx ends or the host goes silent.
 func (c *Client) call(ctx context.Context, patience time.Duration, do func(context.Context, *session) error) error {
 	host := c.Host()
@@ -152,9 +170,27 @@ func (c *Client) call(ctx context.Context, patience time.Duration, do func(conte
 		return nil
 	}
 	err = asException(cmp.Or(interrupted, err))
-	if code := Code(err); ctx.Err() == nil && (code == 0 || slices.Contains(hostFaults, code)) {
+	code := Code(err)
+	if slices.Contains(uncached, code) && c.driver.Settings[cacheWrites] == nil {
+		// The user's profile caches every query, even the driver's greeting. A profile may forbid a change to
+		// any setting, so these are sent only once they are needed.
+		c.driver.Settings = merged(c.driver.Settings, clickhouse.Settings{cacheWrites: 0, cacheReads: 0})
+		c.Close()
+		return c.call(ctx, patience, do)
+	}
+	tooLarge := OverMemory(err) || OverBodyLimit(err) // Another host would say the same.
+	if ctx.Err() == nil && !tooLarge && (code == 0 || slices.Contains(hostFaults, code)) {
 		c.Close()
 		c.Leave(host)
 	}
-	return fmt.Errorf("ClickHouse at %s: %w", host, err)
+	return &hostError{host, err}
 }
+
+// A hostError makes its text when asked, so that withRows can still change what its exception shows.
+type hostError struct {
+	host string
+	err  error
+}
+
+func (e *hostError) Error() string { return "ClickHouse at " + e.host + ": " + e.err.Error() }
+func (e *hostError) Unwrap() error { return e.err }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ClickHouse/ch-go"
@@ -14,62 +12,113 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/downspout-go/downspout/internal/clickhouse/native"
-	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 )
 
 // An Insert is one INSERT of one block.
 type Insert struct {
-	// SQL ends where its FORMAT clause would start.
+	// SQL ends where its FORMAT clause would start. Without a Block, it is the whole statement, for HTTP only.
 	SQL string
 	// ID, if set, makes the host refuse this insert while another with the same ID runs.
 	ID    string
 	Block native.Block
-	// Settings are the user's. Pinned ones override them, and are left out if the host is too old to have them.
-	Settings, Pinned clickhouse.Settings
+	// Settings travel beside the statement, where a proxy may drop them.
+	Settings clickhouse.Settings
 	// Patience replaces the client's, if it is longer.
 	Patience time.Duration
+	// Vet, if set, makes sure of the server before the rows are sent to it.
+	Vet *Vet
+}
+
+// A Vet asks a server who it is. Over TCP, that is done once on the connection that inserts use. Over HTTP,
+// where a connection proves nothing, it is done before an insert unless it was within the last second.
+type Vet struct {
+	// SQL gives one row, with one String column named text.
+	SQL    string
+	Accept func(text string) error
 }
 
 // Insert returns nil once the host has the rows.
 func (c *Client) Insert(ctx context.Context, insert Insert) error {
 	// Connecting is never worth more than the usual patience.
-	if err := c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.prepare(ctx, insert.Pinned) }); err != nil {
-		return err
+	err := c.call(ctx, c.Patience, func(ctx context.Context, s *session) error { return s.prepare(ctx, insert.Vet) })
+	if err != nil {
+		return unsent{err}
 	}
-	return c.call(ctx, max(c.Patience, insert.Patience), func(ctx context.Context, s *session) error {
-		if err := s.prepare(ctx, insert.Pinned); err != nil { // The session is new if the last was interrupted as it ended.
+	var sent bool
+	err = c.call(ctx, max(c.Patience, insert.Patience), func(ctx context.Context, s *session) error {
+		if err := s.prepare(ctx, insert.Vet); err != nil { // The session is new if the last was interrupted as it ended.
 			return err
 		}
-		settings := clickhouse.Settings{}
-		maps.Copy(settings, s.options.Settings)
-		maps.Copy(settings, insert.Settings)
-		for name, value := range insert.Pinned {
-			if s.known[name] {
-				settings[name] = value
+		write := func(w io.Writer) error {
+			if insert.Block.Columns == nil {
+				return nil
 			}
+			err := c.writer.Block(insert.Block, !c.OverHTTP(), s.sendTo(w))
+			sent = sent || err == nil
+			return err
 		}
-		insert.SQL, insert.Settings = insert.SQL+" FORMAT Native", settings
-		if s.options.Protocol == clickhouse.HTTP {
-			return s.insertHTTP(ctx, insert, &c.writer)
+		if c.OverHTTP() {
+			return s.insertHTTP(ctx, insert, write)
 		}
-		return s.insertTCP(ctx, insert, &c.writer)
+		return s.insertTCP(ctx, insert, write)
 	})
+	if err != nil && !sent {
+		err = unsent{err}
+	}
+	return withRows(err, insert.Block.Rows)
 }
 
-func (s *session) prepare(ctx context.Context, pinned clickhouse.Settings) (err error) {
-	if s.known == nil {
-		var rows []struct {
-			Name string `ch:"name"`
-		}
-		names := sqltext.List(slices.Sorted(maps.Keys(pinned)), sqltext.String)
-		if err := s.queries.Select(ctx, &rows, "SELECT name FROM system.settings WHERE name IN ("+names+")"); err != nil {
+func (s *session) prepare(ctx context.Context, vet *Vet) error {
+	if err := s.connectInserts(ctx); err != nil || vet == nil {
+		return err
+	}
+	var text string
+	switch overHTTP := s.options.Protocol == clickhouse.HTTP; {
+	case overHTTP && time.Since(s.vetted) > time.Second:
+		if err := s.queries.QueryRow(ctx, vet.SQL).Scan(&text); err != nil {
 			return err
 		}
-		s.known = map[string]bool{}
-		for _, row := range rows {
-			s.known[row.Name] = true
+	case !overHTTP && s.vetted.IsZero():
+		var texts proto.ColStr
+		query := ch.Query{Body: vet.SQL, Result: proto.Results{{Name: "text", Data: &texts}}, Settings: s.listed(nil)}
+		query.OnResult = func(context.Context, proto.Block) error {
+			if texts.Rows() > 0 {
+				text = texts.First()
+			}
+			return nil
 		}
+		if err := s.do(ctx, query); err != nil {
+			return err
+		}
+	default:
+		return nil
 	}
+	if err := vet.Accept(text); err != nil {
+		return err
+	}
+	s.vetted = time.Now()
+	return nil
+}
+
+// listed returns the session's settings and further ones, as ch-go takes them.
+func (s *session) listed(settings clickhouse.Settings) (list []ch.Setting) {
+	for name, value := range merged(s.options.Settings, settings) {
+		list = append(list, ch.Setting{Key: name, Value: fmt.Sprint(value), Important: true})
+	}
+	return list
+}
+
+// do runs a statement on the connection for inserts, and drops that after a fault.
+func (s *session) do(ctx context.Context, query ch.Query) error {
+	err := s.inserts.Do(ctx, query)
+	if err != nil {
+		_ = s.socket.Close() // Part of a block may be on its way.
+		s.inserts, s.vetted = nil, time.Time{}
+	}
+	return err
+}
+
+func (s *session) connectInserts(ctx context.Context) (err error) {
 	if s.options.Protocol == clickhouse.HTTP || s.inserts != nil {
 		return nil
 	}
@@ -103,11 +152,11 @@ func (s *session) sendTo(w io.Writer) func([]byte) error {
 
 // insertTCP writes the data packet itself, at the point where ch-go asks for input. Handing the block over
 // would make ch-go hold a copy of it all, and two when compressing.
-func (s *session) insertTCP(ctx context.Context, insert Insert, writer *native.Writer) error {
+func (s *session) insertTCP(ctx context.Context, insert Insert, write func(io.Writer) error) error {
 	socket := s.socket
-	query := ch.Query{Body: insert.SQL, QueryID: insert.ID, Input: proto.Input{{Data: new(proto.ColUInt8)}}}
-	for name, value := range insert.Settings {
-		query.Settings = append(query.Settings, ch.Setting{Key: name, Value: fmt.Sprint(value), Important: true})
+	query := ch.Query{
+		Body: insert.SQL + " FORMAT Native", QueryID: insert.ID, Settings: s.listed(insert.Settings),
+		Input: proto.Input{{Data: new(proto.ColUInt8)}},
 	}
 	query.OnInput = func(ctx context.Context) error {
 		if ctx.Err() != nil || insert.Block.Rows == 0 {
@@ -117,7 +166,7 @@ func (s *session) insertTCP(ctx context.Context, insert Insert, writer *native.W
 		defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 		_, err := socket.Write([]byte{byte(proto.ClientCodeData), 0}) // The table has no name.
 		if err == nil {
-			err = writer.Block(insert.Block, true, s.sendTo(socket))
+			err = write(socket)
 		}
 		if err != nil {
 			<-ctx.Done() // The reading side fails too, and may know why.
@@ -125,25 +174,25 @@ func (s *session) insertTCP(ctx context.Context, insert Insert, writer *native.W
 		}
 		return io.EOF
 	}
-	err := s.inserts.Do(ctx, query)
-	if err != nil {
-		_ = socket.Close() // Part of a block may be on its way.
-		s.inserts = nil
-	}
-	return err
+	return s.do(ctx, query)
 }
 
-func (s *session) insertHTTP(ctx context.Context, insert Insert, writer *native.Writer) error {
-	if s.compressor != nil {
-		insert.Settings["decompress"] = 1
+func (s *session) insertHTTP(ctx context.Context, insert Insert, write func(io.Writer) error) error {
+	sql, settings := insert.SQL, merged(insert.Settings)
+	if insert.Block.Columns != nil {
+		sql += " FORMAT Native"
+		if s.compressor != nil {
+			settings["decompress"] = 1
+		}
 	}
 	body, pipe := io.Pipe()
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		pipe.CloseWithError(writer.Block(insert.Block, false, s.sendTo(pipe)))
+		pipe.CloseWithError(write(pipe))
 	}()
-	ctx = clickhouse.Context(context.WithValue(ctx, statementKey{}, insert.SQL), clickhouse.WithQueryID(insert.ID), clickhouse.WithSettings(insert.Settings))
+	ctx = context.WithValue(ctx, statementKey{}, sql)
+	ctx = clickhouse.Context(ctx, clickhouse.WithQueryID(insert.ID), clickhouse.WithSettings(settings))
 	err := s.queries.InsertFormat(ctx, "Native", "INSERT INTO placeholder", body)
 	_ = body.Close()
 	<-written

@@ -30,7 +30,7 @@ type session struct {
 	inserts    *ch.Client // over TCP, once there has been one
 	socket     net.Conn   // that of inserts
 	compressor *compress.Writer
-	known      map[string]bool // which of the Pinned settings the host has
+	vetted     time.Time // when the server last passed a Vet
 }
 
 func newSession(options clickhouse.Options, host, compression string) (*session, error) {
@@ -126,41 +126,4 @@ func (c *watchedConn) moved(n int, err error) (int, error) {
 func (c *watchedConn) Close() error {
 	c.release()
 	return c.Conn.Close()
-}
-
-// statementKey holds, in a context, the statement of an insert over HTTP.
-type statementKey struct{}
-
-// httpTransport corrects two things in the driver's requests.
-type httpTransport struct {
-	*http.Transport
-	loginTried, certificateRefused atomic.Bool
-}
-
-func (t *httpTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	// The driver cuts a statement with a regular expression, which drops a SELECT and trips over quoted names.
-	if statement, ok := request.Context().Value(statementKey{}).(string); ok && request.URL.Query().Has("query") {
-		query := request.URL.Query()
-		query.Set("query", statement)
-		request.URL.RawQuery = query.Encode()
-	}
-	// It also takes a user with no password to log in by certificate. There may be none, or it may be for a
-	// proxy, which only the server's answer to the first request can tell.
-	const byCertificate = "X-ClickHouse-SSL-Certificate-Auth"
-	if t.TLSClientConfig != nil && len(t.TLSClientConfig.Certificates) == 0 || t.certificateRefused.Load() {
-		request.Header.Del(byCertificate)
-	}
-	reply, err := t.Transport.RoundTrip(request)
-	if err != nil || t.loginTried.Swap(true) || request.Header.Get(byCertificate) != "on" || request.GetBody == nil ||
-		reply.StatusCode != http.StatusUnauthorized && reply.StatusCode != http.StatusForbidden {
-		return reply, err
-	}
-	_ = reply.Body.Close()
-	t.certificateRefused.Store(true)
-	again := request.Clone(request.Context())
-	if again.Body, err = request.GetBody(); err != nil {
-		return nil, err
-	}
-	return t.RoundTrip(again)
 }

@@ -1,11 +1,15 @@
 package devserver
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 )
 
 const keeperVersion = "3.9.6"
@@ -44,5 +48,21 @@ func StartKeeper(ctx context.Context) (*Server, error) {
 		return exec.Command("java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", filepath.Join(jars, "*"),
 			"org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg")
 	}
+	server.ready = func(ctx context.Context) error { return keeperServes(ctx, server.Addr) }
 	return server, server.firstStart(ctx)
+}
+
+// keeperServes asks for ZooKeeper's status, since it listens for some time before it takes sessions.
+func keeperServes(ctx context.Context, addr string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	_, _ = io.WriteString(conn, "srvr") // Reading shows any fault.
+	if status, _ := io.ReadAll(conn); !bytes.Contains(status, []byte("Mode: standalone")) {
+		return fmt.Errorf("its status is %q", status)
+	}
+	return nil
 }

@@ -12,7 +12,7 @@ sys.modules["pyarrow"] = MagicMock()  # chDB imports it for results that are nev
 from chdb.session import Session
 
 engine = Session(os.path.abspath("data"))
-engine.query("CREATE DATABASE IF NOT EXISTS stored ENGINE = Atomic")
+engine.query("CREATE DATABASE IF NOT EXISTS stored ENGINE = Atomic")  # The default one of 24.8 keeps nothing.
 
 
 class Handler(BaseHTTPRequestHandler):
