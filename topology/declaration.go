@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -38,6 +39,11 @@ type Declaration struct {
 	// Confined gives each worker its own copy of a spout and of every bolt below it, so that the tuples
 	// never leave the process.
 	Confined bool
+	// TimeField names the field of its inputs that a [Watermarker] takes for event time, if not tuple.TimeField.
+	TimeField string
+	// Idle, if set, lets a Watermarker's marks go on with the wall clock once all of its input has been read and
+	// has been quiet for so long.
+	Idle time.Duration
 
 	streams []StreamSpec
 	merged  *tuple.Schema

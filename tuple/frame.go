@@ -28,6 +28,7 @@ type Frame struct {
 	origin   *Frame
 	source   Source
 	received int64 // Unix nanoseconds
+	replayed bool
 	refs     atomic.Int32
 }
 
@@ -68,6 +69,7 @@ func (f *Frame) Release() {
 		f.origin.Release()
 	}
 	f.origin, f.source, f.received = nil, Source{}, 0
+	f.replayed = false
 	f.Truncate(0)
 	f.schema.frames.Put(f)
 }
@@ -136,6 +138,7 @@ func (f *Frame) View(schema *Schema, columns []*Column) *Frame {
 	if f.isSpouts() {
 		view.origin, view.parents = f, Sequence(f.Len())
 	}
+	view.replayed = f.replayed
 	view.refs.Store(1 << 30) // Never recycled.
 	return view
 }
@@ -189,12 +192,19 @@ func (f *Frame) SetReceived(at time.Time) {
 	}
 }
 
+// IsReplayed reports whether the frame's rows are replayed dead letters, or were made from those.
+func (f *Frame) IsReplayed() bool { return f.replayed }
+
+// SetReplayed marks the frame as one of replayed dead letters. The engine calls it.
+func (f *Frame) SetReplayed() { f.replayed = true }
+
 func (f *Frame) isSpouts() bool { return f.origin == nil && f.source.Spout != "" }
 
 // Descend links a finished frame, whose parents are rows of input, to the spout's frame behind
 // them. The engine calls it.
 func (f *Frame) Descend(input *Frame) {
 	f.source, f.origin, f.received = input.source, input.origin, input.received
+	f.replayed = input.replayed
 	if input.isSpouts() {
 		f.origin = input
 	} else {

@@ -31,6 +31,8 @@ type Node struct {
 	streams     []topology.StreamSpec
 	needs       topology.Demand
 	confined    bool
+	timeField   string // empty if no bolt below it has declared one
+	idleBelow   time.Duration
 }
 
 // Names become folders and parts of config paths.

@@ -29,7 +29,7 @@ func (p *Plan) Settle(ctx context.Context, log *slog.Logger, offline bool) error
 		}
 		p.keepWanted(node)
 	}
-	return nil
+	return p.traceTime()
 }
 
 // inquire asks a bolt which fields it uses.

@@ -27,6 +27,7 @@ type Clock struct {
 
 	progress int64 // how far the slowest active partition above has come; if all are idle, the furthest
 	idle     bool
+	quiet    quiet
 	hold     int64 // the earliest time that the component, or one above it, may still emit
 	given    int64 // the watermark that the last wave brought
 	toSave   int64 // what the next run starts from, in given and in furthest
@@ -62,6 +63,7 @@ func (c *Clock) reset() {
 	c.progress, c.given, c.toSave = StartOfTime, StartOfTime, StartOfTime
 	c.hold = EndOfTime
 	c.idle = true
+	c.quiet = quiet{}
 	c.sources = map[tuple.Source]sourceClock{}
 	c.furthest = 0
 	for _, task := range c.tasks {
@@ -88,7 +90,7 @@ func (c *Clock) Arrive() int64 {
 	var combined progress
 	c.hold = EndOfTime
 	for _, input := range c.component.Inputs {
-		if !hasEventTime(input.Schema) {
+		if !c.component.HasTime(input) {
 			continue
 		}
 		from := c.clocks.Of(input.From)
@@ -100,6 +102,7 @@ func (c *Clock) Arrive() int64 {
 		}
 	}
 	c.progress, c.idle = combined.result()
+	c.passQuietTime()
 	c.given = max(c.given, min(c.progress, c.hold))
 	if c.Acts && c.given > 0 {
 		c.component.Meters.Get(meterWatermark).Store(c.given / int64(time.Second))
@@ -124,9 +127,11 @@ func (c *Clock) Depart(s Survey, passage Passage) {
 	}
 	if passage.Finished {
 		for _, task := range c.tasks {
-			clear(task.emitted)
+			c.hear(task.emitted, s)
 		}
-		c.reset() // Input that is loaded later starts afresh.
+		reached := max(c.progress, c.furthest)
+		c.reset()            // Input that is loaded later starts afresh.
+		c.progress = reached // The bolts below learn where the input ended, before they finish too.
 		return
 	}
 	c.hold = min(c.hold, passage.Earliest)
@@ -201,7 +206,7 @@ func (c *Clock) isAwaitedElsewhere() bool {
 }
 
 func crossesWithTime(bolt *run.Component, input topology.Input) bool {
-	return bolt.FedByOtherWorkers(input) && hasEventTime(input.Schema)
+	return bolt.FedByOtherWorkers(input) && bolt.HasTime(input)
 }
 
 // furthest returns the latest event time that this worker knows of.

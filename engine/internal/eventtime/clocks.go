@@ -14,6 +14,7 @@ import (
 
 	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -91,11 +92,11 @@ func (cs *Clocks) Trace() {
 
 func (c *Clock) traceInputs() {
 	for _, schema := range c.component.Outputs {
-		c.isOrigin = c.isOrigin || hasEventTime(schema)
+		c.isOrigin = c.isOrigin || plan.HasTime(schema, c.component.TimeField())
 	}
 	for _, input := range c.component.Inputs {
 		c.clocks.Of(input.From).matters = true
-		c.isOrigin = c.isOrigin && !hasEventTime(input.Schema)
+		c.isOrigin = c.isOrigin && !c.component.HasTime(input)
 	}
 }
 
@@ -109,7 +110,7 @@ func (c *Clock) traceSpouts() {
 	for _, input := range c.component.Inputs {
 		from := c.clocks.Of(input.From)
 		maps.Copy(c.spoutsAbove, from.spoutsAbove)
-		if hasEventTime(input.Schema) {
+		if c.component.HasTime(input) {
 			maps.Copy(c.spouts, from.spouts)
 		}
 	}
@@ -134,15 +135,10 @@ func (cs *Clocks) AddTo(draft *checkpoint.Draft) {
 // Saved implements checkpoint.Part.
 func (*Clocks) Saved() {}
 
-// TimeColumn returns a frame's event times, or nil.
-func TimeColumn(frame *tuple.Frame) *tuple.Column {
-	if column := frame.Named(tuple.TimeField); column != nil && column.Type() == tuple.Time {
-		return column
+// TimeColumn returns the named field of a frame if it holds times, and otherwise nil.
+func TimeColumn(frame *tuple.Frame, field string) *tuple.Column {
+	if !plan.HasTime(frame.Schema(), field) {
+		return nil
 	}
-	return nil
-}
-
-func hasEventTime(schema *tuple.Schema) bool {
-	i := schema.Index(tuple.TimeField)
-	return i >= 0 && schema.Fields()[i].Type == tuple.Time
+	return frame.Named(field)
 }

@@ -54,7 +54,7 @@ func (cs *Clocks) Tick(heldBack func(spout string) bool) (mayMove bool) {
 			return true
 		}
 	}
-	return mayMove
+	return mayMove || cs.movesWhenQuiet()
 }
 
 // A Survey is the partitions that have not ended, as a wave finds them.

@@ -33,7 +33,7 @@ func (t *Task) Emitted(frame *tuple.Frame) {
 	if !t.clock.isOrigin {
 		return
 	}
-	times := TimeColumn(frame)
+	times := TimeColumn(frame, t.clock.component.TimeField())
 	if times == nil {
 		return
 	}

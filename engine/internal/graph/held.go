@@ -61,7 +61,7 @@ func (t *boltTask) Hold(kept tuple.Tuple) topology.Held {
 	h := &held{task: t, from: hs.frameOf(&t.current), row: kept.Row(), trees: t.current.in.trees.Of(kept.Row())}
 	h.from.rows++
 	if t.node.clock.Matters() {
-		if times := eventtime.TimeColumn(kept.Frame()); times != nil && !times.IsNull(h.row) {
+		if times := eventtime.TimeColumn(kept.Frame(), t.node.InputTimeField()); times != nil && !times.IsNull(h.row) {
 			h.from.earliest = min(h.from.earliest, times.Ints()[h.row])
 		}
 	}

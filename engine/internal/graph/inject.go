@@ -45,6 +45,9 @@ func appendByName(frame *tuple.Frame, t tuple.Tuple, parent int) error {
 // inject gives the bolt a frame that none of this worker's tasks sent. Unless keys decide, the given task
 // gets it, or one that stands in for it here.
 func (n *node) inject(input, task int, p parcel) error {
+	if p.sender == fromReplay {
+		p.frame.SetReplayed()
+	}
 	defer p.frame.Release()
 	if p.frame.Len() == 0 {
 		return nil

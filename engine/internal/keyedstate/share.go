@@ -72,7 +72,7 @@ func (s *share) capture() {
 	if changed > 0 {
 		s.captures++
 	}
-	s.size = s.state.Size()
+	s.size = s.state.Size() + cap(s.record)
 }
 
 func (s *share) emptyRecord() {
