@@ -22,18 +22,24 @@ const (
 
 // Bolt passes a tuple on unless it has passed one with the same key at about the same time.
 type Bolt struct {
-	By       []string      `option:"by,required" doc:"The fields that identify a tuple. One in which all of them are null is always passed on."`
-	Within   time.Duration `option:"within,required" doc:"How far apart two tuples with the same key may be, and still be duplicates."`
-	Lateness time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be, on top of within."`
-	Clock    string        `option:"clock" choices:"event,arrival" doc:"Whether time is the field time, or the moment at which a tuple arrives. By default it is the field, if every input has it."`
+	By        []string      `option:"by,required" doc:"The fields that identify a tuple. One in which all of them are null is always passed on."`
+	Within    time.Duration `option:"within,required" doc:"How far apart two tuples with the same key may be, and still be duplicates."`
+	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be, on top of within."`
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
+	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
+	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
 
-	clock string
-	key   []int
+	time keyed.Time
+	key  []int
+}
+
+func (b *Bolt) timeOptions() keyed.Time {
+	return keyed.Time{Clock: b.Clock, Field: b.TimeField, Lateness: b.Lateness, MaxFuture: b.MaxFuture}
 }
 
 // Needs asks for what is used downstream, the key and the time.
 func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Demand, error) {
-	return keyed.NeedTime(inquiry.Wanted.With(b.By...), b.Clock), nil
+	return b.timeOptions().Need(inquiry.Wanted.With(b.By...)), nil
 }
 
 // Declare groups the inputs by the key. Every stream has the input's fields.
@@ -45,13 +51,13 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 	if b.key, err = keyed.GroupBy(d, input, b.By); err != nil {
 		return err
 	}
-	if b.clock, err = keyed.ChooseClock(b.Clock, d.Inputs); err != nil {
+	if b.time, err = b.timeOptions().OrArrival(d.Inputs).Declare(d, d.Inputs); err != nil {
 		return err
 	}
 	for _, stream := range []string{topology.Default, Duplicates, Late} {
 		d.Stream(stream, input.Fields()...)
 	}
-	return keyed.CheckSpans(keyed.Span{Key: "within", Length: b.Within}, keyed.Span{Key: "lateness", Length: b.Lateness})
+	return keyed.CheckSpans(keyed.Span{Key: "within", Length: b.Within})
 }
 
 // An executor keeps a record for each tuple that it has passed on. The record has no value: it is due just
@@ -74,7 +80,7 @@ type executor struct {
 // Open starts one task.
 func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
 	table, err := keyed.Open(task, keyed.Shape{
-		Layout: fmt.Sprintf("keys %v within %s of %s time", b.By, b.Within, b.clock), Grain: keyed.Grain(b.Within),
+		Layout: fmt.Sprintf("keys %v within %s of %s time", b.By, b.Within, b.time), Grain: keyed.Grain(b.Within),
 	})
 	if err != nil {
 		return nil, err
@@ -83,11 +89,11 @@ func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 		table: table, key: b.key, within: int64(b.Within), hold: 2*int64(b.Within) + 1,
 		reach: keyed.NewReach(b.Within, 1), duplicates: task.Meter("duplicates_total"),
 	}
-	if b.clock == keyed.ByArrival {
+	if b.time.Clock == keyed.ByArrival {
 		e.hold = e.within + 1
 	}
 	e.Clock = keyed.NewClock(task, table, keyed.Timing{
-		Clock: b.clock, Lateness: b.Lateness, Expire: func(r keyed.Ref, _ topology.Output) { table.Remove(r) },
+		Time: b.time, Hold: e.hold, Expire: func(r keyed.Ref, _ topology.Output) { table.Remove(r) },
 	})
 	return e, nil
 }
@@ -101,7 +107,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		switch {
 		case keyed.Nulls(in, e.key, row) == len(e.key):
 			e.passed = append(e.passed, int32(row))
-		case time == keyed.NoTime || time+e.within < e.Closed(keys[row]):
+		case time == keyed.NoTime || e.IsFuture(time) || time+e.within < e.Closed(keys[row]):
 			if e.Refuse(in, row, out) {
 				e.late = append(e.late, int32(row))
 			}

@@ -32,7 +32,7 @@ func (m *asOf) isLate(key keyed.Key, side int, time int64) bool {
 }
 
 func (m *asOf) add(key keyed.Key, side int, time int64, value []byte, out topology.Output) {
-	byArrival := m.plan.clock == keyed.ByArrival
+	byArrival := m.time.Clock == keyed.ByArrival
 	switch {
 	case side == 0 && byArrival:
 		m.match(key, time, value, out)

@@ -94,7 +94,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 		e.table.Prefetch(keys, row)
 		e.row = row
 		switch value := e.encode(in, side, row); {
-		case e.matcher.isLate(keys[row], side, time):
+		case e.IsFuture(time), e.matcher.isLate(keys[row], side, time):
 			if e.Refuse(in, row, out) {
 				e.emitAlone(e.late, value, out)
 			}
@@ -206,7 +206,7 @@ type pastMark struct {
 // times are no earlier than the watermark that was in force when they came.
 func (e *executor) Watermark(ctx context.Context, mark time.Time, out topology.Output) (time.Time, error) {
 	passed, err := e.Clock.Watermark(ctx, mark, out)
-	if e.plan.clock == keyed.ByEvent {
+	if e.time.Clock == keyed.ByEvent {
 		return passed, err
 	}
 	if e.Match == latest {

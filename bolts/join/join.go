@@ -29,16 +29,24 @@ const InputField = "_input"
 // Bolt joins its first input, the left one, to each of the others. A result has the fields of them all;
 // where several have the same name, it is the first value that is not null.
 type Bolt struct {
-	By       []string      `option:"by,required" doc:"The fields that must be equal. A null equals nothing."`
-	Kind     string        `option:"kind,required" choices:"inner,left,full" doc:"What to emit without a match: inner emits nothing, left emits the first input's tuples, and full emits every input's."`
-	Within   time.Duration `option:"within" doc:"How far in time a match may be from the first input's tuple. With match: latest it is optional, and is how long a value lasts."`
-	Match    string        `option:"match" default:"all" choices:"all,once,latest" doc:"all emits every pair, as SQL does. once pairs each tuple once, and frees it. latest pairs each tuple of the first input with the newest value of its key in the others."`
-	Keys     []Key         `option:"keys" doc:"For inputs whose key fields have other names than those in by."`
-	Fields   []Field       `option:"fields" doc:"Further fields to make, each from one input, for names that several inputs have."`
-	Lateness time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. They are held this much longer, in event time."`
-	Clock    string        `option:"clock" choices:"event,arrival" doc:"Whether time is the field time, or the moment at which a tuple arrives. By default it is the field, if every input has it."`
+	By        []string      `option:"by,required" doc:"The fields that must be equal. A null equals nothing."`
+	Kind      string        `option:"kind,required" choices:"inner,left,full" doc:"What to emit without a match: inner emits nothing, left emits the first input's tuples, and full emits every input's."`
+	Within    time.Duration `option:"within" doc:"How far in time a match may be from the first input's tuple. With match: latest it is optional, and is how long a value lasts."`
+	Match     string        `option:"match" default:"all" choices:"all,once,latest" doc:"all emits every pair, as SQL does. once pairs each tuple once, and frees it. latest pairs each tuple of the first input with the newest value of its key in the others."`
+	Keys      []Key         `option:"keys" doc:"For inputs whose key fields have other names than those in by."`
+	Fields    []Field       `option:"fields" doc:"Further fields to make, each from one input, for names that several inputs have."`
+	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. They are held this much longer, in event time."`
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
+	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
+	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
+	Idle      time.Duration `option:"idle" doc:"Once all input has been read and has been quiet for this long, event time goes on with the wall clock, so that tuples stop waiting."`
 
 	plan *plan
+	time keyed.Time
+}
+
+func (b *Bolt) timeOptions() keyed.Time {
+	return keyed.Time{Clock: b.Clock, Field: b.TimeField, Lateness: b.Lateness, MaxFuture: b.MaxFuture, Idle: b.Idle}
 }
 
 // A Key is one input's names for the fields in By.
@@ -75,7 +83,7 @@ func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Dema
 			needs = needs.Union(topology.Demand{Fields: []tuple.Field{{Name: name, Type: inquiry.Wanted.Type(b.By[i])}}})
 		}
 	}
-	return keyed.NeedTime(needs.With(b.By...), b.Clock), nil
+	return b.timeOptions().Need(needs.With(b.By...)), nil
 }
 
 func (f Field) source() string { return cmp.Or(f.From, f.Name) }
@@ -90,11 +98,18 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 	case b.Kind == full && b.Match == latest:
 		return option.Errorf("kind", "cannot be full with match: latest; write inner or left")
 	}
-	err := keyed.CheckSpans(keyed.Span{Key: "within", Length: b.Within}, keyed.Span{Key: "lateness", Length: b.Lateness})
+	err := keyed.CheckSpans(keyed.Span{Key: "within", Length: b.Within})
 	if err != nil {
 		return err
 	}
 	if b.plan, err = newPlan(b, d.Inputs); err != nil {
+		return err
+	}
+	timed := d.Inputs
+	if b.Match == latest {
+		timed = timed[:1] // Values need no time.
+	}
+	if b.time, err = b.timeOptions().OrArrival(timed).Declare(d, timed); err != nil {
 		return err
 	}
 	for i, side := range b.plan.sides {
@@ -115,15 +130,18 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
 	e := newExecutor(b, task)
 	shape := keyed.Shape{Head: headSize, Grain: keyed.Grain(b.Within)}
-	timing := keyed.Timing{Clock: b.plan.clock, Lateness: b.Lateness}
+	timing := keyed.Timing{Time: b.time, Hold: 2*int64(b.Within) + 2*asOfGrain + shape.Grain}
 	if b.Match == latest {
-		shape.Grain, shape.Sorted = asOfGrain, true
-		e.matcher, timing.Delay = &asOf{e}, asOfGrain
+		shape.Grain = asOfGrain
+		shape.Sorted = true
+		e.matcher = &asOf{e}
+		timing.Delay = asOfGrain
 	} else {
 		m := newInterval(e, shape.Grain)
-		e.matcher, timing.Delay = m, m.holds[1]
+		e.matcher = m
+		timing.Delay = m.holds[1]
 	}
-	shape.Layout = fmt.Sprintf("join of %s on %s within %s of %s time", b.Match, b.plan.keys(), b.Within, b.plan.clock)
+	shape.Layout = fmt.Sprintf("join of %s on %s within %s of %s time", b.Match, b.plan.keys(), b.Within, b.time)
 	timing.Expire = e.matcher.expire
 	var err error
 	if e.table, err = keyed.Open(task, shape); err != nil {

@@ -209,7 +209,7 @@ func TestHeldTuplesFollowAChangeOfFields(t *testing.T) {
 func TestWindowWaitsForTuplesThatAreHeldByArrival(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := topologytest.NewFeeder(fields("time:time id:int")...), topologytest.NewFeeder(fields("id:int")...)
-		topo, _ := wire(&join.Bolt{By: byID, Kind: "left", Within: 20 * time.Second}, "id", a, b)
+		topo, _ := wire(&join.Bolt{By: byID, Kind: "left", Within: 20 * time.Second, Clock: "arrival"}, "id", a, b)
 		topo.Bolt("hourly", &window.Bolt{Size: time.Hour, Aggregates: []window.Aggregate{{Name: "n", Function: "count"}}}).From("join")
 		sink := collect(topo, "hourly", "n")
 		run := topologytest.Start(t, topo, engine.Options{})
@@ -243,7 +243,7 @@ func TestMistakes(t *testing.T) {
 		"within: is required":                         func(b *join.Bolt) { b.Within = 0 },
 		"kind: cannot be full with match: latest":     func(b *join.Bolt) { b.Kind, b.Match = "full", "latest" },
 		`by: in "b", there is no field "n"`:           func(b *join.Bolt) { b.By = []string{"n"} },
-		`clock: in "b", there is no field "time"`:     func(b *join.Bolt) { b.Clock = "event" },
+		`time_field: "b" has no field time`:           func(*join.Bolt) {},
 		`keys.0.input: the join has no input "c"`:     func(b *join.Bolt) { b.Keys = []join.Key{{Input: "c", By: byID}} },
 		"keys.0.by: needs one field for each of id":   func(b *join.Bolt) { b.Keys = []join.Key{{Input: "a", By: []string{"id", "n"}}} },
 		`fields.0.from: in "b", there is no field "n`: func(b *join.Bolt) { b.Fields = []join.Field{{Name: "n", Input: "b"}} },

@@ -14,7 +14,6 @@ import (
 
 // A plan says where each field of a result comes from. Tasks share it.
 type plan struct {
-	clock   string
 	sides   []side
 	columns []column
 }
@@ -44,14 +43,6 @@ func newPlan(b *Bolt, inputs []topology.Input) (*plan, error) {
 	if err := p.findKeys(b); err != nil {
 		return nil, err
 	}
-	timed := inputs
-	if b.Match == latest {
-		timed = inputs[:1] // Values need no time.
-	}
-	var err error
-	if p.clock, err = keyed.ChooseClock(b.Clock, timed); err != nil {
-		return nil, err
-	}
 	for s, side := range p.sides {
 		for i, name := range b.By {
 			p.add(name, origin{s, side.key[i]})
@@ -73,9 +64,10 @@ func newPlan(b *Bolt, inputs []topology.Input) (*plan, error) {
 func (p *plan) side(name string) (int, error) {
 	var names []string
 	for i, side := range p.sides {
-		if names = append(names, side.name); side.name == strings.TrimSuffix(name, "."+topology.Default) {
+		if side.name == strings.TrimSuffix(name, "."+topology.Default) {
 			return i, nil
 		}
+		names = append(names, side.name)
 	}
 	return 0, option.Errorf("input", "the join has no input %q; %s", name, suggest.Hint(name, names))
 }
@@ -120,7 +112,8 @@ func (p *plan) add(name string, from origin) {
 		p.columns = append(p.columns, column{field, []origin{from}})
 		return
 	}
-	if p.columns[i].origins = append(p.columns[i].origins, from); p.columns[i].Type != field.Type {
+	p.columns[i].origins = append(p.columns[i].origins, from)
+	if p.columns[i].Type != field.Type {
 		p.columns[i].Field = tuple.Field{Name: name, Type: tuple.String}
 	}
 }

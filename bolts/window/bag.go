@@ -2,10 +2,8 @@ package window
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"slices"
-	"strings"
 	"unsafe"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -16,9 +14,11 @@ import (
 // the items of one at a time, and reduces them to fewer, or to a result. What comes out never depends on
 // the order of the items. Values are kept as text, so that state outlasts a change of a field's type.
 type bag interface {
-	// observe appends the item for a value that is not null.
+	// observe appends the item for a value that is not null, or nothing if the row does not count.
 	observe(dst []byte, column *tuple.Column, row int, at moment) []byte
 	reset()
+	// size returns the bytes that the bag keeps for reuse.
+	size() int
 	// absorb takes in an item, which it may borrow until the next reset.
 	absorb(item []byte) error
 	// compact emits items that say the same as those absorbed.
@@ -29,10 +29,18 @@ type bag interface {
 // A moment orders rows: by time, and then by their place in the source, since logs often have whole seconds.
 type moment struct{ time, offset int64 }
 
+const momentSize = 16
+
+// The signs of an edge: how the best item so far compares with a better one.
+const (
+	keepsFirst = 1
+	keepsLast  = -1
+)
+
 // An edge is the first or last value. An item is the time and the offset, each a big-endian uint64 with
 // the sign bit flipped so that items sort as bytes, and then the value as text.
 type edge struct {
-	sign      int // of a comparison with a better item
+	sign      int
 	best      []byte
 	converter tuple.Converter
 }
@@ -43,6 +51,8 @@ func (*edge) observe(dst []byte, column *tuple.Column, row int, at moment) []byt
 }
 
 func (e *edge) reset() { e.best = nil }
+
+func (*edge) size() int { return 0 }
 
 func (e *edge) absorb(item []byte) error {
 	if e.best == nil || bytes.Compare(e.best, item) == e.sign {
@@ -62,89 +72,55 @@ func (e *edge) result(column *tuple.Column, _ *Aggregate) error {
 		column.AppendNull()
 		return nil
 	}
-	return e.converter.Parse(column, e.best[16:])
+	return e.converter.Parse(column, e.best[momentSize:])
 }
 
-// A census counts each value, for distinct and top. It is exact, because the sketches for top-k depend on
-// the order of their input. An item is a count as a uvarint, and then the value as text.
-type census struct {
-	places    map[string]int
-	values    []frequency
-	item      []byte
-	converter tuple.Converter
+// A sequence is the first or last few values, in order of time. Its items are those of an edge.
+type sequence struct {
+	edge
+	limit int
+	items [][]byte
 }
 
-type frequency struct {
-	text  string
-	count uint64
+func (s *sequence) reset() {
+	clear(s.items)
+	s.items = s.items[:0]
 }
 
-// fewValues are searched in turn, which is quicker than a map that must be cleared for each window.
-const fewValues = 8
+func (s *sequence) size() int { return cap(s.items) * int(unsafe.Sizeof(s.best)) }
 
-func (*census) observe(dst []byte, column *tuple.Column, row int, _ moment) []byte {
-	return column.AppendText(append(dst, 1), row)
-}
-
-func (c *census) reset() {
-	if len(c.values) > 1024 {
-		c.places, c.values = nil, nil // Clearing would cost its full size from now on.
-	}
-	clear(c.places)
-	c.values = c.values[:0]
-}
-
-func (c *census) absorb(item []byte) error {
-	count, size := binary.Uvarint(item)
-	text := unsafe.String(unsafe.SliceData(item[size:]), len(item)-size)
-	if i := c.find(text); i >= 0 {
-		c.values[i].count += count
-		return nil
-	}
-	c.values = append(c.values, frequency{text, count})
-	if len(c.values) > fewValues {
-		if c.places == nil {
-			c.places = map[string]int{}
-		}
-		for i := len(c.places); i < len(c.values); i++ {
-			c.places[c.values[i].text] = i
-		}
+func (s *sequence) absorb(item []byte) error {
+	s.items = append(s.items, item)
+	if len(s.items)/2 > s.limit {
+		s.settle()
 	}
 	return nil
 }
 
-func (c *census) find(text string) int {
-	if len(c.values) <= fewValues {
-		return slices.IndexFunc(c.values, func(f frequency) bool { return f.text == text })
-	}
-	if i, found := c.places[text]; found {
-		return i
-	}
-	return -1
-}
-
-func (c *census) compact(emit func([]byte)) {
-	for _, value := range c.values {
-		c.item = append(binary.AppendUvarint(c.item[:0], value.count), value.text...)
-		emit(c.item)
+// settle sorts the items, and drops those beyond the limit.
+func (s *sequence) settle() {
+	slices.SortFunc(s.items, bytes.Compare)
+	switch excess := len(s.items) - s.limit; {
+	case excess <= 0:
+	case s.sign == keepsFirst:
+		s.items = slices.Delete(s.items, s.limit, len(s.items))
+	default:
+		s.items = slices.Delete(s.items, 0, excess)
 	}
 }
 
-func (c *census) result(column *tuple.Column, a *Aggregate) error {
-	if a.Function == "distinct" {
-		column.AppendInt(int64(len(c.values)))
-		return nil
+func (s *sequence) compact(emit func([]byte)) {
+	s.settle()
+	for _, item := range s.items {
+		emit(item)
 	}
-	slices.SortFunc(c.values, func(a, b frequency) int {
-		if a.count != b.count {
-			return cmp.Compare(b.count, a.count)
-		}
-		return strings.Compare(a.text, b.text)
-	})
+}
+
+func (s *sequence) result(column *tuple.Column, _ *Aggregate) error {
+	s.settle()
 	defer column.EndList()
-	for _, value := range c.values[:min(cmp.Or(a.K, 10), len(c.values))] {
-		c.item = append(c.item[:0], value.text...)
-		if err := c.converter.Parse(column.Items(), c.item); err != nil {
+	for _, item := range s.items {
+		if err := s.converter.Parse(column.Items(), item[momentSize:]); err != nil {
 			return err
 		}
 	}

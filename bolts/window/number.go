@@ -61,6 +61,15 @@ func (n number) appendTo(column *tuple.Column) error {
 	return nil
 }
 
+// numberSize is the length of a saved number.
+const numberSize = 16
+
+func (n number) appendBytes(dst []byte) []byte {
+	dst = append(dst, make([]byte, numberSize)...)
+	n.put(dst[len(dst)-numberSize:])
+	return dst
+}
+
 func readNumber(b []byte) number {
 	return number{math.Float64frombits(binary.LittleEndian.Uint64(b)), math.Float64frombits(binary.LittleEndian.Uint64(b[8:]))}
 }

@@ -48,6 +48,8 @@ func (*cardinality) observe(dst []byte, column *tuple.Column, row int, _ moment)
 
 func (c *cardinality) reset() { c.hashes, c.sketch = c.hashes[:0], nil }
 
+func (c *cardinality) size() int { return 8*cap(c.hashes) + cap(c.item) }
+
 func (c *cardinality) absorb(item []byte) error {
 	if !isSketch(item) {
 		for ; len(item) > 0; item = item[8:] {
@@ -79,7 +81,8 @@ func (c *cardinality) settle() {
 
 func (c *cardinality) compact(emit func([]byte)) {
 	c.settle()
-	if c.item = c.item[:0]; c.sketch != nil {
+	c.item = c.item[:0]
+	if c.sketch != nil {
 		c.item, _ = c.sketch.AppendBinary(c.item) // Only the sparse form can fail.
 		c.item = pad(c.item)
 	}
@@ -90,7 +93,8 @@ func (c *cardinality) compact(emit func([]byte)) {
 }
 
 func (c *cardinality) result(column *tuple.Column, _ *Aggregate) error {
-	if c.settle(); c.sketch == nil {
+	c.settle()
+	if c.sketch == nil {
 		column.AppendInt(int64(len(c.hashes)))
 	} else {
 		column.AppendInt(int64(c.sketch.Estimate()))
@@ -119,11 +123,14 @@ func (*distribution) observe(dst []byte, column *tuple.Column, row int, _ moment
 }
 
 func (d *distribution) reset() {
-	if d.values = d.values[:0]; d.sketched {
+	d.values = d.values[:0]
+	if d.sketched {
 		d.sketch.Clear()
 		d.sketched = false
 	}
 }
+
+func (d *distribution) size() int { return 8*cap(d.values) + cap(d.item) }
 
 func (d *distribution) absorb(item []byte) error {
 	if isSketch(item) {
@@ -147,7 +154,8 @@ func (d *distribution) settle() {
 
 func (d *distribution) compact(emit func([]byte)) {
 	d.settle()
-	if d.item = d.item[:0]; d.sketched {
+	d.item = d.item[:0]
+	if d.sketched {
 		d.sketch.Encode(&d.item, true)
 		d.item = pad(d.item)
 	}

@@ -1,9 +1,9 @@
 package window
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -21,64 +21,89 @@ import (
 // in brackets, their span. Tallies and bags are numbered as in the layout, where aggregates that need the
 // same one share it. All before the items is the head.
 type summary struct {
+	sources
 	head    int
-	sources []*source
 	tallies []tally
 	bags    []sourcedBag
 	results []result
 	layout  string
 
-	offsets *tuple.Column
-	item    []byte
-	tail    []byte
+	item []byte
+	tail []byte
 }
 
 const spanSize = 24
 
 type sourcedBag struct {
 	bag
-	source *source
+	need           need
+	source, weight *source
 }
 
-// A result is an aggregate, and the tally or bag that it is read from.
+// A result is a field of the output, and the tally or bag that it is read from.
 type result struct {
-	*Aggregate
-	tally *tally
-	bag   bag
+	Aggregate
+	holder
 }
 
-// A source is an aggregated field in the current frame.
-type source struct {
-	index     int
-	numeric   bool
-	column    *tuple.Column
-	converted *tuple.Column
-	converter tuple.Converter
+// A holder is the place of a tally, or else of a bag.
+type holder struct {
+	index int
+	isBag bool
 }
 
 // A need is a tally or a bag of one field.
-type need struct{ kind, field string }
-
-func needOf(a Aggregate) need {
-	switch a.Function {
-	case "avg":
-		return need{"sum", a.Field}
-	case "top":
-		return need{"distinct", a.Field}
-	}
-	return need{a.Function, a.Field}
+type need struct {
+	kind, field, where, weight string
+	limit                      int // of a sequence
 }
 
-func (n need) String() string { return n.kind + "(" + n.field + ")" }
+func needOf(a Aggregate) need {
+	n := need{kind: a.Function, field: a.Field, where: a.Where, weight: a.Weight}
+	switch {
+	case a.Function == "avg":
+		n.kind = "sum"
+	case a.Function == "top":
+		n.kind = "distinct"
+	case a.isOrdered():
+		n.limit = a.K
+	}
+	return n
+}
 
-func newBag(kind string) bag {
-	switch kind {
-	case "first":
-		return &edge{sign: 1}
+// String is part of the layout of saved state.
+func (n need) String() string {
+	text := n.kind + "(" + n.field
+	if n.limit > 0 {
+		text += fmt.Sprint(", ", n.limit)
+	}
+	if n.weight != "" {
+		text += " by " + n.weight
+	}
+	if n.where != "" {
+		text += " where " + strings.Join(strings.Fields(n.where), " ")
+	}
+	return text + ")"
+}
+
+func (n need) isNumeric() bool {
+	return slices.Contains([]string{"sum", "min", "max", "quantile"}, n.kind)
+}
+
+// newBag returns nil for a need that a tally meets.
+func newBag(n need, weight *source) bag {
+	sign := keepsFirst
+	switch n.kind {
 	case "last":
-		return &edge{sign: -1}
+		sign = keepsLast
+		fallthrough
+	case "first":
+		if n.limit > 0 {
+			return &sequence{edge: edge{sign: sign}, limit: n.limit}
+		}
+		return &edge{sign: sign}
 	case "distinct":
-		return new(census)
+		return &census{weight: weight}
 	case "approx_distinct":
 		return new(cardinality)
 	case "quantile":
@@ -88,78 +113,67 @@ func newBag(kind string) bag {
 }
 
 // newSummary sorts the needs, so that renaming or reordering aggregates leaves saved state usable.
-func newSummary(aggregates []Aggregate, input *tuple.Schema, head int) *summary {
+func newSummary(aggregates []Aggregate, input *tuple.Schema, head int) (*summary, error) {
 	var needs []need
 	for _, a := range aggregates {
 		needs = append(needs, needOf(a))
 	}
-	slices.SortFunc(needs, func(a, b need) int { return strings.Compare(a.String(), b.String()) })
+	slices.SortFunc(needs, func(a, b need) int {
+		return cmp.Or(strings.Compare(a.String(), b.String()), strings.Compare(a.where, b.where))
+	})
 	needs = slices.Compact(needs)
-	// Results point into tallies, which therefore must not grow.
-	s := &summary{head: head, layout: fmt.Sprint(needs), tallies: make([]tally, 0, len(needs))}
-	holders := map[need]result{}
+	s := &summary{sources: sources{input: input, conditions: map[string]*condition{}}, head: head, layout: fmt.Sprint(needs)}
+	holders := map[need]holder{}
 	for _, n := range needs {
-		from := s.source(input, n)
-		if b := newBag(n.kind); b != nil {
-			s.bags, holders[n] = append(s.bags, sourcedBag{b, from}), result{bag: b}
-			continue
+		var err error
+		if holders[n], err = s.meet(n); err != nil {
+			return nil, err
 		}
-		s.tallies = append(s.tallies, tally{kind: tallyKind(n.kind), source: from, at: s.head})
-		t := &s.tallies[len(s.tallies)-1]
-		s.head, holders[n] = s.head+t.size(), result{tally: t}
 	}
-	for i, a := range aggregates {
-		holder := holders[needOf(a)]
-		holder.Aggregate = &aggregates[i]
-		s.results = append(s.results, holder)
+	for _, a := range aggregates {
+		s.results = append(s.results, result{a, holders[needOf(a)]})
+		if a.Counts != "" {
+			s.results = append(s.results, result{Aggregate{Name: a.Counts, Function: topCounts, K: a.K}, holders[needOf(a)]})
+		}
 	}
-	return s
+	return s, nil
 }
 
-func (s *summary) source(input *tuple.Schema, n need) *source {
-	if n.field == "" {
-		return nil
+// meet adds the tally or the bag for a need.
+func (s *summary) meet(n need) (holder, error) {
+	from, err := s.source(n.field, n.isNumeric(), n.where)
+	var weight *source
+	if err == nil && n.weight != "" {
+		weight, err = s.source(n.weight, true, n.where)
 	}
-	from := &source{index: input.Index(n.field), numeric: slices.Contains([]string{"sum", "min", "max", "quantile"}, n.kind)}
-	for _, other := range s.sources {
-		if other.index == from.index && other.numeric == from.numeric {
-			return other
-		}
+	if err != nil {
+		return holder{}, err
 	}
-	if t := input.Fields()[from.index].Type; from.numeric && numberType(t) != t {
-		from.converted = tuple.NewColumn(tuple.Field{Name: n.field, Type: numberType(t)})
+	if b := newBag(n, weight); b != nil {
+		s.bags = append(s.bags, sourcedBag{b, n, from, weight})
+		return holder{index: len(s.bags) - 1, isBag: true}, nil
 	}
-	s.sources = append(s.sources, from)
-	return from
+	t := tally{kind: tallyKind(n.kind), source: from, at: s.head}
+	s.tallies = append(s.tallies, t)
+	s.head += t.size()
+	return holder{index: len(s.tallies) - 1}, nil
 }
 
-// maxNumber leaves sums and sketches room below the largest float.
-const maxNumber = 1e290
+// Size implements keyed.Scratch.
+func (s *summary) Size() int {
+	size := cap(s.item) + cap(s.tail)
+	for _, b := range s.bags {
+		size += b.size()
+	}
+	return size
+}
 
-// read prepares for a frame's rows, and returns the faults of those that cannot be aggregated.
-func (s *summary) read(in *tuple.Frame) (faults map[int]error) {
-	fail := func(row int, from *source, err error) {
-		if faults == nil {
-			faults = map[int]error{}
-		}
-		faults[row] = fmt.Errorf("field %q: %w", from.column.Field().Name, err)
+// Release implements keyed.Scratch.
+func (s *summary) Release() {
+	s.item, s.tail = nil, nil
+	for i, b := range s.bags {
+		s.bags[i].bag = newBag(b.need, b.weight)
 	}
-	if s.offsets = in.Named(tuple.OffsetField); s.offsets != nil && s.offsets.Type() != tuple.Int {
-		s.offsets = nil
-	}
-	for _, from := range s.sources {
-		if from.column = in.Column(from.index); from.converted != nil {
-			from.column = from.converter.ConvertAll(from.converted, from.column, func(row int, err error) { fail(row, from, err) })
-		}
-		if from.numeric && from.column.Type() == tuple.Float {
-			for row, value := range from.column.Floats() {
-				if !(math.Abs(value) <= maxNumber) {
-					fail(row, from, fmt.Errorf("%g cannot be aggregated", value))
-				}
-			}
-		}
-	}
-	return faults
 }
 
 // observe adds a row to a window, and returns its Ref from now on.
@@ -179,9 +193,13 @@ func (s *summary) items(row int, time int64) []byte {
 	if s.offsets != nil {
 		at.offset = s.offsets.Ints()[row]
 	}
-	for i, b := range s.bags {
-		if !b.source.column.IsNull(row) {
-			s.tail = b.observe(s.tail[:0], b.source.column, row, at)
+	for i := range s.bags {
+		b := &s.bags[i]
+		if b.source.lacks(row) {
+			continue
+		}
+		s.tail = b.observe(s.tail[:0], b.source.column, row, at)
+		if len(s.tail) > 0 {
 			items = appendItem(items, i, s.tail)
 		}
 	}
@@ -207,7 +225,6 @@ func (s *summary) extend(table *keyed.Table, r keyed.Ref, items []byte) keyed.Re
 }
 
 func (s *summary) compact(table *keyed.Table, r keyed.Ref) keyed.Ref {
-	s.reset()
 	s.absorb(table.Value(r))
 	s.tail = s.tail[:0]
 	for i, b := range s.bags {
@@ -217,13 +234,14 @@ func (s *summary) compact(table *keyed.Table, r keyed.Ref) keyed.Ref {
 			}
 		})
 	}
+	s.reset()
 	table.Truncate(r, s.head)
 	return table.Append(r, s.tail)
 }
 
 func (s *summary) reset() {
-	for _, b := range s.bags {
-		b.reset()
+	for i := range s.bags {
+		s.bags[i].reset()
 	}
 }
 
@@ -246,10 +264,10 @@ func (s *summary) mergeTallies(head, other []byte) {
 	}
 }
 
-// appendTo adds the result for a head, whose items have been absorbed.
-func (r result) appendTo(column *tuple.Column, head []byte) error {
-	if r.bag != nil {
-		return r.bag.result(column, r.Aggregate)
+// appendResult adds a result for a head, whose items have been absorbed.
+func (s *summary) appendResult(column *tuple.Column, r *result, head []byte) error {
+	if r.isBag {
+		return s.bags[r.index].result(column, &r.Aggregate)
 	}
-	return r.tally.result(column, head, r.Function)
+	return s.tallies[r.index].result(column, head, r.Function)
 }

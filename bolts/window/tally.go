@@ -6,7 +6,7 @@ import "github.com/downspout-go/downspout/tuple"
 // unless the count is all.
 type tally struct {
 	kind   tallyKind
-	source *source // nil when tuples are counted
+	source *source
 	at     int
 }
 
@@ -28,7 +28,7 @@ func (t *tally) size() int {
 
 func (t *tally) observe(head []byte, row int) {
 	switch {
-	case t.source != nil && t.source.column.IsNull(row):
+	case t.source.lacks(row):
 	case t.kind == counting:
 		putInt(head[t.at:], readInt(head[t.at:])+1)
 	default:

@@ -17,36 +17,54 @@ import (
 // Late is the stream of tuples whose window had closed. If nothing reads it they become dead letters.
 const Late = keyed.Late
 
-// The fields that bound a window. Its event time, the field time, is its start, or the end of a session or count window.
+// The fields that every window has. Its event time, the field time, is its start, or the end of a session
+// or count window.
 const (
 	StartField = "window_start"
 	EndField   = "window_end"
+	// StatusField is "final" when a window closes, "early" for its result so far, and "late" for a further
+	// row that sums up replayed dead letters.
+	StatusField = "window_status"
 )
 
-// Bolt emits one tuple for each key and window: its bounds, its key and its aggregates. Set one of Size, Gap and Count.
+const (
+	statusFinal = "final"
+	statusEarly = "early"
+	statusLate  = "late"
+)
+
+// Bolt emits one tuple for each key and window: its bounds, its key and its aggregates. Set one of Size,
+// Period, Gap and Count.
 type Bolt struct {
-	By         []string      `option:"by" doc:"The fields of the key; each key has its own windows. With none, all tuples share them."`
-	Size       time.Duration `option:"size" doc:"The length of a tumbling or sliding window. Windows are aligned to UTC."`
-	Slide      time.Duration `option:"slide" doc:"How often a sliding window starts. It must divide size."`
+	By []string `option:"by" doc:"The fields of the key; each key has its own windows. With none, all tuples share them."`
+
+	// Size is the length of a tumbling or sliding window, and Slide is how often a sliding one starts.
+	// Period and SlidePeriod say the same as text, which can also name days, weeks and months.
+	Size, Slide time.Duration
+	Period      string `option:"size" doc:"The length of a tumbling or sliding window: a duration such as 5m, or days, weeks or months, as in 1d, 1w and 1mo."`
+	SlidePeriod string `option:"slide" doc:"How often a sliding window starts. It must divide size."`
+	Zone        string `option:"zone" doc:"The zone whose days, weeks and months the windows follow, such as Europe/Berlin. By default it is UTC."`
+
 	Gap        time.Duration `option:"gap" doc:"For session windows: a key's session ends when it has had no tuple for longer than this."`
 	Count      int           `option:"count" doc:"For count windows: the number of tuples in each, in order of arrival."`
 	CountSlide int           `option:"count_slide" doc:"After how many tuples a sliding count window is emitted again. It must divide count."`
 	Aggregates []Aggregate   `option:"aggregates,required" doc:"What to work out for each window, as in [{name: requests, function: count}]."`
-	Lateness   time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. A window waits this long, in event time, before it closes."`
-	Clock      string        `option:"clock" choices:"event,arrival" doc:"Whether time is the field time, or the moment at which a tuple arrives. By default it is the field, if every input has it."`
+	Empty      time.Duration `option:"empty" doc:"For how long after a key's last window with tuples its empty windows are emitted too."`
+	Early      time.Duration `option:"early" doc:"How often, by the wall clock, to emit the results so far of the open windows, with window_status early."`
 
-	clock  string
-	key    []int
-	fields []tuple.Field // of the default stream
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
+	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
+	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. A window waits this long, in event time, before it closes."`
+	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
+	Idle      time.Duration `option:"idle" doc:"Once all input has been read and has been quiet for this long, event time goes on with the wall clock, so that windows close."`
+
+	time    keyed.Time
+	spacing spacing
+	key     []int
 }
 
-// An Aggregate is one result of a window. Nulls do not count.
-type Aggregate struct {
-	Name     string  `option:"name,required" doc:"The name of the field that holds the result."`
-	Function string  `option:"function,required" choices:"count,sum,min,max,avg,first,last,distinct,approx_distinct,quantile,top" doc:"One of count, sum, min, max, avg, first, last, distinct, approx_distinct, quantile and top."`
-	Field    string  `option:"field" doc:"The field to aggregate. Without one, count counts tuples."`
-	Level    float64 `option:"level" doc:"For quantile: above 0 and up to 1, such as 0.95."`
-	K        int     `option:"k" doc:"For top: how many of the most frequent values to list. 10 by default."`
+func (b *Bolt) timeOptions() keyed.Time {
+	return keyed.Time{Clock: b.Clock, Field: b.TimeField, Lateness: b.Lateness, MaxFuture: b.MaxFuture, Idle: b.Idle}
 }
 
 // Needs asks for the key, the aggregated fields and the time, and for what is used of the late stream.
@@ -56,19 +74,14 @@ func (b *Bolt) Needs(_ context.Context, inquiry topology.Inquiry) (topology.Dema
 		needs.Fields = append(needs.Fields, tuple.Field{Name: name, Type: inquiry.Wanted.Type(name)})
 	}
 	for _, a := range b.Aggregates {
-		if a.Field != "" {
-			needs = needs.With(a.Field)
-		}
-		if a.Function == "first" || a.Function == "last" {
-			needs = needs.With(tuple.OffsetField)
-		}
+		needs = needs.With(a.reads()...)
 	}
-	return keyed.NeedTime(needs.Union(inquiry.WantedOf(Late)), b.Clock), nil
+	return b.timeOptions().Need(needs.Union(inquiry.WantedOf(Late))), nil
 }
 
 // Declare groups the inputs by the key, and declares the windows and the late stream.
-func (b *Bolt) Declare(d *topology.Declaration) error {
-	if err := b.checkShape(); err != nil {
+func (b *Bolt) Declare(d *topology.Declaration) (err error) {
+	if b.spacing, err = b.checkShape(); err != nil {
 		return err
 	}
 	input, err := d.Input()
@@ -78,112 +91,82 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 	if b.key, err = keyed.GroupBy(d, input, b.By); err != nil {
 		return err
 	}
-	if b.clock, err = keyed.ChooseClock(b.Clock, d.Inputs); err != nil {
+	options := b.timeOptions()
+	if b.Count > 0 {
+		options = options.OrArrival(d.Inputs) // These windows are cut by arrival anyway.
+	}
+	if b.time, err = options.Declare(d, d.Inputs); err != nil {
 		return err
 	}
-	b.fields = []tuple.Field{{Name: tuple.TimeField, Type: tuple.Time}, {Name: StartField, Type: tuple.Time}, {Name: EndField, Type: tuple.Time}}
-	for _, i := range b.key {
-		if err := b.addField(input.Fields()[i]); err != nil {
-			return option.Under("by", err)
-		}
+	if b.Early > 0 && !d.Wanted.Wants(tuple.Field{Name: StatusField}) {
+		return option.Errorf("early", "gives rows that only the field %s tells from final ones, and nothing uses that; "+
+			"add it to the table as a String column", StatusField)
 	}
-	for i, a := range b.Aggregates {
-		result, err := a.resultType(input)
-		if err == nil {
-			if err = b.addField(tuple.Field{Name: a.Name, Type: result}); err != nil {
-				err = option.Under("name", err)
-			}
-		}
-		if err != nil {
-			return option.Under(fmt.Sprintf("aggregates.%d", i), err)
-		}
+	fields, err := b.outputFields(input)
+	if err != nil {
+		return err
 	}
-	d.Stream(topology.Default, b.fields...)
+	d.Stream(topology.Default, fields...)
 	d.Stream(Late, input.Fields()...)
 	return nil
 }
 
-func (b *Bolt) addField(field tuple.Field) error {
-	if slices.ContainsFunc(b.fields, func(other tuple.Field) bool { return other.Name == field.Name }) {
-		return fmt.Errorf("a window already has a field named %q; use another name", field.Name)
+func (b *Bolt) outputFields(input *tuple.Schema) ([]tuple.Field, error) {
+	var zone *time.Location
+	if b.Zone != "" {
+		zone = b.spacing.zone // A Date column then gets the window's own day.
 	}
-	b.fields = append(b.fields, field)
-	return nil
+	var fields []tuple.Field
+	for _, name := range []string{tuple.TimeField, StartField, EndField} {
+		fields = append(fields, tuple.Field{Name: name, Type: tuple.Time, Zone: zone})
+	}
+	add := func(field tuple.Field) error {
+		if field.Name == StatusField || slices.ContainsFunc(fields, func(f tuple.Field) bool { return f.Name == field.Name }) {
+			return fmt.Errorf("a window already has a field named %q; use another name", field.Name)
+		}
+		fields = append(fields, field)
+		return nil
+	}
+	for _, i := range b.key {
+		if err := add(input.Fields()[i]); err != nil {
+			return nil, option.Under("by", err)
+		}
+	}
+	for i, a := range b.Aggregates {
+		if err := a.declare(input, add); err != nil {
+			return nil, option.Under(fmt.Sprintf("aggregates.%d", i), err)
+		}
+	}
+	return append(fields, tuple.Field{Name: StatusField, Type: tuple.String}), nil
 }
 
 // maxOverlap bounds the windows that one tuple is in.
 const maxOverlap = 10_000
 
-func (b *Bolt) checkShape() error {
+func (b *Bolt) checkShape() (spacing, error) {
+	s, err := newSpacing(b)
+	sized := s.panes > 0
 	switch {
-	case b.Size == 0 && b.Gap == 0 && b.Count == 0:
-		return option.Errorf("size", "is required, as in size: 1m; or set gap for sessions, or count for count windows")
-	case b.Size > 0 && b.Gap > 0:
-		return option.Errorf("gap", "cannot be combined with size; remove one")
-	case b.Count > 0 && b.Size+b.Gap > 0:
-		return option.Errorf("count", "cannot be combined with size or gap; remove one")
-	case b.Slide > 0 && (b.Size == 0 || b.Size%b.Slide != 0):
-		return option.Errorf("slide", "needs a size that is a multiple of it, as in size: 5m and slide: 1m")
+	case err != nil:
+	case !sized && b.Gap == 0 && b.Count == 0:
+		err = option.Errorf("size", "is required, as in size: 1m; or set gap for sessions, or count for count windows")
+	case sized && b.Gap > 0:
+		err = option.Errorf("gap", "cannot be combined with size; remove one")
+	case b.Count > 0 && (sized || b.Gap > 0):
+		err = option.Errorf("count", "cannot be combined with size or gap; remove one")
 	case b.CountSlide > 0 && (b.Count == 0 || b.Count%b.CountSlide != 0):
-		return option.Errorf("count_slide", "needs a count that is a multiple of it, as in count: 100 and count_slide: 10")
-	case b.Slide > 0 && b.Size/b.Slide > maxOverlap:
-		return option.Errorf("slide", "would put each tuple in over %d windows; make it longer", maxOverlap)
+		err = option.Errorf("count_slide", "needs a count that is a multiple of it, as in count: 100 and count_slide: 10")
 	case b.CountSlide > 0 && b.Count/b.CountSlide > maxOverlap:
-		return option.Errorf("count_slide", "would put each tuple in over %d windows; make it larger", maxOverlap)
+		err = option.Errorf("count_slide", "would put each tuple in over %d windows; make it larger", maxOverlap)
+	case b.Empty > 0 && !sized:
+		err = option.Errorf("empty", "is for windows with a size; remove it")
+	case b.Early > 0 && (s.panes > 1 || b.Count > 0):
+		err = option.Errorf("early", "is for tumbling windows and sessions; remove it")
+	default:
+		err = keyed.CheckSpans(keyed.Span{Key: "gap", Length: b.Gap},
+			keyed.Span{Key: "empty", Length: b.Empty}, keyed.Span{Key: "early", Length: b.Early})
 	}
-	return keyed.CheckSpans(
-		keyed.Span{Key: "size", Length: b.Size}, keyed.Span{Key: "slide", Length: b.Slide},
-		keyed.Span{Key: "gap", Length: b.Gap}, keyed.Span{Key: "lateness", Length: b.Lateness})
-}
-
-// resultType checks the aggregate against the input.
-func (a Aggregate) resultType(input *tuple.Schema) (tuple.Type, error) {
-	switch {
-	case a.Function == "quantile" && !(a.Level > 0 && a.Level <= 1):
-		return 0, option.Errorf("level", "must be above 0 and at most 1, such as 0.95 for the 95th percentile")
-	case a.Function != "quantile" && a.Level != 0:
-		return 0, option.Errorf("level", "is for the function quantile; remove it")
-	case a.Function != "top" && a.K != 0:
-		return 0, option.Errorf("k", "is for the function top; remove it")
-	case a.Field == "" && a.Function == "count":
-		return tuple.Int, nil
-	case a.Field == "":
-		return 0, option.Errorf("field", "is required: name the field to take the %s of", a.Function)
-	}
-	i, err := input.Lookup(a.Field)
-	if err != nil {
-		return 0, option.Under("field", err)
-	}
-	t := input.Fields()[i].Type
-	switch a.Function {
-	case "count", "distinct", "approx_distinct":
-		return tuple.Int, nil
-	case "first", "last":
-		return t, nil
-	case "top":
-		if t.IsList() {
-			return tuple.ListOf(tuple.String), nil
-		}
-		return tuple.ListOf(t), nil
-	}
-	isBound := a.Function == "min" || a.Function == "max"
-	switch t = numberType(t); {
-	case t == tuple.IP, t == tuple.Time && !isBound:
-		return 0, option.Errorf("field", "%q is of type %s, which has no %s; name a field that holds numbers", a.Field, t, a.Function)
-	case a.Function == "sum" && t == tuple.Bool:
-		return tuple.Int, nil
-	case a.Function == "sum", isBound:
-		return t, nil
-	}
-	return tuple.Float, nil
-}
-
-// numberType returns the type that values are aggregated as: text is read as a number, and a list is folded.
-func numberType(t tuple.Type) tuple.Type {
-	if t = t.Item(); t == tuple.String || t == tuple.JSON {
-		return tuple.Float
-	}
-	return t
+	return s, err
 }
 
 // Open starts one task.

@@ -61,7 +61,7 @@ func TestLateTuples(t *testing.T) {
 				feeder.Feed(row...)
 				time.Sleep(2 * time.Second)
 			}
-			expect(t, sink, `{"time":"1999-12-01T00:00:00Z","window_start":"1999-12-01T00:00:00Z","window_end":"1999-12-01T00:01:00Z","sum":5}`)
+			expect(t, sink, `{"time":"1999-12-01T00:00:00Z","window_start":"1999-12-01T00:00:00Z","window_end":"1999-12-01T00:01:00Z","sum":5,"window_status":"final"}`)
 			letters := run.DeadLetters()
 			switch {
 			case read:
@@ -112,7 +112,7 @@ func TestStoppingKeepsWindowsOpenAndClosedOnesClosed(t *testing.T) {
 func TestWindowsByArrival(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		feeder := topologytest.NewFeeder(tuple.Field{Name: "value", Type: tuple.String})
-		topo, sink := wire(feeder, &window.Bolt{Size: time.Minute, Aggregates: of("first", "last")})
+		topo, sink := wire(feeder, &window.Bolt{Size: time.Minute, Clock: "arrival", Aggregates: of("first", "last")})
 		topologytest.Start(t, topo, engine.Options{})
 		for _, value := range []string{"m", "z", "a", "n"} {
 			feeder.Feed(value)
@@ -120,7 +120,7 @@ func TestWindowsByArrival(t *testing.T) {
 		time.Sleep(59 * time.Second)
 		expect(t, sink)
 		time.Sleep(2 * time.Second)
-		expect(t, sink, `{"time":"2000-01-01T00:00:00Z","window_start":"2000-01-01T00:00:00Z","window_end":"2000-01-01T00:01:00Z","first":"m","last":"n"}`)
+		expect(t, sink, `{"time":"2000-01-01T00:00:00Z","window_start":"2000-01-01T00:00:00Z","window_end":"2000-01-01T00:01:00Z","first":"m","last":"n","window_status":"final"}`)
 	})
 }
 
@@ -258,21 +258,36 @@ func TestMistakes(t *testing.T) {
 		return window.Bolt{Size: time.Minute, Aggregates: []window.Aggregate{a}}
 	}
 	for want, bolt := range map[string]window.Bolt{
-		"size: is required":                      {},
-		"gap: cannot be combined with size":      {Size: time.Minute, Gap: time.Minute},
-		"count: cannot be combined":              {Size: time.Minute, Count: 5},
-		"slide: needs a size that is a multiple": {Size: time.Minute, Slide: 7 * time.Second},
-		"slide: would put each tuple in over":    {Size: time.Hour, Slide: time.Millisecond},
-		"count_slide: needs a count":             {Count: 10, CountSlide: 3},
-		"size: must be from 1ms":                 {Size: 60},
-		`by: in "rows", there is no field "kye"`: {Size: time.Minute, By: []string{"kye"}},
-		`"key" is listed twice`:                  {Size: time.Minute, By: []string{"key", "key"}},
-		"aggregates.0.field: is required":        one(window.Aggregate{Name: "n", Function: "sum"}),
-		"aggregates.0.field: there is no field":  one(window.Aggregate{Name: "n", Function: "sum", Field: "valeu"}),
-		"of type ip, which has no avg":           one(window.Aggregate{Name: "n", Function: "avg", Field: "key"}),
-		"aggregates.0.level: must be above 0":    one(window.Aggregate{Name: "n", Function: "quantile", Field: "value", Level: 95}),
-		"aggregates.0.k: is for the function":    one(window.Aggregate{Name: "n", Function: "count", K: 3}),
-		"aggregates.0.name: a window already":    one(window.Aggregate{Name: "window_end", Function: "count"}),
+		"size: is required":                        {},
+		"gap: cannot be combined with size":        {Size: time.Minute, Gap: time.Minute},
+		"count: cannot be combined":                {Size: time.Minute, Count: 5},
+		"slide: needs a size that is a multiple":   {Size: time.Minute, Slide: 7 * time.Second},
+		"slide: would put each tuple in over":      {Size: time.Hour, Slide: time.Millisecond},
+		"count_slide: needs a count":               {Count: 10, CountSlide: 3},
+		"size: must be from 1ms":                   {Size: 60},
+		`by: in "rows", there is no field "kye"`:   {Size: time.Minute, By: []string{"kye"}},
+		`"key" is listed twice`:                    {Size: time.Minute, By: []string{"key", "key"}},
+		"aggregates.0.field: is required":          one(window.Aggregate{Name: "n", Function: "sum"}),
+		"aggregates.0.field: there is no field":    one(window.Aggregate{Name: "n", Function: "sum", Field: "valeu"}),
+		"of type ip, which has no avg":             one(window.Aggregate{Name: "n", Function: "avg", Field: "key"}),
+		"aggregates.0.level: must be above 0":      one(window.Aggregate{Name: "n", Function: "quantile", Field: "value", Level: 95}),
+		"aggregates.0.weight: is for the":          one(window.Aggregate{Name: "n", Function: "count", Weight: "value"}),
+		"aggregates.0.weight: \"key\" is of":       one(window.Aggregate{Name: "n", Function: "top", Field: "value", Weight: "key"}),
+		"aggregates.0.counts: a window already":    one(window.Aggregate{Name: "n", Function: "top", Field: "value", Counts: "n"}),
+		"aggregates.0.where: at character 1":       one(window.Aggregate{Name: "n", Function: "count", Where: "valeu > 1"}),
+		`size: "1y" is not a length`:               {Period: "1y"},
+		"size: must be at most three years":        {Period: "37mo"},
+		"size: is set both":                        {Period: "1d", Size: time.Hour},
+		"slide: needs a size that":                 {Period: "1mo", SlidePeriod: "1d"},
+		`zone: there is no zone "Berlin"`:          {Period: "1d", Zone: "Berlin"},
+		"zone: is for a size and slide in days":    {Period: "24h", Zone: "Europe/Berlin"},
+		"empty: is for windows with a size":        {Gap: time.Minute, Empty: time.Hour},
+		"early: is for tumbling windows":           {Count: 5, Early: time.Hour},
+		`time_field: in "rows", there is no field`: {Size: time.Minute, TimeField: "ts"},
+		"the field value is of type int":           {Size: time.Minute, TimeField: "value"},
+		"idle: is for event time":                  {Size: time.Minute, Clock: "arrival", Idle: time.Minute},
+		"aggregates.0.k: is for the function":      one(window.Aggregate{Name: "n", Function: "count", K: 3}),
+		"aggregates.0.name: a window already":      one(window.Aggregate{Name: "window_end", Function: "count"}),
 	} {
 		if bolt.Aggregates == nil {
 			bolt.Aggregates = of("sum")

@@ -1,11 +1,13 @@
 package keyed
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +23,8 @@ const NoTime = math.MinInt64
 
 const maxTime = int64(math.MaxInt64 - 12*maxSpan)
 
-// ErrNoTime is the reason for rejecting a tuple whose time is NoTime.
-var ErrNoTime = errors.New("its time is null or centuries away; to go by the time at which tuples arrive, write clock: arrival")
+var errNoTime = errors.New("its time is null or centuries away; if another field holds it, name that in time_field, " +
+	"or write clock: arrival to go by the wall clock")
 
 // expiryStep is how many records expire in one go. Frames and checkpoints get their turn in between, so
 // closing millions of windows at once does not stall the stream.
@@ -30,8 +32,9 @@ const expiryStep = 2 * tuple.FrameRows
 
 // Timing is how a bolt uses its clock.
 type Timing struct {
-	Clock    string // ByEvent or ByArrival
-	Lateness time.Duration
+	Time
+	// Hold is the furthest that a record's due time lies beyond the time of its tuple.
+	Hold int64
 	// Delay is how far the time of a tuple that the bolt emits may lie before the due time that causes it.
 	// Zero means that the bolt holds no tuple back.
 	Delay int64
@@ -47,6 +50,8 @@ type Clock struct {
 	// Horizon is the time up to which records are due. By event time it is the watermark less the lateness,
 	// and is saved, so that what has closed stays closed when the lateness is raised.
 	Horizon int64
+	// Remedy, if set, tells the reader of a late tuple's dead letter how to get it counted.
+	Remedy string
 	// closed has each key group's horizon as it was saved. Groups that come from several workers differ,
 	// and Horizon starts at the earliest.
 	closed [topology.KeyGroups]int64
@@ -56,6 +61,9 @@ type Clock struct {
 	table    *Table
 	times    []int64
 	arrived  int64
+	future   int64 // the latest time that a row of the current frame may have
+	behind   bool  // the last step left records that are due
+	owed     int   // the expiries that the tuples since then may lead to
 	lateRead bool
 	late     *atomic.Int64
 }
@@ -79,17 +87,52 @@ func NewClock(task *topology.Task, table *Table, timing Timing) *Clock {
 	if timing.Clock == ByArrival {
 		task.TickEvery(100 * time.Millisecond)
 	}
+	if limit := c.futureLimit(); limit != Never {
+		if count := table.dueAfter(limit + timing.Hold + table.shape.Grain); count > 0 {
+			task.Log.Warn("the saved state has records from further in the future than max_future; "+
+				"they stay until their time comes, or until `downspout state drop` discards the bolt's state", "records", count)
+		}
+	}
 	return c
+}
+
+func (c *Clock) futureLimit() int64 {
+	if c.timing.Clock == ByArrival || c.timing.MaxFuture <= 0 {
+		return Never
+	}
+	return time.Now().Add(c.timing.MaxFuture).UnixNano()
+}
+
+// IsFuture reports whether a row must be refused, since it would stay in the table until a distant day.
+func (c *Clock) IsFuture(time int64) bool { return time > c.future }
+
+// Now returns how far the bolt's time has come, or NoTime.
+func (c *Clock) Now() int64 {
+	if c.timing.Clock == ByArrival || c.Horizon == NoTime {
+		return c.Horizon
+	}
+	return c.Horizon + int64(max(c.timing.Lateness, 0))
 }
 
 // Closed returns the time before which a key's tuples are late.
 func (c *Clock) Closed(key Key) int64 { return max(c.Horizon, c.closed[key.group]) }
 
+// HasEnded reports whether the input came to an end, which closed everything, and time has not begun again.
+func (c *Clock) HasEnded(key Key) bool {
+	return c.Closed(key) == NoTime && c.hasHorizon(int(key.group))
+}
+
+func (c *Clock) hasHorizon(group int) bool { return c.table.Note(group, horizonNote) != nil }
+
 // Times returns the time of each row, valid until the next call. No two rows arrive at the same time.
 func (c *Clock) Times(in *tuple.Frame) []int64 {
 	c.table.sweep(expiryStep)
+	if c.behind {
+		c.owed += in.Len() * (1 + c.timing.Expiries)
+	}
+	c.future = c.futureLimit()
 	c.times = c.times[:0]
-	column := in.Named(tuple.TimeField)
+	column := in.Named(c.timing.field())
 	switch {
 	case c.timing.Clock == ByArrival:
 		c.arrived = max(c.arrived, c.Horizon, time.Now().UnixNano())
@@ -112,20 +155,29 @@ func (c *Clock) Times(in *tuple.Frame) []int64 {
 	return c.times
 }
 
-// Refuse deals with a row that has no time or is late. It reports whether the row is for the late stream;
-// if not, it has made a dead letter of it.
+// Refuse deals with a row that has no time, is in the future or is late. It reports whether the row is for
+// the late stream; if not, it has made a dead letter of it.
 func (c *Clock) Refuse(in *tuple.Frame, row int, out topology.Output) bool {
-	t := c.times[row]
-	if t == NoTime {
-		out.Reject(in.Tuple(row), ErrNoTime)
-		return false
+	var reason error
+	switch t := c.times[row]; {
+	case t == NoTime:
+		reason = errNoTime
+	case c.IsFuture(t):
+		reason = fmt.Errorf("its time is too far in the future: %s; mend the clock or the zone of its source, or raise max_future", spell(t))
+	case c.lateRead:
+		c.late.Add(1)
+		return true
+	default:
+		c.late.Add(1)
+		remedy := cmp.Or(c.Remedy, "a replay cannot match it any more")
+		reason = fmt.Errorf("it is late: its time is %s, and all before %s is closed; %s. For those to come, raise lateness, or read the stream %s.%s",
+			spell(t), spell(c.Horizon), remedy, c.task.Component, Late)
 	}
-	if c.late.Add(1); !c.lateRead {
-		out.Reject(in.Tuple(row), fmt.Errorf("it is late: its time is %s, and all before %s is closed; raise lateness, or read the stream %s.%s",
-			time.Unix(0, t).UTC().Format(time.RFC3339Nano), time.Unix(0, c.Horizon).UTC().Format(time.RFC3339Nano), c.task.Component, Late))
-	}
-	return c.lateRead
+	out.Reject(in.Tuple(row), reason)
+	return false
 }
+
+func spell(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }
 
 // Watermark implements topology.Watermarker.
 func (c *Clock) Watermark(_ context.Context, mark time.Time, out topology.Output) (time.Time, error) {
@@ -149,18 +201,26 @@ func (c *Clock) step(out topology.Output) {
 	if c.timing.Clock == ByArrival {
 		c.Horizon = max(c.Horizon, time.Now().UnixNano())
 	}
-	if !c.table.expire(c.Horizon, expiryStep*(2+c.timing.Expiries), func(r Ref) { c.timing.Expire(r, out) }) {
+	// Expiry that is behind takes larger steps while tuples keep coming, or a backlog would outrun it.
+	c.behind = !c.table.expire(c.Horizon, 2*expiryStep+c.owed, func(r Ref) { c.timing.Expire(r, out) })
+	c.owed = 0
+	if c.behind {
 		c.task.Wake()
+	} else {
+		c.table.trim()
 	}
 }
 
 // Finish implements topology.Finisher. Input that is loaded afterwards starts afresh.
 func (c *Clock) Finish(_ context.Context, out topology.Output) error {
-	c.table.expire(Never, math.MaxInt, func(r Ref) { c.timing.Expire(r, out) })
+	c.table.ExpireAll(func(r Ref) { c.timing.Expire(r, out) })
 	for group := range c.closed {
 		c.closed[group] = NoTime
 	}
-	c.setHorizon(NoTime)
+	if slices.ContainsFunc(c.table.owned, c.hasHorizon) {
+		c.setHorizon(NoTime)
+	}
+	c.Horizon = NoTime
 	return nil
 }
 

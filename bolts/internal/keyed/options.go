@@ -5,16 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/downspout-go/downspout/bolts/relay"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
-)
-
-// The values of the clock option.
-const (
-	ByEvent   = "event"
-	ByArrival = "arrival"
 )
 
 // maxSpan keeps sums of times and spans from overflowing.
@@ -39,36 +32,6 @@ func CheckSpans(spans ...Span) error {
 // Grain returns how late a record that is held for span may expire.
 func Grain(span time.Duration) int64 { return int64(min(span/16, time.Second)) }
 
-// NeedTime adds event time to a demand, unless the clock goes by arrival.
-func NeedTime(demand topology.Demand, clock string) topology.Demand {
-	if clock == ByArrival {
-		return demand
-	}
-	demand = relay.Without(demand, tuple.TimeField)
-	demand.Fields = append(demand.Fields, tuple.Field{Name: tuple.TimeField, Type: tuple.Time})
-	return demand
-}
-
-// ChooseClock settles the clock option: by default it is event time if all of the inputs have that.
-func ChooseClock(clock string, inputs []topology.Input) (string, error) {
-	if clock == ByArrival {
-		return clock, nil
-	}
-	for _, input := range inputs {
-		i, err := input.Schema.Lookup(tuple.TimeField)
-		if err != nil && clock == "" {
-			return ByArrival, nil
-		}
-		if err == nil && input.Schema.Fields()[i].Type != tuple.Time {
-			err = fmt.Errorf("the field time is of type %s; give it the type time, or write clock: arrival", input.Schema.Fields()[i].Type)
-		}
-		if err != nil {
-			return "", option.Errorf("clock", "in %q, %w", input.From, err)
-		}
-	}
-	return ByEvent, nil
-}
-
 // Indexes returns where the fields of a key are.
 func Indexes(schema *tuple.Schema, by []string) ([]int, error) {
 	indexes := make([]int, len(by))
@@ -91,7 +54,8 @@ func GroupBy(d *topology.Declaration, input *tuple.Schema, by []string) ([]int, 
 		if _, err := Indexes(in.Schema, by); err != nil {
 			return nil, option.Errorf("by", "in %q, %w", in.From, err)
 		}
-		if d.Inputs[i].Grouping = topology.Fields(by...); d.Single {
+		d.Inputs[i].Grouping = topology.Fields(by...)
+		if d.Single {
 			d.Inputs[i].Grouping = topology.Global()
 		}
 	}

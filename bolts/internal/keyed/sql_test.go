@@ -107,13 +107,30 @@ var aggregates = []window.Aggregate{
 	{Name: "p90", Function: "quantile", Field: "a_f", Level: 0.9}, {Name: "top", Function: "top", Field: "a_s", K: 3},
 }
 
+// newerAggregates are those that the first release's saved state does not have.
+var newerAggregates = []window.Aggregate{
+	{Name: "some", Function: "count", Where: "a_n > 500"}, {Name: "some_sum", Function: "sum", Field: "a_f", Where: "a_n > 500"},
+	{Name: "often", Function: "top", Field: "a_s", K: 2, Counts: "how_often"},
+	{Name: "heavy", Function: "top", Field: "a_s", K: 2, Weight: "a_n", Counts: "how_heavy"},
+	{Name: "earliest", Function: "first", Field: "a_n", K: 3}, {Name: "latest", Function: "last", Field: "a_n", K: 2, Where: "j == 1"},
+}
+
 const (
-	aggregateColumns = " rows ns sum fsum avg min max first last distinct approx p90 top"
-	aggregateSQL     = `count(), count(a_n), sum(a_n), sum(a_f), avg(a_f), min(a_n), max(a_f), argMin(a_s, t), argMax(a_n, t),
+	aggregateColumns = " rows ns sum fsum avg min max first last distinct approx p90 top" +
+		" some some_sum how_often heavy how_heavy earliest latest"
+	aggregateSQL = `count(), count(a_n), sum(a_n), sum(a_f), avg(a_f), min(a_n), max(a_f), argMin(a_s, t), argMax(a_n, t),
 		uniqExact(a_s), uniqExact(a_n), quantileExact(0.9)(a_f),
-		toJSONString(arraySlice(arraySort(s -> (-countEqual(groupArray(a_s), s), s), arrayDistinct(groupArray(a_s))), 1, 3))`
-	nearB = " a.k = b.k AND abs(b.t - a.t) <= 10000"
-	nearC = " a.k = c.k AND abs(c.t - a.t) <= 10000"
+		toJSONString(arraySlice(arraySort(s -> (-countEqual(groupArray(a_s), s), s), arrayDistinct(groupArray(a_s))), 1, 3)),
+		countIf(a_n > 500), sumIf(a_f, a_n > 500),
+		arraySlice(arrayReverseSort(sumMapIf([assumeNotNull(a_s)], [1], a_s IS NOT NULL).2), 1, 2),
+		toJSONString(arrayMap(p -> p.2, ` + heaviest + `)), arrayMap(p -> -p.1, ` + heaviest + `),
+		arrayMap(p -> p.2, arraySlice(arraySort(groupArrayIf((t, assumeNotNull(a_n)), a_n IS NOT NULL)), 1, 3)),
+		arrayMap(p -> p.2, arrayReverse(arraySlice(arrayReverseSort(groupArrayIf((t, assumeNotNull(a_n)), a_n IS NOT NULL AND j = 1)), 1, 2)))`
+	// sumMap leaves out a sum of zero, so each weight gets a thousandth more, which is rounded away again.
+	weighed  = "sumMapIf([assumeNotNull(a_s)], [assumeNotNull(a_n) * 1000 + 1], a_s IS NOT NULL AND a_n IS NOT NULL)"
+	heaviest = "arraySlice(arraySort(arrayMap((s, w) -> (-toInt64(floor(w / 1000)), s), " + weighed + ".1, " + weighed + ".2)), 1, 2)"
+	nearB    = " a.k = b.k AND abs(b.t - a.t) <= 10000"
+	nearC    = " a.k = c.k AND abs(c.t - a.t) <= 10000"
 )
 
 func windowQuestion(name string, bolt window.Bolt, sql string) question {
@@ -121,9 +138,24 @@ func windowQuestion(name string, bolt window.Bolt, sql string) question {
 		name: name, columns: "window_start window_end " + strings.Join(bolt.By, " ") + aggregateColumns, sql: sql, inOrder: bolt.Count > 0,
 		build: func(add adder) {
 			fresh := bolt
-			fresh.Aggregates = slices.Clone(aggregates)
+			fresh.Aggregates = slices.Concat(aggregates, newerAggregates)
 			add("q", &fresh, "a")
 		},
+	}
+}
+
+// emptyQuestion has windows of so many panes of 10 s, and two empty ones after each that has tuples.
+func emptyQuestion(name string, panes int) question {
+	return question{
+		name: name, columns: "window_start k rows top",
+		build: func(add adder) {
+			add("q", &window.Bolt{
+				By: []string{"k"}, Size: time.Duration(panes) * 10 * time.Second, Slide: 10 * time.Second, Empty: 20 * time.Second,
+				Aggregates: []window.Aggregate{{Name: "rows", Function: "count"}, {Name: "top", Function: "max", Field: "a_id"}},
+			}, "a")
+		},
+		sql: fmt.Sprintf(`SELECT t - t %% 10000 + 10000 * (2 - back) AS w, k, countIf(back >= 2), maxIf(toNullable(a_id), back >= 2)
+			FROM a ARRAY JOIN range(%d) AS back WHERE w <= (SELECT max(t) FROM a) GROUP BY w, k`, panes+2),
 	}
 }
 
@@ -161,6 +193,7 @@ func questions() []question {
 			"SELECT min(t), max(t), k, "+aggregateSQL+" FROM "+numbered+" GROUP BY k, intDiv(n, 7)"),
 		windowQuestion("sliding count", window.Bolt{By: k, Count: 9, CountSlide: 3},
 			"SELECT min(t), max(t), k, "+aggregateSQL+" FROM "+numbered+" ARRAY JOIN range(3) AS on WHERE intDiv(n, 3) + on <= intDiv(total - 1, 3) GROUP BY k, intDiv(n, 3) + on"),
+		emptyQuestion("empty", 1), emptyQuestion("empty and sliding", 3),
 		joinQuestion("inner", join.Bolt{By: []string{"k", "j"}, Kind: "inner", Within: within}, "a b", two+"JOIN b ON a.j = b.j AND"+nearB),
 		joinQuestion("left", join.Bolt{By: k, Kind: "left", Within: within}, "a b", two+"LEFT JOIN b ON"+nearB),
 		joinQuestion("full", join.Bolt{By: k, Kind: "full", Within: within}, "a b", two+"FULL JOIN b ON"+nearB),

@@ -73,6 +73,9 @@ func Open(task *topology.Task, shape Shape) (*Table, error) {
 	return t, err
 }
 
+// Unsaved returns an empty table that no checkpoint saves, for work that is done within one call.
+func Unsaved(shape Shape) *Table { return newTable(shape, nil) }
+
 func newTable(shape Shape, owned []int) *Table {
 	t := &Table{shape: shape, owned: owned, seed: maphash.MakeSeed()}
 	t.timers = timers{grain: shape.Grain, open: map[int64]*bucket{}}

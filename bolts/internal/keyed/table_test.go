@@ -114,6 +114,8 @@ func TestTableEqualsAMapThroughChangesExpiryAndRestarts(t *testing.T) {
 				for n := range model {
 					model[n] = slices.DeleteFunc(model[n], func(r modelRecord) bool { return r.due <= now })
 				}
+			case choice < 98 && step%10 == 0:
+				table.repack()
 			default:
 				if store.save(table, random.IntN(30)); random.IntN(20) == 0 {
 					table = store.open(t, shape)
@@ -143,11 +145,13 @@ func TestSavingCostsWhatChanged(t *testing.T) {
 }
 
 func TestTimersOfRemovedRecordsDoNotPileUp(t *testing.T) {
-	table := new(disk).open(t, Shape{Grain: 1000})
+	store := new(disk)
+	table := store.open(t, Shape{Grain: 1000})
 	key := keyNumber(table, 0)
 	for n := range int64(1_000_000) {
 		if table.Remove(table.Add(key, n, nil)); n%2048 == 0 {
 			table.sweep(expiryStep)
+			store.save(table, 0)
 		}
 	}
 	if size := (*log)(table).Size(); size > 3<<20 {

@@ -2,6 +2,7 @@ package keyed
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 )
 
@@ -99,6 +100,24 @@ func (t *Table) nextDue() int64 {
 		return Never
 	}
 	return t.timers.queue[0].at
+}
+
+// ExpireAll passes records to handle, earliest first, until none is left that will ever be due.
+func (t *Table) ExpireAll(handle func(Ref)) { t.expire(Never, math.MaxInt, handle) }
+
+// dueAfter counts the records that will expire, but not before a time.
+func (t *Table) dueAfter(time int64) (count int) {
+	for _, b := range t.timers.queue {
+		if b.at <= time {
+			continue
+		}
+		for _, timer := range b.records {
+			if t.resolve(timer) != nil {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // expire passes the records that are due by horizon to handle, earliest grain first, and gives up after
