@@ -14,11 +14,14 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-var shapes = slices.Concat(workload.Formats, []workload.Shape{workload.Text, workload.JSON}, workload.Awkward)
+var shapes = slices.Concat(workload.Formats, workload.Encodings, []workload.Shape{workload.Text, workload.JSON}, workload.Awkward)
 
 // openShape returns a task that makes the shape's columns, with the types that its table would ask for.
 func openShape(t testing.TB, shape workload.Shape) *direct {
 	bolt := &parse.Bolt{Format: []string{shape.Format}, Header: shape.Header, Envelope: shape.Envelope}
+	if shape.Schema != "" {
+		bolt.Schema = writeFile(t, "schema", shape.Schema)
+	}
 	for _, path := range shape.Paths {
 		bolt.Fields = append(bolt.Fields, parse.Field{Name: path.Name, From: path.From})
 	}

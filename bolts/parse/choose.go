@@ -1,7 +1,7 @@
 package parse
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -9,65 +9,110 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
+// A miss is how a line fell short of one format.
+type miss struct {
+	reader *reader
+	line   []byte
+	fit    format.Fit // if there is no error
+	err    error
+}
+
 // parse takes the first format that fits exactly, or else the one that accounts for most of the line.
-func (e *executor) parse(row int, line []byte) (made bool, err error) {
-	for i, open := range e.envelopes {
-		if line, err = open(line); err != nil {
-			return false, fmt.Errorf("the line is not in a whole %s envelope: %w", e.bolt.Envelope[i], err)
-		} else if line = trimmed(line); line == nil {
-			return false, nil
-		} else if bytes.IndexByte(line, '\n') >= 0 && !format.IsDocument(line) {
-			return false, errors.New("the envelope holds several lines; take them out with one parse, and read them with another")
-		}
-	}
-	var near, far *reader // the best loose fit, and the best failure
-	var nearFit format.Fit
-	var refusal, farErr error
-	for _, r := range e.readers {
-		if r.layout.Headed {
-			r.record.UseHeader(r.header, e.headers.offsetOf(e.in.Tuple(row)))
-		}
-		fit, err := r.record.Scan(line)
-		switch {
-		case err != nil:
-			if far == nil || r.record.Reached > far.record.Reached {
-				far, farErr = r, err
+func (e *executor) parse(row int, text []byte) (made bool, err error) {
+	var refusal, unopened error // why the first format that fits made no row, and why the first envelope did not open
+	e.misses = e.misses[:0]
+	for _, route := range e.routes {
+		line := text
+		if len(route.openers) > 0 {
+			if line, err = e.unwrap(route, row, text); err != nil {
+				unopened = cmp.Or(unopened, err)
+				continue
+			} else if line == nil {
+				return false, nil
 			}
-		case fit == format.NewHeader:
-			e.headers.save(r, e.in.Source())
-			return false, nil
-		case fit == format.Skipped:
-			return false, nil
-		case fit == format.Exact:
-			if err = e.fill(r, row); err == nil {
-				return true, nil
-			} else if refusal == nil {
-				refusal = err
+		}
+		for _, r := range route.readers {
+			if r.layout.Headed {
+				r.record.UseHeader(r.header, e.headers.offsetOf(e.in.Tuple(row)))
 			}
-		case near == nil || r.record.Reached > near.record.Reached:
-			near, nearFit = r, fit
+			switch fit, err := r.record.Scan(line); {
+			case err == nil && fit == format.Exact:
+				if err = e.fill(r, row); err == nil {
+					return true, nil
+				}
+				refusal = cmp.Or(refusal, err)
+			case err == nil && fit == format.NewHeader:
+				e.headers.save(r, e.in.Source())
+				return false, nil
+			case err == nil && fit == format.Skipped:
+				return false, nil
+			default:
+				e.misses = append(e.misses, miss{r, line, fit, err})
+			}
 		}
 	}
-	switch {
-	case refusal != nil:
-		return false, refusal
-	case near == nil:
-		reason := "the line does not fit " + far.layout.Name + ": " + farErr.Error() // Its words outlast the error.
-		if far.layout.JSON && len(line) == 1 && (line[0] == '[' || line[0] == '{') {
-			reason += "; a file needs each event on a line of its own, as jq -c writes them"
-		} else if preset := e.guesser.Guess(line); preset != "" {
-			reason += "; it fits the preset " + preset
+	if refusal != nil || len(e.misses) == 0 {
+		return false, cmp.Or(refusal, unopened)
+	}
+	err = e.settle(row)
+	return err == nil, err
+}
+
+// settle makes a row of a line that no format fits exactly, or says why it cannot.
+func (e *executor) settle(row int) error {
+	near, far := e.furthest(true), e.furthest(false)
+	if near != nil && e.accepts(near) {
+		err := e.fill(near.reader, row)
+		if err == nil {
+			e.noteLoose(near.fit, near.reader.layout.Name)
 		}
-		return false, errors.New(reason)
-	case nearFit == format.Longer && e.bolt.Extra != "ignore" && (e.bolt.Extra == "reject" || !near.layout.Preset):
-		return false, fmt.Errorf("the line goes on after the last field of %s, with %s; add that to the format, or write extra: ignore",
-			near.layout.Name, tuple.Quote(line[near.record.Reached:]))
+		return err
 	}
-	if err := e.fill(near, row); err != nil {
-		return false, err
+	for _, m := range e.misses {
+		if m.err == nil {
+			continue
+		}
+		if read, err := m.reader.record.Rescan(m.line); read {
+			return e.fill(m.reader, row)
+		} else if err != nil && near == nil {
+			return fmt.Errorf("the line does not fit %s: %w", m.reader.layout.Name, err)
+		}
 	}
-	e.noteLoose(nearFit, near.layout.Name, line[near.record.Reached:])
-	return true, nil
+	if near != nil {
+		return fmt.Errorf("the line goes on after the last field of %s, with %s; add that to the format, or write extra: ignore",
+			near.reader.layout.Name, tuple.Quote(near.line[near.reader.record.Reached:]))
+	}
+	return e.explain(far)
+}
+
+// furthest returns the miss that accounts for most of its line, of those that fit loosely or of those that failed.
+func (e *executor) furthest(loose bool) (best *miss) {
+	for i := range e.misses {
+		m := &e.misses[i]
+		if (m.err == nil) == loose && (best == nil || m.reader.record.Reached > best.reader.record.Reached) {
+			best = m
+		}
+	}
+	return best
+}
+
+// accepts reports whether a loose fit is good enough for a row.
+func (e *executor) accepts(m *miss) bool {
+	return m.fit == format.Cut || e.bolt.Extra == "ignore" || e.bolt.Extra == "" && m.reader.layout.Preset
+}
+
+func (e *executor) explain(m *miss) error {
+	layout := m.reader.layout
+	if layout.Binary {
+		return fmt.Errorf("the message does not fit %s: %w", layout.Name, m.err)
+	}
+	reason := "the line does not fit " + layout.Name + ": " + m.err.Error() // Its words outlast the error.
+	if layout.JSON && len(m.line) == 1 && (m.line[0] == '[' || m.line[0] == '{') {
+		reason += "; a file needs each event on a line of its own, as jq -c writes them"
+	} else if preset := e.guesser.Guess(m.line); preset != "" {
+		reason += "; it fits the preset " + preset
+	}
+	return errors.New(reason)
 }
 
 func (e *executor) fill(r *reader, row int) error {

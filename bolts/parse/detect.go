@@ -1,9 +1,10 @@
 package parse
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
@@ -20,28 +21,39 @@ type Detection struct {
 	zoneless bool
 }
 
+// sampleOptions compile a format for a sample. The unit plays no part in whether a line fits.
+var sampleOptions = format.Options{Zone: time.UTC, Unit: "us"}
+
+// A sampler tries formats on the lines of a sample.
+type sampler struct {
+	formats []string
+	isOTLP  bool
+}
+
 // Detect finds the formats, among those given or else the presets, that read the most of the messages.
-// It reports false if none reads any. An error is a mistake in one of the given formats.
+// It reports false if none reads any, and may then say why in Doubts. An error is a mistake in one of the given formats.
 func Detect(messages, formats []string) (Detection, bool, error) {
-	if len(formats) == 0 {
-		formats = format.Presets()
-	}
+	lines, isOTLP := events(messages)
+	s := sampler{isOTLP: isOTLP}
 	for _, text := range formats {
-		if _, err := format.Compile(text, format.Options{Zone: time.UTC}); err != nil {
+		_, text = cutEnvelopes(text) // They are found again.
+		if _, err := format.Compile(text, sampleOptions); err != nil {
 			return Detection{}, false, err
 		}
+		s.formats = append(s.formats, text)
 	}
-	readings, envelope := unwrap(events(messages), formats, nil)
-	best := readings[0]
+	if len(formats) == 0 {
+		s.formats = format.Presets()
+	}
+	var d Detection
+	found := s.unwrap(lines, unwrapping{})
+	best := found.readings[0]
 	if best.score == 0 {
-		return Detection{}, false, nil
+		d.doubtBinary(messages)
+		return d, false, nil
 	}
-	d := Detection{Bolt: Bolt{Envelope: envelope}}
-	chosen := choose(readings)
-	for _, r := range chosen {
-		d.Bolt.Format = append(d.Bolt.Format, r.text)
-	}
-	for _, rival := range readings[1:] {
+	chosen := choose(found.readings)
+	for _, rival := range found.readings[1:] {
 		if rival.score == best.score && rival.count(requestLike) > 0 && !slices.Contains(chosen, rival) && !rival.layout.Headed {
 			d.doubt("The sample fits %s as well as it fits %s. Check the rows, or choose with --format.", rival.layout.Name, best.layout.Name)
 		}
@@ -50,60 +62,87 @@ func Detect(messages, formats []string) (Detection, bool, error) {
 		d.Bolt.Fields = best.survey.fields(&d)
 	}
 	d.doubtLines(chosen)
+	d.write(append([]unwrapping{{chosen, found.envelope, found.values}}, s.others(lines, chosen)...))
 	return d, true, nil
+}
+
+// others returns the formats of the lines that none of chosen reads because they are in other envelopes.
+func (s *sampler) others(lines [][]byte, chosen []*reading) (more []unwrapping) {
+	rest := slices.Clone(lines)
+	for !chosen[0].layout.Open {
+		for i := range rest {
+			if bestAt(chosen, i).grades[i] > 0 {
+				rest[i] = nil
+			}
+		}
+		found := s.unwrap(rest, unwrapping{})
+		if best := found.readings[0]; best.layout.Open || best.count(exact) == 0 {
+			break
+		}
+		chosen = choose(found.readings)
+		more = append(more, unwrapping{chosen, found.envelope, found.values})
+	}
+	return more
+}
+
+// write sets the bolt's formats and envelopes.
+func (d *Detection) write(groups []unwrapping) {
+	var values []string
+	timed := isListed(d.Bolt.Fields, tuple.TimeField)
+	for _, group := range groups {
+		prefix := ""
+		if len(groups) == 1 {
+			d.Bolt.Envelope = group.envelope
+		} else if len(group.envelope) > 0 {
+			prefix = strings.Join(group.envelope, " > ") + " > "
+		}
+		for _, r := range group.readings {
+			d.Bolt.Format = append(d.Bolt.Format, prefix+r.text)
+			timed = timed || r.timed
+		}
+		values = append(values, group.values...)
+	}
+	for _, name := range keptValues {
+		if slices.Contains(values, name) && (name != tuple.TimeField || !timed) {
+			d.Bolt.EnvelopeFields = append(d.Bolt.EnvelopeFields, Field{Name: name})
+		}
+	}
 }
 
 func (d *Detection) doubt(text string, args ...any) {
 	d.Doubts = append(d.Doubts, fmt.Sprintf(text, args...))
 }
 
-// events cuts messages as the bolt does.
-func events(messages []string) (lines [][]byte) {
-	for _, text := range messages {
-		parts := [][]byte{bytes.TrimPrefix([]byte(text), byteOrderMark)}
-		if !format.IsDocument(parts[0]) {
-			parts = bytes.FieldsFunc(parts[0], func(c rune) bool { return c == '\n' || c == '\r' })
-		}
-		for _, part := range parts {
-			items, isArray := format.Items(nil, part)
-			if part = trimmed(part); part != nil && !isArray {
-				lines = append(lines, part)
-			}
-			for i := 0; isArray && i < len(items); i++ {
-				event, _ := items[i].In(part, new([]byte))
-				lines = append(lines, event)
-			}
-		}
+func (d *Detection) doubtBinary(messages []string) {
+	if len(messages) == 0 {
+		return
 	}
-	return lines
+	first, err := new(inflater).open([]byte(messages[0]))
+	if err == nil && !isText(first) {
+		err = cmp.Or(describeBinary(first), errBinary)
+	}
+	if err != nil {
+		d.doubt("%s", err)
+	}
 }
 
-// unwrap returns every format's reading, the best first, inside the envelopes that give the best one.
-func unwrap(lines [][]byte, formats, outer []string) (readings []*reading, envelope []string) {
-	const deepest = 3
-	for _, text := range formats {
-		readings = append(readings, read(text, lines))
+// readAll returns every format's reading of the lines, the best first.
+func (s *sampler) readAll(lines [][]byte) (readings []*reading) {
+	for _, text := range s.formats {
+		if text != "otlp" || s.isOTLP || len(s.formats) == 1 {
+			readings = append(readings, read(text, lines))
+		}
+	}
+	// A server's own messages, such as those at its start, are JSON too. They do not count against its preset.
+	for _, general := range readings {
+		for _, r := range readings {
+			if general.layout.Open && general.layout.JSON && r.layout.JSON && !r.layout.Open && 2*r.count(exact) > general.answered {
+				general.score = min(general.score, r.score-1)
+			}
+		}
 	}
 	slices.SortStableFunc(readings, func(a, b *reading) int { return b.score - a.score })
-	envelope = outer
-	for _, name := range format.Envelopes {
-		open, _ := format.NewEnvelope(name, "") // The name is its own.
-		var inner [][]byte
-		for _, line := range lines {
-			if line, err := open(line); err == nil && trimmed(line) != nil {
-				inner = append(inner, bytes.Clone(trimmed(line)))
-			}
-		}
-		if 2*len(inner) > len(lines) && len(outer) < deepest {
-			found, around := unwrap(inner, formats, append(slices.Clip(outer), name))
-			// A format that fits with the envelope left on has taken it into its first field, unless it skips that.
-			tied := found[0].score == readings[0].score && len(envelope) == len(outer) && readings[0].text != "haproxy"
-			if found[0].score > readings[0].score || tied {
-				readings, envelope = found, around
-			}
-		}
-	}
-	return readings, envelope
+	return readings
 }
 
 // choose returns the best reading, and others for lines that only they fit, as after a change of format.

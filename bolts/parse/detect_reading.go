@@ -2,6 +2,7 @@ package parse
 
 import (
 	"net/netip"
+	"regexp"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	requestLike = 900
 	// loose is a line that is cut or goes on. Up to half as much again is added for the part that fits.
 	loose = 500
+	// otlpRecord is one of OpenTelemetry's taken as it is. Reading a request in its body is better.
+	otlpRecord = 400
 	// other is a line that names its own values, and is no request: maybe a server's own message, or an envelope.
 	other = 1
 )
@@ -31,6 +34,8 @@ type reading struct {
 	rests   [][]byte // of the lines that go on after the last field
 	survey  *survey  // of the keys, if fields are to be chosen from them
 
+	answered  int  // how many lines have a status
+	timed     bool // a line has a time
 	zoneless  bool // a time has no zone
 	forwarded bool // a line has an address in X-Forwarded-For
 }
@@ -46,7 +51,7 @@ func (r *reading) count(least int) (lines int) {
 }
 
 func read(text string, lines [][]byte) *reading {
-	layouts, _ := format.Compile(text, format.Options{Zone: time.UTC}) // Detect has tried it.
+	layouts, _ := format.Compile(text, sampleOptions) // Detect has tried it.
 	r := &reading{text: text, layout: layouts[0], grades: make([]int, len(lines)), rests: make([][]byte, len(lines))}
 	if slices.Contains([]string{"json", "logfmt", "csv"}, r.layout.Name) {
 		r.survey = new(survey)
@@ -59,7 +64,15 @@ func read(text string, lines [][]byte) *reading {
 	}
 	if r.count(loose) > 0 {
 		r.score += r.headers * requestLike
-	} else if 2*r.count(other) < len(lines) { // Any prose has a few lines that pass for CSV.
+		return r
+	}
+	blanks := 0
+	for _, line := range lines {
+		if line == nil {
+			blanks++
+		}
+	}
+	if 2*r.count(other) < len(lines)-blanks { // Any prose has a few lines that pass for CSV.
 		r.score = 0
 	}
 	return r
@@ -77,12 +90,22 @@ func (r *reading) scan(layout *format.Layout, lines [][]byte) {
 	edge, _ := layout.Bind("x_edge_location", false)
 	record, header, p := layout.NewRecord(), format.Header{}, newProbe()
 	for i, line := range lines {
+		if line == nil || layout.Name == "logfmt" && !isLogfmt(line) {
+			continue
+		}
 		if layout.Headed {
 			record.UseHeader(header, int64(i+1))
 		}
 		fit, err := record.Scan(line)
 		if fit == format.NewHeader {
-			header, r.headers = record.Header(), r.headers+1
+			header = record.Header()
+			r.headers++
+		}
+		best := exact
+		if err != nil && !layout.Preset {
+			if read, _ := record.Rescan(line); read {
+				fit, err, best = format.Exact, nil, exact-1
+			}
 		}
 		if err != nil || fit == format.NewHeader || fit == format.Skipped || r.grades[i] == exact {
 			continue
@@ -96,11 +119,21 @@ func (r *reading) scan(layout *format.Layout, lines [][]byte) {
 		} else if fit != format.Exact {
 			grade = 0
 		}
-		if r.grades[i], r.rests[i] = grade, nil; grade > 0 && fit == format.Longer {
+		if grade = min(grade, best); grade < r.grades[i] { // Another of the format's layouts has done better.
+			continue
+		}
+		r.grades[i] = grade
+		r.rests[i] = nil
+		if grade > 0 && fit == format.Longer {
 			r.rests[i] = line[record.Reached:]
 		}
 	}
 }
+
+var twoPairs = regexp.MustCompile(`^\s*[\w.@/-]+=("(\\.|[^"\\])*"|[^\s|]*) +([\w.@/-]+ +)*[\w.@/-]+=`)
+
+// isLogfmt is stricter than the scanner, to which any line with an equals sign in its first word is logfmt.
+func isLogfmt(line []byte) bool { return twoPairs.Match(line) }
 
 // grade judges the values of a line that has been scanned.
 func (r *reading) grade(record *format.Record, values []format.Value, p *probe) int {
@@ -116,10 +149,14 @@ func (r *reading) grade(record *format.Record, values []format.Value, p *probe) 
 		if len(text) == 0 {
 			continue
 		}
-		switch fits := p.fits(value.Type, text); {
+		if value.Name == "status" {
+			r.answered++
+		}
+		switch fits := p.fits(value.Type, text) || value.Name == "request_time" && isDuration(text); {
 		case !fits && r.survey == nil:
 			return 0
 		case fits && value.Name == tuple.TimeField:
+			r.timed = true
 			r.zoneless = r.zoneless || p.lacksZone(text)
 		case value.Name == "http_x_forwarded_for":
 			first, _ := format.NextItem(text)
@@ -130,12 +167,18 @@ func (r *reading) grade(record *format.Record, values []format.Value, p *probe) 
 		}
 	}
 	switch {
+	case r.layout.Name == "otlp":
+		return otlpRecord
 	case r.survey == nil:
 		return exact
 	case known >= 2:
 		return requestLike + known
 	}
 	return other
+}
+
+func isDuration(text []byte) bool {
+	return appendDuration(tuple.NewColumn(tuple.Field{Type: tuple.Float}), text) == nil
 }
 
 // A probe tries text as values of each type.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/tuple"
@@ -30,13 +31,20 @@ var (
 	labelKey    = regexp.MustCompile(`(^|_)(id|version|zip|phone)$`)
 	// A duration that is whole all through a sample need not stay so.
 	durationKey = regexp.MustCompile(`time|duration|latency|elapsed|seconds`)
+	timeKey     = regexp.MustCompile(`time|date|stamp|epoch|start|created|when|(^|_)(at|ts|t)$`)
+	// unixTime matches those from 2001 to 2096, in seconds, milliseconds, microseconds or nanoseconds.
+	unixTime = regexp.MustCompile(`^[1-3]\d{9}((\d{3}){0,3}|\.\d+)$`)
+	// A proxy gives one of these for each server that it tried, so one that is single all through a sample need not stay so.
+	upstreamKey = regexp.MustCompile(`(^|_)(upstream|ups?)_.*(time|latency|duration|status|code|length)$|^u[rch]t$`)
 )
 
 // add notes a common field's value, or all those in extra.
 func (s *survey) add(value format.Value, text []byte, p *probe) {
 	if value.Name != tuple.ExtraField {
 		if k := find(&s.common, value.Name); k != nil && len(text) > 0 && !p.fits(value.Type, text) {
-			k.misfit = tuple.Quote(text)
+			if value.Name != "request_time" || !isDuration(text) {
+				k.misfit = tuple.Quote(text)
+			}
 		}
 		return
 	}
@@ -63,7 +71,6 @@ func (s *survey) addOther(key string, raw json.RawMessage, p *probe) {
 	if !p.fits(k.usual, []byte(text)) {
 		k.misfit = tuple.Quote([]byte(text))
 	}
-	isNumber := plainNumber.MatchString(text)
 	k.types = slices.DeleteFunc(k.types, func(t tuple.Type) bool {
 		switch t {
 		case tuple.Bool:
@@ -71,11 +78,25 @@ func (s *survey) addOther(key string, raw json.RawMessage, p *probe) {
 		case tuple.JSON:
 			return raw[0] != '{' && raw[0] != '['
 		case tuple.Time:
-			return !bytes.ContainsRune(raw, ':') || !p.fits(t, []byte(text))
+			isUnixTime := unixTime.MatchString(text) && timeKey.MatchString(format.FieldName(key))
+			return !isUnixTime && !bytes.ContainsRune(raw, ':') || !p.fits(t, []byte(text))
 		}
-		return !isNumber || t == tuple.Int && bytes.ContainsRune(raw, '.')
+		return !isNumbers(t, text)
 	})
 	k.zoneless = k.zoneless || slices.Contains(k.types, tuple.Time) && p.lacksZone([]byte(text))
+}
+
+var listSeparator = regexp.MustCompile(`, | : `)
+
+// isNumbers reports whether text is a number of type t or, if that is a list, several as nginx writes them.
+func isNumbers(t tuple.Type, text string) bool {
+	items := []string{text}
+	if t.IsList() {
+		items = listSeparator.Split(text, -1)
+	}
+	return !slices.ContainsFunc(items, func(item string) bool {
+		return item != "-" && (!plainNumber.MatchString(item) || t.Item() == tuple.Int && strings.Contains(item, "."))
+	})
 }
 
 // find returns the entry for a key, adding it if there is room.
@@ -86,13 +107,14 @@ func find(keys *[]*surveyed, key string) *surveyed {
 	if len(*keys) == mostKeys {
 		return nil
 	}
-	k := &surveyed{key: key, usual: format.TypeOf(format.FieldName(key)), types: []tuple.Type{tuple.Bool, tuple.JSON, tuple.Time, tuple.Int, tuple.Float}}
-	switch name := format.FieldName(key); {
-	case labelKey.MatchString(name):
-		k.types = nil
-	case durationKey.MatchString(name):
-		k.types = slices.DeleteFunc(k.types, func(t tuple.Type) bool { return t == tuple.Int })
-	}
+	name := format.FieldName(key)
+	k := &surveyed{key: key, usual: format.TypeOf(name), types: []tuple.Type{
+		tuple.Bool, tuple.JSON, tuple.Time, tuple.Int, tuple.Float, tuple.ListOf(tuple.Int), tuple.ListOf(tuple.Float),
+	}}
+	k.types = slices.DeleteFunc(k.types, func(t tuple.Type) bool {
+		return labelKey.MatchString(name) || t.Item() == tuple.Int && durationKey.MatchString(name) ||
+			(t == tuple.Int || t == tuple.Float) && upstreamKey.MatchString(name)
+	})
 	*keys = append(*keys, k)
 	return k
 }

@@ -1,33 +1,38 @@
 package parse
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
+	"github.com/downspout-go/downspout/bolts/parse/internal/otlp"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
-var byteOrderMark = []byte("\xef\xbb\xbf")
-
-// An executor is one task. It cuts messages into lines, and gives each to the format that fits it best.
+// An executor is one task. It cuts messages into events, and gives each to the format that fits it best.
 type executor struct {
-	bolt       *Bolt
-	envelopes  []format.Envelope
-	headers    *headers // nil unless a format has header lines
-	readers    []*reader
-	text       int    // the input's field that is parsed
-	echo       int    // the same field in the output, or -1
-	passed     []pass // the input's other fields
-	passesText bool   // rows may hold the whole of the parsed field
-	json       bool   // a message may be a JSON array, or one JSON document on several lines
-	events     []format.Item
-	guesser    format.Guesser
+	bolt    *Bolt
+	routes  []*route
+	readers []*reader // of all routes
+	headers *headers  // nil unless a format has header lines
+	parts   parts     // has no state unless an envelope splits long lines
+	json    bool      // as in the plan, here for the inner loop
+	otlp    bool
+
+	text         int    // the input's field that is parsed
+	echo         int    // the same field in the output, or -1
+	indexes      int    // IndexField in the output, or -1
+	outerIndexes int    // IndexField in the input, or -1
+	passed       []pass // the input's other fields
+	passesText   bool   // rows may hold the whole of the parsed field
+
+	events   []format.Item
+	misses   []miss
+	inflater inflater
+	splitter otlp.Splitter
+	guesser  format.Guesser
 	reporter
 
 	// These last for one call.
@@ -36,44 +41,68 @@ type executor struct {
 	frame    *tuple.Frame
 	parents  []int32 // of the rows that are not yet complete
 	repeated int     // bytes of input fields that go into more than one of them
+	index    int64   // of the event in its message
+	joined   []byte  // all the parts of the event, if it came in several
 }
 
 type pass struct{ from, to int }
 
 func newExecutor(b *Bolt, task *topology.Task) (topology.Executor, error) {
-	e := &executor{bolt: b, text: task.Input.Index(b.Field), echo: -1}
-	var err error
-	if e.envelopes, err = envelopes(b); err != nil {
-		return nil, err
+	p := b.plan
+	e := &executor{bolt: b, json: p.json, otlp: p.otlp, reporter: newReporter(p, task)}
+	for _, planned := range p.routes {
+		r := new(route)
+		for _, envelope := range planned.envelopes {
+			r.openers = append(r.openers, envelope.NewOpener())
+		}
+		for _, layout := range planned.layouts {
+			reader := newReader(p, layout, task)
+			reader.record.Envelopes = r.openers
+			r.readers = append(r.readers, reader)
+		}
+		e.routes = append(e.routes, r)
+		e.readers = append(e.readers, r.readers...)
 	}
-	if b.plan.headed() {
+	e.findFields(task)
+	var err error
+	if p.headed {
 		if e.headers, err = openHeaders(task); err != nil {
 			return nil, err
 		}
 	}
-	e.reporter = newReporter(b.plan, task)
-	for i, layout := range b.plan.layouts {
-		e.readers = append(e.readers, newReader(b.plan, i, task))
-		e.json = e.json || layout.JSON
-	}
-	if len(b.Envelope) > 0 {
-		e.json = strings.EqualFold(b.Envelope[0], "json")
-	}
-	for i, field := range task.Outputs[topology.Default].Fields() {
-		switch _, made := b.plan.sources[field.Name]; {
-		case made:
-		case field.Name == b.Field && field.Type == tuple.String:
-			e.echo = i
-		default:
-			e.passed = append(e.passed, pass{task.Input.Index(field.Name), i})
-		}
-		e.passesText = e.passesText || field.Name == b.Field && e.echo < 0
+	if p.splits {
+		e.parts.state, err = topology.OpenState[unfinished](task, "parts")
+		return joiner{e}, err
 	}
 	return e, nil
 }
 
-func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
+// findFields notes where the fields are that no format makes.
+func (e *executor) findFields(task *topology.Task) {
+	e.text = task.Input.Index(e.bolt.Field)
+	e.echo, e.indexes, e.outerIndexes = -1, -1, -1
+	if i := task.Input.Index(IndexField); i >= 0 && task.Input.Fields()[i].Type == tuple.Int {
+		e.outerIndexes = i
+	}
+	for i, field := range task.Outputs[topology.Default].Fields() {
+		switch _, made := e.bolt.plan.sources[field.Name]; {
+		case made:
+		case field.Name == IndexField:
+			e.indexes = i
+		case field.Name == e.bolt.Field && field.Type == tuple.String:
+			e.echo = i
+		default:
+			e.passed = append(e.passed, pass{task.Input.Index(field.Name), i})
+		}
+		e.passesText = e.passesText || field.Name == e.bolt.Field && e.echo < 0
+	}
+}
+
+func (e *executor) Execute(ctx context.Context, in *tuple.Frame, out topology.Output) error {
 	e.in, e.out = in, out
+	if err := e.fetchSchemas(ctx); err != nil {
+		return err
+	}
 	e.begin()
 	for _, r := range e.readers {
 		if r.layout.Headed {
@@ -82,17 +111,19 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	}
 	messages := in.Column(e.text)
 	joined, ends := messages.Strings()
+	onlyText := e.bolt.plan.schemas == nil
 	start, oneLineEach := uint32(0), isOneLine(joined)
 	for row, end := range ends {
 		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
 		start = end
 		switch {
+		case onlyText && startsPlainly(message) && (oneLineEach || isOneLine(message)):
+			e.index = 0
+			e.line(row, message)
 		case messages.IsNull(row):
 			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
-		case oneLineEach, isOneLine(message), e.json && format.IsDocument(bytes.TrimPrefix(message, byteOrderMark)):
-			e.line(row, message)
 		default:
-			e.lines(row, message)
+			e.message(row, message)
 		}
 	}
 	e.complete()
@@ -100,12 +131,10 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	return nil
 }
 
-func isOneLine(text []byte) bool {
-	return bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0
-}
-
 func (e *executor) begin() {
-	e.frame, e.parents, e.repeated = e.out.Frame(topology.Default), e.parents[:0], 0
+	e.frame = e.out.Frame(topology.Default)
+	e.parents = e.parents[:0]
+	e.repeated = 0
 	for _, r := range e.readers {
 		r.attach(e.frame)
 	}
@@ -118,102 +147,50 @@ func (e *executor) complete() {
 	e.frame.EndRows(e.parents)
 }
 
-// lines parses a message whose lines end in LF, CRLF or CR.
-func (e *executor) lines(row int, message []byte) {
-	for part := range bytes.SplitSeq(message, []byte("\n")) {
-		for line := range bytes.SplitSeq(part, []byte("\r")) {
-			e.line(row, line)
-		}
-	}
-}
-
-// line parses one line of the message in row.
-func (e *executor) line(row int, line []byte) {
-	if line = trimmed(line); line == nil {
-		return
-	}
-	if e.json && line[0] != '{' {
-		var isArray bool
-		if e.events, isArray = format.Items(e.events[:0], line); isArray {
-			e.array(row, line)
-			return
-		}
-	}
-	e.event(row, line)
-}
-
-// trimmed returns line without a byte order mark or a line ending, or nil if it is blank.
-func trimmed(line []byte) []byte {
-	if len(line) == 0 || line[0]-'!' > '~'-'!' {
-		if line = bytes.TrimPrefix(line, byteOrderMark); len(bytes.TrimSpace(line)) == 0 {
-			return nil
-		}
-	}
-	for line[len(line)-1] == '\r' || line[len(line)-1] == '\n' {
-		line = line[:len(line)-1]
-	}
-	return line
-}
-
-func (e *executor) array(row int, array []byte) {
-	var scratch []byte
-	for _, item := range e.events {
-		if event, kind := item.In(array, &scratch); kind != format.Null && len(event) > 0 {
-			e.event(row, event)
-		}
-	}
-}
-
 // event makes a row or a dead letter of text.
 func (e *executor) event(row int, text []byte) {
 	made, err := e.parse(row, text)
+	if e.joined != nil {
+		text = e.joined
+		e.joined = nil
+	}
 	if err != nil {
+		if e.bolt.plan.schemas == nil {
+			err = cmp.Or(describeBinary(text), err)
+		}
 		e.reject(row, text, err)
 	}
+	e.index++
 	if !made {
 		return
 	}
 	if e.echo >= 0 {
 		e.frame.Column(e.echo).AppendBytes(text)
 	}
+	if e.indexes >= 0 {
+		e.appendIndex(row, e.index-1)
+	}
 	if last := len(e.parents) - 1; last >= 0 && e.parents[last] == int32(row) {
 		e.repeated += e.in.Size(row, row+1)
 		if !e.passesText {
-			e.repeated -= len(e.in.Column(e.text).Bytes(row))
+			e.repeated += len(text) - len(e.in.Column(e.text).Bytes(row))
 		}
 	}
+	e.parents = append(e.parents, int32(row))
 	// One message can make more than a frame should hold.
-	if e.parents = append(e.parents, int32(row)); len(e.parents) == 2*tuple.FrameRows || e.repeated > tuple.FrameBytes {
+	if len(e.parents) == 2*tuple.FrameRows || e.repeated > tuple.FrameBytes {
 		e.complete()
 		e.out.Flush()
 		e.begin()
 	}
 }
 
-// reject makes a dead letter of text alone, so that replaying it does not repeat the rest of its message.
-func (e *executor) reject(row int, text []byte, reason error) {
-	if bytes.HasPrefix(text, []byte("\xff\xfe")) || len(text) > 3 && text[0] == 0 && text[2] == 0 && text[1] != 0 {
-		reason = errors.New("the text is UTF-16; save it as UTF-8")
+// appendIndex numbers an event. One that an earlier parse has taken out of its message keeps that number in the millions.
+func (e *executor) appendIndex(row int, index int64) {
+	if e.outerIndexes >= 0 {
+		index += 1_000_000 * e.in.Column(e.outerIndexes).Ints()[row]
 	}
-	if slices.Equal(text, e.in.Column(e.text).Bytes(row)) {
-		e.out.Reject(e.in.Tuple(row), reason)
-		return
-	}
-	alone := e.in.Schema().NewFrame()
-	defer alone.Release()
-	for i, field := range e.in.Schema().Fields() {
-		switch {
-		case i != e.text:
-			alone.Column(i).AppendRange(e.in.Column(i), row, row+1)
-		case field.Type == tuple.JSON && !format.IsDocument(text):
-			alone.Column(i).AppendBytes(tuple.AppendQuoted(nil, text))
-		default:
-			alone.Column(i).AppendBytes(text)
-		}
-	}
-	alone.EndRow(row)
-	alone.Descend(e.in)
-	e.out.Reject(alone.Tuple(0), reason)
+	e.frame.Column(e.indexes).AppendInt(index)
 }
 
 // Close says which keys were never seen, if the input was too short for that to have been said.

@@ -3,6 +3,8 @@ package parse_test
 import (
 	"context"
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -51,6 +53,16 @@ func settle(t testing.TB, bolt *parse.Bolt, demand topology.Demand) *plan.Node {
 	return node
 }
 
+// writeFile returns the path of a new file.
+func writeFile(t testing.TB, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func formats(list ...string) *parse.Bolt { return &parse.Bolt{Format: list} }
 
 var everything = topology.Demand{Rest: true}
@@ -71,7 +83,7 @@ func uses(fields ...string) topology.Demand {
 	return demand
 }
 
-func object(t *testing.T, text string) map[string]any {
+func object(t testing.TB, text string) map[string]any {
 	t.Helper()
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()

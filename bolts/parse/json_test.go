@@ -58,7 +58,7 @@ func TestJSONKeepsEveryKeyWhenAllIsWanted(t *testing.T) {
 	r := check(t, formats("json"), everything, []lineCase{
 		{`{"time_iso8601":"2026-03-10T08:00:00+00:00","request":"GET /a?b HTTP/1.1","body_bytes_sent":"7","http_user_agent":"x","id":9007199254740993}`,
 			`{"time":"2026-03-10T08:00:00Z","method":"GET","path":"/a","query":"b","bytes":7,"user_agent":"x","id":9007199254740993}`},
-		{`{"uri":"/own","request_uri":"/other","http_host":"h.test:1"}`, `{"uri":"/own","request_uri":"/other","host":"h.test","http_host":"h.test:1"}`},
+		{`{"uri":"/own","request_uri":"/other","http_host":"h.test:1"}`, `{"uri":"/other","document_uri":"/own","host":"h.test","http_host":"h.test:1"}`},
 		{`{"request":"GET /a HTTP/1.1","request_method":"PUT"}`, `{"method":"PUT","uri":"/a"}`},
 		{`{"a":-,"b":"\x22","c":{"d":[-,007,"\xC3\xA9",true,false,null,1e3]},"e\"":"-"}`, `{"a":null,"b":"\"","c":{"d":[null,"007","é",true,false,null,1e3]},"e\"":null}`},
 	})

@@ -37,7 +37,7 @@ func TestAwkwardLines(t *testing.T) {
 		{head + `"HELLO THERE" 400 0 "-" "-"`, `{"request":"HELLO THERE","method":null}`},
 		{head + `"GET /old" 200 0 "-" "-"`, `{"method":"GET","uri":"/old","protocol":null}`},
 		{head + `"GET /a b c HTTP/1.1" 400 0 "" "x"`, `{"uri":"/a b c","protocol":"HTTP/1.1","status":400,"referer":"","user_agent":"x"}`},
-		{head + `"GET http://h.test:80/p?q HTTP/1.1" 200 - "-" "-"`, `{"uri":"http://h.test:80/p?q","path":"/p","query":"q","bytes":null}`},
+		{head + `"GET http://h.test:80/p?q HTTP/1.1" 200 - "-" "-"`, `{"uri":"http://h.test:80/p?q","path":"/p","query":"q","bytes":0}`},
 		{common + ` "a\" \"b" "say \"hi\" \\"`, `{"referer":"a\" \"b","user_agent":"say \"hi\" \\","truncated":false}`},
 		{common + ` "-" "\x22x\x22 \x5Cx22 \q"`, `{"user_agent":"\"x\" \\x22 \\q"}`},
 		{user(`""`), `{"status":200}`},
@@ -53,7 +53,7 @@ func TestAwkwardLines(t *testing.T) {
 		{common, "it fits the preset common"},
 		{head + `"GET / HT`, "expected request"},
 		{head + `"GET / HTTP/1.1" oops 1 "-" "-"`, "expected a number for status"},
-		{common + ` "-" "a "quoted" agent"`, "expected the end of the line"},
+		{common + ` "-" "a "quoted" agent"`, `{"user_agent":"a \"quoted\" agent"}`},
 		{"h.test" + strings.TrimPrefix(combined, "192.0.2.1"), `{"remote_addr":"h.test"}`},
 		{combined + "\r", `{"user_agent":"curl/8"}`},
 		{combined + " \t", `{"user_agent":"curl/8"}`},
@@ -117,7 +117,7 @@ func TestMoreFieldsThanTheFormatHas(t *testing.T) {
 		{common, `{"bytes":12,"user_agent":null}`},
 		{common + ` "-" "cut`, `{"user_agent":"cut","truncated":true}`},
 		{combined + ` 7`, `{"user_agent":"curl/8"}`},
-		{longer + "s", `field "request_time"`},
+		{longer + "x", `field "request_time"`},
 	})
 }
 

@@ -1,7 +1,7 @@
 // Package parse is the bolt that turns log lines into typed fields.
 //
-// It knows the formats of common web servers, proxies and load balancers, compiles a pasted nginx
-// log_format or Apache LogFormat, and reads JSON, logfmt and CSV. It makes only the fields that are used
+// It knows the formats of common web servers, proxies and load balancers, compiles one that is pasted from
+// a server's config, and reads JSON, logfmt, CSV, Avro and Protobuf. It makes only the fields that are used
 // downstream. See docs/formats.md.
 package parse
 
@@ -17,18 +17,29 @@ import (
 
 // Bolt parses each line of a field into a row. A line that it cannot parse becomes a dead letter.
 type Bolt struct {
-	Format      []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, w3c, json, logfmt, csv), a pasted nginx log_format or Apache LogFormat, or a regular expression with named groups. Several are tried in turn."`
-	Fields      []Field  `option:"fields" doc:"For json, logfmt, csv, w3c and cloudfront, the fields to make, as names or {name, from, type}; by default, those that are used downstream. For other formats, fields to add or to give another type."`
-	Field       string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
-	Extra       string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
-	Zone        string   `option:"zone" doc:"The zone of times that are written without one, such as Europe/Berlin. By default it is that of the ClickHouse column that they fill, or else UTC."`
-	Envelope    []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, or json (as Filebeat and Fluent Bit write)."`
-	EnvelopeKey string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default it is message, or else log."`
-	Header      []string `option:"header" doc:"The column names of csv, w3c or cloudfront lines that come without a header line."`
-	Separator   string   `option:"separator" doc:"The character between csv values. By default it is whichever of comma, semicolon, tab and | the header line has, or else a comma."`
+	Format         []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, cloudflare, gcp_lb, w3c, otlp, json, logfmt, csv, avro, protobuf), a format pasted from nginx, Apache, Tomcat, HAProxy or Envoy, or a regular expression with named groups. Several are tried in turn, and each may start with envelopes of its own, as in: docker > combined."`
+	Fields         []Field  `option:"fields" doc:"For json, logfmt, csv, w3c, cloudfront, avro and protobuf, the fields to make, as names or {name, from, type}; by default, those that are used downstream. For other formats, fields to add or to give another type."`
+	Required       []string `option:"required" doc:"Fields that every line must have a value for. A line without one is a dead letter."`
+	Field          string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
+	Extra          string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
+	Zone           string   `option:"zone" doc:"The zone of times that are written without one, such as Europe/Berlin. By default it is that of the ClickHouse column that they fill, or else UTC."`
+	DurationUnit   string   `option:"duration_unit" choices:"s,ms,us,ns" doc:"The unit that request_time is logged in where the format leaves it open: under a key of JSON and the like, in which it is s by default, and as %D. The field is always in seconds."`
+	Envelope       []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, timestamp, otlp, or json (as Filebeat and Fluent Bit write)."`
+	EnvelopeKey    string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default it is message, or else log."`
+	EnvelopeFields []Field  `option:"envelope_fields" doc:"The envelopes' values to keep, as names such as pod and namespace, or as {name, from, type}. A line's own value of that name comes first."`
+	Header         []string `option:"header" doc:"The column names of csv, w3c or cloudfront lines that come without a header line."`
+	Separator      string   `option:"separator" doc:"The character between csv values. By default it is whichever of comma, semicolon, tab and | the header line has, or else a comma."`
+
+	Schema        string    `option:"schema" doc:"The .avsc or .proto file that avro or protobuf messages were written with."`
+	SchemaMessage string    `option:"schema_message" doc:"The message of the .proto file to read, if it defines several."`
+	Registry      *Registry `option:"registry" doc:"The schema registry that has the schemas of avro or protobuf messages in Confluent's framing."`
 
 	plan *plan
 }
+
+// IndexField is the fact that gives an event's place in its message, from 0. With the spout's partition and offset,
+// it tells each row from every other.
+const IndexField = "_index"
 
 // A Field is one field to make.
 type Field struct {
@@ -71,6 +82,9 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 		return err
 	}
 	fields := slices.Clone(b.plan.fields)
+	if indexOf(fields, IndexField) < 0 {
+		fields = append(fields, tuple.Field{Name: IndexField, Type: tuple.Int})
+	}
 	for _, field := range input.Fields() {
 		// The parsed text would only repeat the fields, so it is passed on like a fact: on request.
 		unasked := field.Name == b.Field && !field.IsFact() && !isNamed(d.Wanted, field.Name)
@@ -79,7 +93,8 @@ func (b *Bolt) Declare(d *topology.Declaration) error {
 		}
 	}
 	d.Stream(topology.Default, fields...)
-	d.Parallelism, d.Single = runtime.GOMAXPROCS(0), b.plan.headed() // One task keeps a header before its lines.
+	d.Parallelism = runtime.GOMAXPROCS(0)
+	d.Single = b.plan.headed || b.plan.splits // One task keeps a header before its lines, and a line's parts in order.
 	return nil
 }
 

@@ -60,6 +60,14 @@ var examples = []example{
 	{"w3c", iisFields, "2026-03-10 08:00:00 10.0.0.1 GET /shop/cart item=7 443 - 192.0.2.1 " +
 		"Mozilla/5.0+(X11;+Linux+x86_64)+AppleWebKit/537.36+(KHTML,+like+Gecko)+Chrome/130.0.0.0+Safari/537.36 https://r.test/start 200 5120 125",
 		timed + `,"uri":"/shop/cart?item=7","remote_user":null,"s_port":"443"`},
+	{"cloudflare", "", `{"ClientIP":"192.0.2.1","ClientRequestHost":"h.test","ClientRequestMethod":"GET","ClientRequestURI":"/shop/cart?item=7",` +
+		`"ClientRequestUserAgent":"` + agent + `","EdgeEndTimestamp":1773129600125000000,"EdgeResponseBytes":5120,"EdgeResponseStatus":200,` +
+		`"EdgeStartTimestamp":1773129600000000000,"EdgeTimeToFirstByteMs":120,"RayID":"0123456789abcdef"}`,
+		timed + `,"host":"h.test","ray_id":"0123456789abcdef","first_byte_time":0.12`},
+	{"gcp_lb", "", `{"insertId":"a1","jsonPayload":{"statusDetails":"response_sent_by_backend"},"httpRequest":{"requestMethod":"GET",` +
+		`"requestUrl":"https://h.test/shop/cart?item=7","requestSize":"34","status":200,"responseSize":"5120","userAgent":"` + agent + `",` +
+		`"remoteIp":"192.0.2.1","latency":"0.125s"},"resource":{"labels":{"backend_service_name":"shop"}},"timestamp":"2026-03-10T08:00:00Z"}`,
+		timed + `,"host":"h.test","backend_service":"shop","status_details":"response_sent_by_backend"`},
 	{"json", "", `{"time":"2026-03-10T08:00:00Z","remote_addr":"192.0.2.1","method":"GET","uri":"/shop/cart?item=7","status":200,"bytes":5120,"user_agent":"` + agent + `","request_time":0.125}`, timed},
 	{"logfmt", "", `time=2026-03-10T08:00:00Z remote_addr=192.0.2.1 method=GET uri=/shop/cart?item=7 status=200 bytes=5120 user_agent="` + agent + `" request_time=0.125`, timed},
 	{"csv", "time,remote_addr,method,uri,status,bytes,user_agent,request_time", `2026-03-10T08:00:00Z,192.0.2.1,GET,/shop/cart?item=7,200,5120,"` + agent + `",0.125`, timed},
@@ -77,7 +85,7 @@ func TestPresetsGiveTheSameNamesAndUnits(t *testing.T) {
 		})
 	}
 	for _, preset := range format.Presets() {
-		if !shown[preset] {
+		if !shown[preset] && preset != "otlp" { // Its records need not be requests.
 			t.Errorf("the preset %s has no example", preset)
 		}
 	}
@@ -97,7 +105,7 @@ func TestPresetsWhenTheRequestFailed(t *testing.T) {
 			`{"method":null,"status":0,"response_flags":"UF,URX","request_time":1.5,"upstream_response_time":null,"user_agent":"a \"b\" c"}`}},
 		"traefik": {
 			{visit + ` 1 - - 0ms`, `{"router_name":null,"request_time":0}`},
-			{`{"level":"info","msg":"Starting provider"}`, `an access log entry, with the key "DownstreamStatus"`},
+			{`{"level":"info","msg":"Starting provider"}`, `an access log entry, with the key DownstreamStatus`},
 		},
 		"caddy": {
 			{`{"ts":1773129600.5,"request":{"remote_addr":"[::1]:4711","uri":"/"},"size":0}`, `{"remote_addr":"::1","remote_port":4711}`},
@@ -175,11 +183,10 @@ func TestEnvelopes(t *testing.T) {
 		"docker": {
 			{`{"log":` + quoted + `\n","stream":"stdout","time":"2026-03-10T08:00:00Z"}`, row},
 			{`{"log":"\n"}`, ""},
-			{`{"log":` + quoted + `"}`, "one part of a long line"},
+			{`{"log":` + quoted + `"}`, "ends in the middle of a line"},
 		},
 		"cri": {
 			{"2026-03-10T08:00:00.1Z stdout F " + common, row},
-			{"2026-03-10T08:00:00.1Z stdout P " + common, "one part of a long line"},
 			{common, "as a CRI line does"},
 		},
 		"compose": {{"web-1  | " + common, row}, {common, "Docker Compose"}},

@@ -2,7 +2,9 @@ package parse
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/topology"
@@ -14,6 +16,7 @@ type reader struct {
 	layout    *format.Layout
 	record    *format.Record
 	targets   []target
+	required  []target // these have no column
 	converter tuple.Converter
 	header    format.Header // of the partition being read
 	rows      int           // since the last report
@@ -34,10 +37,13 @@ type target struct {
 	index   int // in the output
 	standIn int // the input's field of the same name, or -1
 	isOffer bool
+
+	isClient   bool // it is the client's address, which may be logged as the first of a list
+	isDuration bool // it is in seconds, though it may be logged with another unit
+	dashIsZero bool
 }
 
-// unixClient is nginx's word for a client that has no address.
-const unixClient = "unix:"
+var durationName = regexp.MustCompile(`(time|duration|latency|elapsed|seconds)$`)
 
 // A form is how a column takes a value.
 type form uint8
@@ -53,11 +59,11 @@ const (
 	asJSON
 )
 
-func formOf(field tuple.Field) form {
+func formOf(field tuple.Field, isClient bool) form {
 	switch {
 	case field.Type == tuple.String && field.Name == "request":
 		return asRequest
-	case field.Type == tuple.String && field.Name == "remote_addr":
+	case field.Type == tuple.String && isClient:
 		return asClient
 	case field.Type == tuple.String:
 		return asText
@@ -82,9 +88,13 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 			continue
 		}
 		value := from.values[layout]
+		is := func(name string) bool { return field.Name == name || from.key == name }
 		t := target{
-			slot: value.Slot, form: formOf(field), listed: value.Listed,
+			slot: value.Slot, form: formOf(field, is("remote_addr")), listed: value.Listed,
 			name: field.Name, index: i, standIn: task.Input.Index(field.Name), isOffer: value.Name != "",
+			isClient:   is("remote_addr"),
+			isDuration: field.Type.Item() == tuple.Float && durationName.MatchString(strings.ToLower(field.Name)),
+			dashIsZero: (is("bytes") || is("body_bytes_sent")) && !r.layout.Keyed(), // Apache's %b writes 0 as a dash.
 		}
 		if from.key == tuple.ExtraField {
 			last = append(last, t) // It takes what the others leave.
@@ -93,6 +103,9 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 		}
 	}
 	r.targets = slices.Concat(r.targets, last)
+	for _, from := range p.required {
+		r.required = append(r.required, target{name: from.name, slot: from.values[layout].Slot, standIn: task.Input.Index(from.name)})
+	}
 	return r
 }
 
@@ -113,16 +126,16 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 		}
 		if kind >= format.Text {
 			switch {
-			case t.form == asText && !format.IsDash(text), t.form == asClient && len(text) > len(unixClient):
+			case t.form == asText && !format.IsDash(text), t.form == asClient && format.IsPlainAddress(text):
 				if !t.column.TryShortText(text) {
 					t.column.AppendBytes(text)
 				}
 				continue
-			case t.form == asText:
+			case t.form == asText && !t.dashIsZero:
 				t.column.AppendNull()
 				continue
 			case t.form == asInteger && t.column.TryDigits(text), t.form == asAddress && t.column.TryIPv4(text),
-				t.form == asScalar && r.converter.Parse(t.column, text) == nil:
+				t.form == asScalar && !t.dashIsZero && r.converter.Parse(t.column, text) == nil:
 				continue
 			}
 		}
@@ -130,17 +143,32 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 			return r.refuse(i, err)
 		}
 	}
+	for i := range r.required {
+		if t := &r.required[i]; !r.has(t, in, row) {
+			r.uncount(targets)
+			return fmt.Errorf("field %q is required, and the line has no value for it", t.name)
+		}
+	}
 	r.rows++
 	return nil
+}
+
+// has reports whether the line, or else the input's field that stands in, has a value for t.
+func (r *reader) has(t *target, in *tuple.Frame, row int) bool {
+	text, kind := r.record.Get(t.slot)
+	if kind == format.Absent {
+		return t.standIn >= 0 && !in.Column(t.standIn).IsNull(row)
+	}
+	return kind == format.True || kind == format.False || len(text) > 0 && !format.IsDash(text)
 }
 
 // fillOne handles every value; fill has short cuts for the usual ones.
 func (r *reader) fillOne(t *target, text []byte, kind format.Kind, in *tuple.Frame, row int) error {
 	switch {
-	case (t.form == asAddress || t.form == asClient) && string(text) == unixClient:
-		t.column.AppendNull()
+	case t.dashIsZero && format.IsDash(text):
+		return r.converter.Append(t.column, 0)
 	case kind != format.Absent:
-		return r.appendValue(t.column, t.form, t.listed, text, kind)
+		return r.appendValue(t, t.column, t.form, text, kind)
 	case t.standIn >= 0 && !in.Column(t.standIn).IsNull(row):
 		return r.converter.Convert(t.column, in.Column(t.standIn), row)
 	default:
@@ -150,64 +178,22 @@ func (r *reader) fillOne(t *target, text []byte, kind format.Kind, in *tuple.Fra
 	return nil
 }
 
-// refuse explains why the ith target failed, and takes back what the line added to the counts.
-func (r *reader) refuse(i int, err error) error {
-	for j := range r.targets[:i] {
-		t := &r.targets[j]
+// uncount takes back what a line that makes no row has added to the counts of the targets that it filled.
+func (r *reader) uncount(filled []target) {
+	for i := range filled {
+		t := &filled[i]
 		if _, kind := r.record.Get(t.slot); kind == format.Absent && t.column.IsNull(t.column.Len()-1) {
 			t.absences--
 		}
 	}
+}
+
+// refuse explains why the ith target failed.
+func (r *reader) refuse(i int, err error) error {
+	r.uncount(r.targets[:i])
 	t := &r.targets[i]
 	if t.name == "remote_addr" && t.column.Type() == tuple.IP {
 		err = fmt.Errorf("%w; it is used as an address, so a log with host names needs a String column for it", err)
 	}
 	return fmt.Errorf("field %q: %w", t.name, err)
-}
-
-func (r *reader) appendValue(column *tuple.Column, form form, listed bool, text []byte, kind format.Kind) error {
-	switch {
-	case kind == format.True || kind == format.False:
-		if column.Type() != tuple.Bool {
-			return r.converter.Append(column, kind == format.True)
-		}
-		column.AppendBool(kind == format.True)
-	case kind < format.Text, format.IsDash(text) && form != asRequest, len(text) == 0 && form >= asList:
-		column.AppendNull()
-	case form == asJSON:
-		if kind == format.Text && format.IsDocument(text) {
-			kind = format.Literal // JSON in a string, such as a request body.
-		}
-		r.scratch = format.AppendJSON(r.scratch[:0], text, kind)
-		column.AppendBytes(r.scratch)
-	case form == asList:
-		return r.appendList(column, listed, text, kind)
-	default:
-		return r.converter.Parse(column, text)
-	}
-	return nil
-}
-
-// appendList takes a JSON array, a list as nginx writes them, or a single item.
-func (r *reader) appendList(column *tuple.Column, listed bool, text []byte, kind format.Kind) (err error) {
-	items := column.Items()
-	form := formOf(tuple.Field{Type: items.Type()})
-	var isArray bool
-	var unescaped []byte
-	switch r.items, isArray = format.Items(r.items[:0], text); {
-	case isArray:
-		for i := 0; i < len(r.items) && err == nil; i++ {
-			item, kind := r.items[i].In(text, &unescaped)
-			err = r.appendValue(items, form, false, item, kind)
-		}
-	case listed:
-		for rest := text; len(rest) > 0 && err == nil; {
-			text, rest = format.NextItem(rest)
-			err = r.appendValue(items, form, false, text, format.Text)
-		}
-	default:
-		err = r.appendValue(items, form, false, text, kind)
-	}
-	column.EndList()
-	return err
 }

@@ -12,25 +12,34 @@ import (
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/topology"
-	"github.com/downspout-go/downspout/tuple"
 )
 
-// patience is the number of rows after which a key that none of them had is worth a warning.
-const patience = 1000
+const (
+	// patience is the number of rows after which a key that none of them had is worth a warning.
+	patience = 1000
+	// overdue is how many times a key should have come, at its usual rate, before it counts as having stopped.
+	overdue = 100
+)
 
 // notices is what a bolt's tasks share, so that each warning is logged once.
 type notices struct {
 	longer sync.Once
-	warned atomic.Bool // about keys that were never seen
 
 	mutex   sync.Mutex
 	tasks   int
-	rows    int
-	present map[string]bool // by field: whether any line has had its key
-	keys    map[string]bool
+	keys    map[string]*keyHistory // by field
+	stopped int64                  // how many of them have
+	idle    []*reader              // of the tasks that have closed, for the keys that they have seen
 }
 
-// A reporter counts and logs what is odd about lines that still make rows.
+// A keyHistory is how often the lines have had the key of a field.
+type keyHistory struct {
+	rows, present int // up to the last frame that had the key
+	since         int // the rows after that
+	warned        bool
+}
+
+// A reporter counts and logs what is odd about lines that still make rows. It logs none of their values.
 type reporter struct {
 	plan          *plan
 	task          *topology.Task
@@ -39,15 +48,17 @@ type reporter struct {
 }
 
 func newReporter(p *plan, task *topology.Task) reporter {
-	p.notices.mutex.Lock()
-	defer p.notices.mutex.Unlock()
-	if p.notices.tasks++; p.notices.present == nil {
-		p.notices.present, p.notices.keys = map[string]bool{}, map[string]bool{}
+	n := &p.notices
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.tasks++
+	if n.keys == nil {
+		n.keys = map[string]*keyHistory{}
 	}
 	return reporter{plan: p, task: task, absent: map[string]*atomic.Int64{}}
 }
 
-func (r *reporter) noteLoose(fit format.Fit, name string, rest []byte) {
+func (r *reporter) noteLoose(fit format.Fit, name string) {
 	if fit == format.Cut {
 		r.short++
 		return
@@ -55,7 +66,7 @@ func (r *reporter) noteLoose(fit format.Fit, name string, rest []byte) {
 	r.longer++
 	r.plan.notices.longer.Do(func() {
 		r.task.Log.Warn("lines go on after the format's last field, and the rest is ignored; paste the server's own format to keep it",
-			"format", name, "rest", tuple.Quote(rest))
+			"format", name)
 	})
 }
 
@@ -70,17 +81,14 @@ func (r *reporter) report(readers []*reader) {
 		r.task.Meter("truncated_lines_total").Add(r.short)
 	}
 	r.longer, r.short = 0, 0
-	if !r.plan.notices.warned.Load() {
-		r.watchKeys(readers, false)
+	if slices.ContainsFunc(readers, func(reader *reader) bool { return reader.layout.Keyed() }) {
+		r.watchKeys(readers)
 	}
 	for _, reader := range readers {
 		for i := range reader.targets {
 			t := &reader.targets[i]
 			if t.absences > 0 && t.isOffer && reader.layout.Keyed() {
-				if r.absent[t.name] == nil {
-					r.absent[t.name] = r.task.Meter("absent_" + notInMeterName.ReplaceAllString(strings.ToLower(t.name), "_") + "_total")
-				}
-				r.absent[t.name].Add(int64(t.absences))
+				r.absences(t.name).Add(int64(t.absences))
 			}
 			t.absences = 0
 		}
@@ -88,40 +96,93 @@ func (r *reporter) report(readers []*reader) {
 	}
 }
 
-func (r *reporter) close(readers []*reader) { r.watchKeys(readers, true) }
+func (r *reporter) absences(field string) *atomic.Int64 {
+	if r.absent[field] == nil {
+		r.absent[field] = r.task.Meter("absent_" + notInMeterName.ReplaceAllString(strings.ToLower(field), "_") + "_total")
+	}
+	return r.absent[field]
+}
 
-// watchKeys warns of the keys that were asked for and never seen, after enough rows or the last.
-func (r *reporter) watchKeys(readers []*reader, closing bool) {
+// watchKeys warns of each key that has never come, or has stopped coming.
+func (r *reporter) watchKeys(readers []*reader) {
 	n := &r.plan.notices
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	for _, reader := range readers {
-		if reader.rows == 0 {
-			continue
-		}
-		n.rows += reader.rows
-		for _, t := range reader.targets {
-			if t.isOffer {
-				n.present[t.name] = n.present[t.name] || t.absences < reader.rows || !reader.layout.Keyed()
+		for i := range reader.targets {
+			if t := &reader.targets[i]; t.isOffer && reader.rows > 0 {
+				r.watchKey(t, reader, readers)
 			}
 		}
-		for _, key := range reader.record.SeenKeys() {
-			n.keys[key] = true
+	}
+	r.task.Meter("stopped_keys").Store(n.stopped)
+}
+
+func (r *reporter) watchKey(t *target, of *reader, readers []*reader) {
+	n := &r.plan.notices
+	h := n.keys[t.name]
+	if h == nil {
+		h = new(keyHistory)
+		n.keys[t.name] = h
+	}
+	present := of.rows
+	if of.layout.Keyed() {
+		present -= t.absences
+	}
+	if present > 0 {
+		if h.warned && h.present > 0 {
+			n.stopped--
+			r.task.Log.Info(fmt.Sprintf("lines have the key %q again", r.plan.sources[t.name].key), "field", t.name)
 		}
-	}
-	if closing {
-		n.tasks--
-	}
-	if n.rows < patience && n.tasks > 0 || n.warned.Swap(true) {
+		*h = keyHistory{rows: h.rows + h.since + of.rows, present: h.present + present}
 		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(n.present)) {
-		if from := r.plan.sources[name]; from.asked && !n.present[name] {
-			hint := "set its from in fields if it has another name"
-			if nearest := suggest.Nearest(from.key, slices.Sorted(maps.Keys(n.keys))); nearest != "" {
-				hint = fmt.Sprintf("did you mean %q?", nearest)
-			}
-			r.task.Log.Warn(fmt.Sprintf("no line has had the key %q, so the field is null; %s", from.key, hint), "field", name, "rows", n.rows)
+	h.since += of.rows
+	switch {
+	case h.warned:
+	case h.present == 0 && h.since >= patience:
+		r.warnOfKey(t.name, h, readers)
+	case h.present > 0 && float64(h.since)*float64(h.present) >= overdue*float64(h.rows):
+		n.stopped++
+		r.warnOfKey(t.name, h, readers)
+	}
+}
+
+func (r *reporter) warnOfKey(field string, h *keyHistory, readers []*reader) {
+	h.warned = true
+	from := r.plan.sources[field]
+	message := "lines have stopped having the key %q, so the field is null; %s"
+	if h.present == 0 {
+		if !from.asked {
+			return
+		}
+		message = "no line has had the key %q, so the field is null; %s"
+	}
+	var seen []string
+	for _, reader := range readers {
+		seen = append(seen, reader.record.SeenKeys()...)
+	}
+	hint := "set its from in fields if it has another name"
+	if nearest := suggest.Nearest(from.key, slices.DeleteFunc(seen, func(key string) bool { return key == from.key })); nearest != "" {
+		hint = fmt.Sprintf("did you mean %q?", nearest)
+	}
+	r.task.Log.Warn(fmt.Sprintf(message, from.key, hint), "field", field, "rows", h.since)
+}
+
+// close has the last task warn of the keys that never came in an input too short to try its patience.
+func (r *reporter) close(readers []*reader) {
+	n := &r.plan.notices
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.tasks--
+	n.idle = append(n.idle, readers...)
+	if n.tasks > 0 {
+		return
+	}
+	for _, field := range slices.Sorted(maps.Keys(n.keys)) {
+		if h := n.keys[field]; h.present == 0 && !h.warned {
+			r.warnOfKey(field, h, n.idle)
 		}
 	}
+	n.idle = nil
 }

@@ -230,7 +230,15 @@ func (b *bench) startService(c Case, dir string, feed *feed, url string) (*rig.P
 	if err != nil {
 		return nil, err
 	}
-	args := rig.Set(slices.Concat(parseSettings(c.Shape), c.Settings, b.Settings)...)
+	settings := parseSettings(c.Shape)
+	if c.Shape.Schema != "" {
+		path := filepath.Join(dir, "schema")
+		if err := os.WriteFile(path, []byte(c.Shape.Schema), 0o600); err != nil {
+			return nil, err
+		}
+		settings = append(settings, "bolts.parse.schema="+path)
+	}
+	args := rig.Set(slices.Concat(settings, c.Settings, b.Settings)...)
 	if feed.live == nil {
 		args = append(args, "--drain")
 	}

@@ -11,7 +11,7 @@ import (
 
 // shapeCases are kafka-text in other formats, each into a table of the columns that it has.
 func shapeCases() (cases []Case) {
-	for _, shape := range slices.Concat(workload.Formats, workload.Awkward) {
+	for _, shape := range slices.Concat(workload.Formats, workload.Encodings, workload.Awkward) {
 		cases = append(cases, Case{Name: "format-" + shape.Name, Source: kafka(4), Shape: shape})
 	}
 	return cases

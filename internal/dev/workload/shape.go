@@ -17,6 +17,7 @@ type Shape struct {
 	Header   []string
 	Envelope []string
 	Paths    []Path
+	Schema   string // the text of the file that the option schema names
 	// Columns are those that a line has the values of.
 	Columns []Column
 	Append  func(line []byte, e Event) []byte
@@ -52,6 +53,7 @@ var spellings = map[string]func(Event) string{
 	"time:zoneless":       func(e Event) string { return e.Time.Format("02/Jan/2006:15:04:05") + fraction(e) },
 	"time:precise":        func(e Event) string { return e.Time.Format("2006-01-02T15:04:05") + fraction(e) + "Z" },
 	"time:unix":           func(e Event) string { return strconv.FormatInt(e.Time.Unix(), 10) + fraction(e) },
+	"time:nanos":          func(e Event) string { return strconv.FormatInt(e.Time.UnixNano(), 10) },
 	"time:date":           func(e Event) string { return e.Time.Format(time.DateOnly) },
 	"time:clock":          func(e Event) string { return e.Time.Format(time.TimeOnly) },
 	"request_time":        func(e Event) string { return fmt.Sprintf("%d.%03d", e.Millis/1000, e.Millis%1000) },

@@ -1,13 +1,12 @@
 package format
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // apacheDirective matches % with its conditions, its {argument} and its letter.
@@ -17,6 +16,7 @@ var apacheDirective = regexp.MustCompile(`%([<>!\d,]*)(?:\{([^}]*)\})?[<>]?(\^\w
 var apacheVariables = map[string]string{
 	"a": "remote_addr", "{c}a": "peer_addr", "A": "server_addr", "b": "body_bytes_sent", "B": "body_bytes_sent",
 	"D": "duration_us", "{us}T": "duration_us", "{ms}T": "duration_ms", "T": "duration_s", "{s}T": "duration_s",
+	"{ns}T": "duration_ns", "{fracsec}T": "duration_s",
 	"f": "request_filename", "h": "remote_addr", "{c}h": "peer_host", "H": "server_protocol", "I": "request_length",
 	"k": "connection_requests", "l": "remote_ident", "L": "log_id", "{c}L": "connection_log_id", "m": "request_method",
 	"O": "bytes_sent", "p": "server_port", "{canonical}p": "server_port", "{local}p": "local_port", "{remote}p": "remote_port",
@@ -30,24 +30,50 @@ var apachePrefixes = map[string]string{
 	"i": "http_", "o": "sent_http_", "C": "cookie_", "e": "", "n": "", "x": "", "c": "ssl_", "^ti": "trailer_", "^to": "sent_trailer_",
 }
 
-// spelledTime is the name of a time in a spelling of the user's own.
-const spelledTime = "time_spelled"
-
-// compileApache compiles a LogFormat or CustomLog directive, or its string.
-func compileApache(text string, zone *time.Location) (*Layout, error) {
-	name, text, err := apacheString(text)
+// compileApache compiles a LogFormat or CustomLog directive, Tomcat's pattern, or the string of one.
+func compileApache(text string, options Options) (*Layout, error) {
+	name, format, err := "the Tomcat format", "", error(nil)
+	tomcat := tomcatSign.MatchString(text)
+	if tomcat {
+		format = tomcatString(text)
+	} else if name, format, err = apacheString(text); err != nil {
+		return nil, err
+	}
+	pieces, spelling, err := apachePieces(withoutLineBreaks(format), tomcat, options.Unit)
 	if err != nil {
 		return nil, err
 	}
-	pieces := []piece{{}} // The first holds only the text before the first directive.
-	var spelling string
+	l, _, err := joinedTemplate(name, pieces[0].after, pieces[1:], false)
+	if err != nil {
+		return nil, err
+	}
+	// Beside %T, the line itself tells which Tomcat wrote it.
+	if tomcat && options.Unit == "" && strings.Contains(format, "%D") && l.find("duration_s") == nil {
+		return nil, errTomcatUnit
+	}
+	l.deriveDuration()
+	l.deriveQuery()
+	l.deriveSpelledTime(spelling, options.Zone)
+	return l.addCommon(), nil
+}
+
+// apachePieces returns a format's pieces, of which the first holds only the text before the first directive, and the
+// Go layout of its time, if it spells one of its own. Unit is that of %D, or "".
+func apachePieces(text string, tomcat bool, unit string) (pieces []piece, spelling string, err error) {
 	fixed, matches := apacheDirective.Split(text, -1), apacheDirective.FindAllStringSubmatch(text, -1)
-	pieces[0].after = fixed[0]
+	pieces = []piece{{after: fixed[0]}}
 	for i, match := range matches {
 		last, argument, letter := &pieces[len(pieces)-1], match[2], match[3]
 		p := piece{after: fixed[i+1]}
 		argument = strings.TrimPrefix(strings.TrimPrefix(argument, "begin:"), "end:")
 		prefix, named := apachePrefixes[letter]
+		if own, differs := tomcatPrefixes[letter]; tomcat && differs {
+			prefix, named = own, true
+		}
+		directive := letter
+		if argument != "" {
+			directive = "{" + argument + "}" + letter
+		}
 		switch {
 		case letter == "%":
 			last.after += "%" + p.after
@@ -61,9 +87,12 @@ func compileApache(text string, zone *time.Location) (*Layout, error) {
 			last.after = p.after
 			continue
 		case letter == "t":
+			if tomcat && !strings.HasSuffix(argument, "_frac") {
+				argument = javaTimeCodes.Replace(argument)
+			}
 			part, err := goTimeLayout(argument)
 			if err != nil {
-				return nil, err
+				return nil, "", err
 			}
 			if last.name == spelledTime { // One time is often written by several directives.
 				spelling += last.after + part
@@ -75,26 +104,23 @@ func compileApache(text string, zone *time.Location) (*Layout, error) {
 			}
 		case named && argument != "":
 			p.name = prefix + FieldName(argument)
-		case argument != "":
-			p.name = apacheVariables["{"+argument+"}"+letter]
-		case letter == "h" && strings.Contains(text, "%a"):
+		case tomcat && tomcatVariables[directive] != "":
+			p.name = tomcatVariables[directive]
+		case directive == "D" && unit != "":
+			p.name = "duration_" + unit
+		case directive == "h" && strings.Contains(text, "%a"):
 			p.name = "remote_host"
-		case letter == "s" && !strings.Contains(match[0], ">") && strings.Contains(text, "%>s"):
+		case directive == "s" && !strings.Contains(match[0], ">") && strings.Contains(text, "%>s"):
 			p.name = "original_status"
 		default:
-			p.name = apacheVariables[letter]
+			p.name = apacheVariables[directive]
 		}
 		if p.name == "" {
-			return nil, fmt.Errorf("%s is not a directive of Apache's LogFormat", match[0])
+			return nil, "", fmt.Errorf("%s is not a directive of Apache's LogFormat", match[0])
 		}
 		pieces = append(pieces, p)
 	}
-	l, _, err := joinedTemplate(name, pieces[0].after, pieces[1:], false)
-	if err != nil {
-		return nil, err
-	}
-	l.addApache(spelling, zone)
-	return l.addCommon(), nil
+	return pieces, spelling, nil
 }
 
 // apacheString returns the format that is in a directive, or in quotes, or bare.
@@ -122,56 +148,28 @@ func apacheString(text string) (name, format string, err error) {
 	return name, words[place], nil
 }
 
-// addApache derives the values that Apache writes in ways of its own.
-func (l *Layout) addApache(spelling string, zone *time.Location) {
-	for i, unit := range []string{"duration_us", "duration_ms", "duration_s"} {
-		if l.find(unit) != nil {
-			l.derive("request_time", from(l.hide(unit), seconds(6-3*i)))
+// deriveDuration derives request_time from the most precise of a format's durations.
+func (l *Layout) deriveDuration() {
+	if whole := l.find("duration_s"); whole != nil {
+		slot := whole.Slot
+		l.derive("request_time", func(r *Record) span {
+			// Only Tomcat 9 and older write %T with a fraction, and their %D is not in microseconds.
+			if text, value := r.get(slot); bytes.IndexByte(text, '.') >= 0 {
+				return value
+			}
+			return span{}
+		})
+	}
+	for _, unit := range slices.Backward(Units) {
+		if l.find("duration_"+unit) != nil {
+			l.derive("request_time", from(l.hide("duration_"+unit), secondsFrom(unit)))
 		}
 	}
+}
+
+// deriveQuery derives query from one that is logged with its question mark.
+func (l *Layout) deriveQuery() {
 	if l.find("marked_query") != nil {
 		l.derive("query", from(l.hide("marked_query"), queryOf))
 	}
-	if l.find(spelledTime) != nil && l.find("msec") == nil && l.find("time_local") == nil && isWholeTime(spelling) {
-		l.derive("time", from(l.hide(spelledTime), func(r *Record, text []byte, whole span) span {
-			t, err := time.ParseInLocation(spelling, string(text), cmp.Or(zone, time.UTC))
-			if err != nil {
-				return whole // Converting it will say what is wrong.
-			}
-			return r.made(t.UTC().AppendFormat(r.room(), time.RFC3339Nano))
-		}))
-	}
-}
-
-var (
-	strftimeCode = regexp.MustCompile(`%.`)
-	goTimeParts  = map[string]string{
-		"%a": "Mon", "%A": "Monday", "%b": "Jan", "%B": "January", "%d": "02", "%D": "01/02/06", "%e": "_2", "%F": "2006-01-02",
-		"%h": "Jan", "%H": "15", "%I": "03", "%j": "002", "%m": "01", "%M": "04", "%p": "PM", "%R": "15:04", "%S": "05",
-		"%T": "15:04:05", "%X": "15:04:05", "%y": "06", "%Y": "2006", "%z": "-0700", "%Z": "MST", "%%": "%",
-		"msec_frac": "000", "usec_frac": "000000",
-	}
-	sampleTime = time.Date(2026, time.May, 11, 13, 14, 0, 0, time.UTC) // Its names are the shortest.
-)
-
-// goTimeLayout translates the argument of %{...}t.
-func goTimeLayout(strftime string) (layout string, err error) {
-	if part, known := goTimeParts[strftime]; known {
-		return part, nil
-	}
-	layout = strftimeCode.ReplaceAllStringFunc(strftime, func(code string) string {
-		if goTimeParts[code] == "" {
-			err = fmt.Errorf("the time code %s cannot be read; log the time with %%t or %%{msec}t", code)
-		}
-		return goTimeParts[code]
-	})
-	return layout, err
-}
-
-func shortestTime(layout string) int { return len(sampleTime.Format(layout)) - 1 }
-
-// isWholeTime reports whether layout tells an instant. A zone's abbreviation does not: most name several zones.
-func isWholeTime(layout string) bool {
-	t, err := time.Parse(layout, sampleTime.Format(layout))
-	return err == nil && t.Equal(sampleTime) && (!strings.Contains(layout, "MST") || strings.Contains(layout, "-0700"))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"regexp"
 	"slices"
 )
 
@@ -47,7 +48,25 @@ func (s *csvScanner) scan(r *Record, line []byte) (Fit, error) {
 	if s.filled() == 0 || !r.layout.Headed && s.looksLikeHeader(r) && s.knownNames(r) == len(s.columns) {
 		return Skipped, nil
 	}
+	if r.layout.Headed && r.offset-r.header.Offset <= 1 && s.holdsUnits(r) {
+		return Skipped, nil
+	}
 	return s.store(r, line, len(s.columns))
+}
+
+var unit = regexp.MustCompile(`(?i)^(|-|%|[mnuµ]?s|m?secs?|(milli|micro|nano)?seconds|[kmg]?i?b|bytes|utc|iso ?8601|units?|\(\D*\)|\[\D*\])$`)
+
+// holdsUnits reports whether the cells are a second line of the header, which gives the columns' units.
+func (s *csvScanner) holdsUnits(r *Record) bool {
+	named := false
+	for _, cell := range s.cells {
+		text := r.text[cell.start:cell.end]
+		if len(text) > 0 && isDigit(text[0]) || !unit.Match(text) {
+			return false
+		}
+		named = named || len(text) > 0 && !IsDash(text)
+	}
+	return named
 }
 
 func (s *csvScanner) learnHeader(r *Record) {

@@ -3,7 +3,9 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // MaxDepth is how deep JSON objects and arrays may nest.
@@ -14,11 +16,22 @@ var (
 	tooManyKeys = fmt.Sprintf("at most %d keys", MaxKeys)
 )
 
+// A requirement is the slots of keys of which an entry has at least one.
+type requirement struct {
+	slots    []int
+	expected string
+}
+
 // newJSON returns a layout of JSON objects. Those that lack a required key are some other kind of entry.
+// A requirement may be a choice of keys, with " or " between them.
 func newJSON(required ...string) *Layout {
 	l, s := newKeyed(), jsonScanner{}
-	for _, path := range required {
-		s.required = append(s.required, member{name: fmt.Sprintf("an access log entry, with the key %q", path), slot: l.key(path)})
+	for _, paths := range required {
+		need := requirement{expected: "an access log entry, with the key " + paths}
+		for path := range strings.SplitSeq(paths, " or ") {
+			need.slots = append(need.slots, l.key(path))
+		}
+		s.required = append(s.required, need)
 	}
 	l.JSON = true
 	l.newScanner = func() scanner { fresh := s; return &fresh }
@@ -33,7 +46,7 @@ type jsonScanner struct {
 	// backslash is where the first one is that may not have been read yet, or the end of the line.
 	backslash int
 	keyCount  int
-	required  []member
+	required  []requirement
 	keyMemory
 	mismatch mismatch
 }
@@ -58,9 +71,9 @@ func (s *jsonScanner) scan(r *Record, line []byte) (Fit, error) {
 	if pos = skipSpace(line, pos); pos < len(line) {
 		return 0, s.mismatch.set(r, line, pos, "the end of the line")
 	}
-	for _, key := range s.required {
-		if r.spans[key.slot].kind == Unset {
-			s.fail(0, key.name) // All of it was JSON, so it has still reached its end.
+	for _, need := range s.required {
+		if !slices.ContainsFunc(need.slots, func(slot int) bool { return r.spans[slot].kind != Unset }) {
+			s.fail(0, need.expected) // All of it was JSON, so it has still reached its end.
 			return 0, &s.mismatch
 		}
 	}

@@ -25,12 +25,14 @@ func newKeyed() *Layout { return &Layout{keys: map[string]int{}} }
 // open lets any key be a field, and finds the common fields under their usual keys.
 func (l *Layout) open() *Layout {
 	l.Open = true
+	l.unitless = true
 	for _, field := range commonFields {
 		l.offer(field.name, l.key(field.name))
 		l.take(field.name, slices.Concat(field.variables, field.keys)...)
 	}
 	l.offer("http_host", l.key("http_host")).Hidden = true
 	l.offer("server_name", l.key("server_name")).Hidden = true
+	l.target = newRequestTarget(l)
 	return l.addCommon().withExtra()
 }
 
@@ -39,7 +41,7 @@ func (l *Layout) withExtra() *Layout {
 	return l
 }
 
-// take gives the named value that of the first of keys that a line has.
+// take gives the named value that of the first of keys that a line has something for.
 func (l *Layout) take(name string, keys ...string) {
 	if len(keys) == 1 && l.find(name) == nil {
 		l.offer(name, l.key(keys[0]))
@@ -50,13 +52,21 @@ func (l *Layout) take(name string, keys ...string) {
 		slots = append(slots, l.key(key))
 	}
 	l.derive(name, func(r *Record) span {
+		var empty span
 		for _, slot := range slots {
-			if value := r.spans[slot]; value.kind > Absent {
-				r.spans[slot].taken = true
+			value := r.spans[slot]
+			if value.kind <= Absent {
+				continue
+			}
+			r.spans[slot].taken = true
+			if text := r.text[value.start:value.end]; len(text) > 0 && !IsDash(text) {
 				return value
 			}
+			if empty.kind == Unset {
+				empty = value
+			}
 		}
-		return span{}
+		return empty
 	})
 }
 
@@ -67,6 +77,7 @@ func (r *Record) slotOf(path string) int {
 		r.seen[path] = true
 	}
 	if slot, wanted := r.layout.keys[path]; wanted {
+		r.mends = r.mends || r.layout.Open && r.layout.target.concerns(slot)
 		return slot
 	}
 	return noSlot
@@ -83,22 +94,4 @@ func (r *Record) put(name string, slot int, value span) {
 	if r.layout.gathers {
 		r.members = append(r.members, member{name, slot, value})
 	}
-}
-
-// extra makes a JSON object of the keys that no field took, so it is the last value to be asked for.
-func extra(r *Record) span {
-	object := append(r.room(), '{')
-	for _, m := range r.members {
-		if m.slot != noSlot && (r.layout.bound[m.slot] || r.spans[m.slot].taken) {
-			continue
-		}
-		object = append(tuple.AppendQuoted(object, []byte(m.name)), ':')
-		object = append(AppendJSON(object, r.text[m.value.start:m.value.end], m.value.kind), ',')
-	}
-	if object[len(object)-1] == ',' {
-		object = object[:len(object)-1]
-	}
-	value := r.made(append(object, '}'))
-	value.kind = Valid
-	return value
 }

@@ -7,6 +7,7 @@ package format
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ const (
 	Cut           // the line ends inside the format's last field, which is quoted
 	Skipped       // a comment, or a row with nothing in it
 	NewHeader     // the names of the columns to come
+	Part          // of a line that a container runtime has split; the rest is to come
 )
 
 type scanner interface {
@@ -48,6 +50,7 @@ type Layout struct {
 	Open   bool // its lines name their own values, so any name may be asked for
 	JSON   bool // its lines are JSON
 	Headed bool // its lines follow a header line
+	Binary bool // it reads whole messages that are not text
 
 	newScanner func() scanner
 	rules      [][]rule       // by slot
@@ -55,6 +58,9 @@ type Layout struct {
 	paths      []string       // the keys that lead into objects or arrays
 	bound      map[int]bool   // the slots that fields are made from
 	gathers    bool           // scanners list the line's members, for the extra field
+	target     requestTarget  // of a format that may give a request's target under several keys
+	wholes     map[string]int // the slots of request, uri and path, where the options take them from other keys
+	unitless   bool           // nothing says what unit its request_time is in
 }
 
 // Bind returns the named value, for a field to be made from it. If anyKey is set and the format has keys,
@@ -78,6 +84,25 @@ func (l *Layout) Bind(name string, anyKey bool) (Value, bool) {
 
 // Keyed reports whether a line may lack any of its values.
 func (l *Layout) Keyed() bool { return l.keys != nil }
+
+// Watch is Bind for a value that no field is made from, so that its key stays in the extra field. One that the layout
+// cannot give has no name.
+func (l *Layout) Watch(name string) Value {
+	before := maps.Clone(l.bound)
+	value, _ := l.BindAs(name, name, false, "")
+	l.bound = before
+	return value
+}
+
+// Names returns those of the values that are given without being asked for.
+func (l *Layout) Names() (names []string) {
+	for _, value := range l.Values {
+		if !value.Hidden {
+			names = append(names, value.Name)
+		}
+	}
+	return names
+}
 
 func (l *Layout) find(name string) *Value {
 	if i := slices.IndexFunc(l.Values, func(v Value) bool { return v.Name == name }); i >= 0 {

@@ -33,14 +33,19 @@ func compileNginx(text string) (*Layout, error) {
 		}
 		text = strings.Join(words, "")
 	} else {
-		text = strings.ReplaceAll(strings.Trim(text, "\r\n"), `\t`, "\t")
+		text = strings.ReplaceAll(text, `\t`, "\t")
 	}
-	l, _, err := nginxTemplate(name, text, raw)
+	l, _, err := nginxTemplate(name, withoutLineBreaks(text), raw)
 	if err != nil {
 		return nil, err
 	}
 	return l.addCommon(), nil
 }
+
+var outerLineBreaks = regexp.MustCompile(`^(\r|\n|\\n)+|(\r|\n|\\r|\\n)+$`)
+
+// withoutLineBreaks drops those at either end of a format, which only make blank lines.
+func withoutLineBreaks(format string) string { return outerLineBreaks.ReplaceAllString(format, "") }
 
 // isQuotedPieces tells the arguments of a directive from a bare format that starts with a quote.
 func isQuotedPieces(text string) bool {
@@ -116,10 +121,19 @@ func joinedTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *te
 		for _, host := range []string{"host", "http_host", "server_name"} {
 			if tail, ok := strings.CutPrefix(p.name, host+"_"); ok && (tail == "request_uri" || tail == "document_uri") {
 				slot := l.hide(p.name)
-				l.derive(host, from(slot, func(_ *Record, url []byte, whole span) span { return whole.part(0, indexFrom(url, 0, '/')) }))
-				l.derive(tail, from(slot, func(_ *Record, url []byte, whole span) span { return whole.part(indexFrom(url, 0, '/'), len(url)) }))
+				l.derive(host, from(slot, func(_ *Record, url []byte, whole span) span { return whole.part(0, hostEnd(url)) }))
+				l.derive(tail, from(slot, func(_ *Record, url []byte, whole span) span { return whole.part(hostEnd(url), len(url)) }))
 			}
 		}
 	}
 	return l, t, nil
+}
+
+// hostEnd returns where the target starts in $host$request_uri. A bad request's is a dash, and OPTIONS has a star.
+func hostEnd(url []byte) int {
+	end := indexFrom(url, 0, '/')
+	if end == len(url) && end > 0 && (url[end-1] == '-' || url[end-1] == '*') {
+		return end - 1
+	}
+	return end
 }

@@ -1,5 +1,7 @@
 package format
 
+import "errors"
+
 // Kind says what a line holds for a value.
 type Kind uint8
 
@@ -44,6 +46,10 @@ type Record struct {
 	header      Header
 	offset      int64
 	sameMessage bool // as the last line's
+	mends       bool // a line has had one of the keys that requestTarget.mend is for
+
+	// Envelopes are those that the lines are taken out of, from the outside in.
+	Envelopes []*Opener
 }
 
 // NewRecord returns a record for one goroutine. The layout must not be asked for more values afterwards.
@@ -56,7 +62,27 @@ func (l *Layout) NewRecord() *Record {
 func (r *Record) Scan(line []byte) (Fit, error) {
 	clear(r.spans)
 	r.text, r.buffer, r.members, r.Reached = line, r.buffer[:0], r.members[:0], len(line)
-	return r.scanner.scan(r, line)
+	fit, err := r.scanner.scan(r, line)
+	if r.mends && err == nil {
+		r.layout.target.mend(r)
+	}
+	return fit, err
+}
+
+// Rescan tries harder with a line that Scan has refused, in case a value holds a separator or a quote. It reports
+// whether the line has one such reading. An error says that it has several.
+func (r *Record) Rescan(line []byte) (bool, error) {
+	t, isTemplate := r.scanner.(*templateScanner)
+	if !isTemplate {
+		return false, nil
+	}
+	clear(r.spans)
+	r.text, r.buffer = line, r.buffer[:0]
+	err := t.rescan(r, line)
+	if errors.Is(err, errNoReading) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Get returns the value in slot. If the line does not hold it, the slot's rules are tried in turn.

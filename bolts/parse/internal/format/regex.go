@@ -13,7 +13,7 @@ func compileRegex(text string) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Layout{Name: "the regular expression"}
+	l := &Layout{Name: "the regular expression", unitless: true}
 	s := &regexScanner{pattern: pattern}
 	for _, name := range pattern.SubexpNames() {
 		slot := noSlot

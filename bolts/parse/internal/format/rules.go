@@ -39,9 +39,9 @@ func (l *Layout) drop(name string) int {
 	return slot
 }
 
-// remake passes the named values through convert.
+// remake passes those of the named values that the layout has through convert.
 func (l *Layout) remake(convert conversion, names ...string) {
-	for _, name := range names {
+	for _, name := range l.having(names...) {
 		value := l.find(name)
 		slot := value.Slot
 		value.Slot = l.newSlot(func(r *Record) span {
@@ -54,8 +54,13 @@ func (l *Layout) remake(convert conversion, names ...string) {
 	}
 }
 
+// having returns those of names that the layout has values for.
+func (l *Layout) having(names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return l.find(name) == nil })
+}
+
 func (l *Layout) retype(t tuple.Type, names ...string) {
-	for _, name := range names {
+	for _, name := range l.having(names...) {
 		l.find(name).Type = t
 	}
 }
@@ -67,13 +72,15 @@ func (l *Layout) client(slot int) {
 		switch {
 		case colon < 0:
 			return whole
+		case bytes.HasPrefix(text, []byte("unix:")):
+			return null
 		case colon > 1 && text[0] == '[':
 			return whole.part(1, colon-1)
 		}
 		return whole.part(0, colon)
 	}))
 	l.derive("remote_port", from(slot, func(_ *Record, text []byte, whole span) span {
-		if colon := bytes.LastIndexByte(text, ':'); colon >= 0 {
+		if colon := bytes.LastIndexByte(text, ':'); colon >= 0 && !bytes.HasPrefix(text, []byte("unix:")) {
 			return whole.part(colon+1, len(text))
 		}
 		return null
@@ -95,7 +102,7 @@ func seconds(places int) conversion {
 		switch {
 		case string(text) == "-1" || len(text) == 0:
 			return null
-		case places == 0:
+		case places == 0, !isDigit(text[len(text)-1]): // One such as 5ms has a unit of its own.
 			return whole
 		case slices.ContainsFunc(text, func(b byte) bool { return !isDigit(b) }):
 			return r.made(append(append(r.room(), text...), 'e', '-', byte('0'+places)))
@@ -137,3 +144,9 @@ func FieldName(header string) string {
 	words := strings.FieldsFunc(strings.ToLower(header), func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
 	return strings.Join(words, "_")
 }
+
+// Units are the names of the units that a duration may be logged in, each a thousandth of the one before.
+var Units = []string{"s", "ms", "us", "ns"}
+
+// secondsFrom is seconds for one of the Units.
+func secondsFrom(unit string) conversion { return seconds(3 * slices.Index(Units, unit)) }

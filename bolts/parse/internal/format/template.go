@@ -3,6 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -19,9 +20,11 @@ type piece struct {
 type template struct {
 	prefix    literal
 	captures  []capture
-	raw       bool // values are not escaped
-	separator byte // what would come before one more field
-	truncated int  // the slot that says whether the line was cut
+	raw       bool     // values are not escaped
+	exact     bool     // it is a preset, whose variables hold no separator unless their nature says so
+	loose     []string // what follows each value that often holds it too; with any, every line is judged
+	separator byte     // what would come before one more field
+	truncated int      // the slot that says whether the line was cut
 	skip      func(line []byte) int
 	indented  bool // spaces before the line mean nothing
 	ident     int  // the capture of remote_ident, if it follows remote_addr
@@ -51,6 +54,15 @@ type capture struct {
 	slot     int
 	width    int
 	expected string
+
+	name       string
+	outranks   bool // after starts as a list's separator does, and goes on, so it is looked for first
+	mayEnd     bool // older versions of the server wrote no more than this
+	nature     nature
+	neighbours string // the delimiters on either side of it
+	chosen     bool   // a client chooses it
+	rooted     bool   // it usually starts with a slash or a scheme
+	perServer  bool   // it is a list with an item for each server that was tried
 }
 
 // newTemplate compiles prefix and pieces. The caller adds the common fields when it has added its own.
@@ -61,11 +73,12 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 	l, t := &Layout{Name: name}, &template{prefix: newLiteral(prefix), raw: raw, separator: ' '}
 	l.newScanner = func() scanner { return &templateScanner{template: *t} }
 	quotes := strings.Count(prefix, `"`)
+	before := prefix
 	for i, p := range pieces {
 		if strings.Contains(p.after, "\n") {
 			return nil, nil, errors.New("it spans several lines, but each line is read by itself")
 		}
-		c := capture{after: newLiteral(p.after), slot: l.newSlot(), width: p.width, expected: p.name}
+		c := capture{after: newLiteral(p.after), slot: l.newSlot(), width: p.width, expected: p.name, name: p.name}
 		if l.find(p.name) == nil {
 			l.offer(p.name, c.slot)
 		}
@@ -81,7 +94,7 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 		if !c.quoted {
 			c.shape = shapeOf(value, pieces[i:])
 		}
-		c.simple = p.after != "" && c.shape <= beforeTime && (!raw || i < len(pieces)-1)
+		c.simple = p.after != "" && c.shape <= beforeTime
 		if p.after == "" && i == len(pieces)-1 && c.shape == word {
 			c.simple, c.stop = true, t.separator
 		}
@@ -92,7 +105,12 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 			t.ident = i
 			l.hide(p.name)
 		}
+		c.characterize(value, before)
+		if c.isLoose() {
+			t.loose = append(t.loose, p.after)
+		}
 		t.captures = append(t.captures, c)
+		before = p.after
 		quotes += strings.Count(p.after, `"`)
 	}
 	t.indented = t.captures[0].shape == address || prefix != "" && prefix[0] > ' '
@@ -109,6 +127,44 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 		l.offer("truncated", t.truncated).Type = tuple.Bool
 	}
 	return l, t, nil
+}
+
+// characterize notes what judging the capture's values takes. Before is the fixed text that precedes it.
+func (c *capture) characterize(value Value, before string) {
+	c.nature = natureOf(value)
+	c.chosen = strings.Contains(c.name, "forwarded")
+	c.rooted = c.name == "request_uri" || c.name == "document_uri" || strings.HasSuffix(c.name, "referer")
+	c.outranks = len(c.after.text) > len(", ") && strings.HasPrefix(c.after.text, ", ") ||
+		len(c.after.text) > len(" : ") && strings.HasPrefix(c.after.text, " : ")
+	for _, b := range []byte(before[max(len(before)-1, 0):] + string(c.stop)) {
+		if strings.IndexByte(delimiters, b) >= 0 && strings.IndexByte(c.neighbours, b) < 0 && !c.quoted {
+			c.neighbours += string(b)
+		}
+	}
+	c.perServer = value.Type.IsList()
+}
+
+// isLoose reports whether the capture's values often hold the text that follows them.
+func (c *capture) isLoose() bool {
+	if c.quoted || c.after.text == "" || strings.IndexByte(delimiters, c.stop) < 0 {
+		return false
+	}
+	switch c.nature {
+	case listText:
+		return c.after.text == ", " || c.after.text == " : "
+	case requestText, urlText, headerText:
+		return c.stop != ' ' && c.stop != '\t'
+	case paramsText, proseText:
+		return c.stop != '\t'
+	}
+	return false
+}
+
+// endsAfter lets a line end after any of the named values, as those of older servers do.
+func (t *template) endsAfter(names ...string) {
+	for i := range t.captures {
+		t.captures[i].mayEnd = slices.Contains(names, t.captures[i].name)
+	}
 }
 
 func shapeOf(value Value, pieces []piece) shape {

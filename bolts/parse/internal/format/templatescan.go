@@ -10,23 +10,28 @@ import (
 type templateScanner struct {
 	template
 	mismatch mismatch
+	search   search
 }
 
-func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
-	pos := 0
+// start returns where the first value is.
+func (t *template) start(line []byte) (pos int, ok bool) {
 	if t.skip != nil {
 		pos = t.skip(line)
 	} else if t.indented {
 		pos = skipSpace(line, 0)
 	}
-	if t.prefix.text != "" {
-		if !t.prefix.at(line, pos) {
-			return 0, t.mismatch.set(r, line, pos, t.prefix.text)
-		}
-		pos += len(t.prefix.text)
+	return pos + len(t.prefix.text), t.prefix.text == "" || t.prefix.at(line, pos)
+}
+
+// scan takes each value to the first place where the text that follows it is. It looks at other readings only
+// if that one gives a reason for doubt.
+func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
+	pos, ok := t.start(line)
+	if !ok {
+		return 0, t.mismatch.set(r, line, pos-len(t.prefix.text), t.prefix.text)
 	}
 	escaped := !t.raw && bytes.IndexByte(line, '\\') >= 0
-	fit, spans := Exact, r.spans
+	fit, spans, doubtful := Exact, r.spans, t.loose != nil
 	for i := 0; i < len(t.captures); i++ {
 		if !escaped {
 			if i, pos = scanSimple(t.captures, i, line, pos, spans); i == len(t.captures) {
@@ -35,12 +40,20 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 		}
 		c := &t.captures[i]
 		end := t.end(c, line, pos)
-		if end < 0 && c.quoted && i == len(t.captures)-1 && closingQuote(line, pos) == len(line) {
+		if end < 0 && c.quoted && i == len(t.captures)-1 && t.nextQuote(line, pos) == len(line) {
 			end, fit = len(line), Cut
+		}
+		if end < 0 && c.mayEnd {
+			if end = t.olderEnd(c, line, pos); end >= 0 {
+				spans[c.slot] = textAt(pos, end)
+				pos = len(line)
+				break
+			}
 		}
 		if end < 0 || c.numeric && end > pos && !startsNumber(line[pos]) {
 			return 0, t.mismatch.set(r, line, pos, c.expected)
 		}
+		doubtful = doubtful || t.passesAStop(c, line[min(pos+c.width, end):end])
 		spans[c.slot], pos = textAt(pos, end), end+len(c.after.text)
 	}
 	if pos < len(line) && skipSpace(line, pos) < len(line) {
@@ -48,22 +61,56 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 			return 0, t.mismatch.set(r, line, pos, "the end of the line")
 		}
 		r.Reached, fit = pos, Longer
+		doubtful = doubtful || t.raw || hasStrayQuote(line[pos:])
+	}
+	if doubtful && fit != Cut {
+		var err error
+		if fit, err = t.reconsider(r, line, fit); err != nil {
+			return 0, err
+		}
 	}
 	if t.ident > 0 && t.isShifted(r) {
 		return 0, t.mismatch.set(r, line, int(spans[t.captures[t.ident-1].slot].start), "the client's address")
 	}
+	t.finish(r, fit, escaped)
+	return fit, nil
+}
+
+// passesAStop reports whether a value holds the first byte of what follows it, though nothing in its shape says so.
+func (t *template) passesAStop(c *capture, value []byte) bool {
+	if c.after.text == "" || c.quoted && !t.raw || c.shape > beforeTime && (c.shape != list || len(c.after.text) == 1) {
+		return false
+	}
+	return bytes.IndexByte(value, c.stop) >= 0
+}
+
+// olderEnd returns where a value ends that is the last of its line, or -1.
+func (t *template) olderEnd(c *capture, line []byte, pos int) int {
+	end := indexFrom(line, pos, c.stop)
+	if c.quoted {
+		if end = t.nextQuote(line, pos); end == len(line) {
+			return -1
+		}
+	}
+	if end == pos && !c.quoted || skipSpace(line, min(end+1, len(line))) < len(line) {
+		return -1
+	}
+	return end
+}
+
+// finish undoes the escapes in the values that have been found, and notes whether the line was cut.
+func (t *template) finish(r *Record, fit Fit, escaped bool) {
 	if escaped {
 		for i := range t.captures {
-			spans[t.captures[i].slot] = r.unescaped(spans[t.captures[i].slot])
+			r.spans[t.captures[i].slot] = r.unescaped(r.spans[t.captures[i].slot])
 		}
 	}
 	if t.truncated > 0 {
-		spans[t.truncated] = span{kind: False}
+		r.spans[t.truncated] = span{kind: False}
 		if fit == Cut {
-			spans[t.truncated].kind = True
+			r.spans[t.truncated].kind = True
 		}
 	}
-	return fit, nil
 }
 
 // scanSimple is the quick way through captures from the ith on. It returns the first that needs care, and its start.
@@ -105,7 +152,7 @@ func (t *template) isShifted(r *Record) bool {
 		return false
 	}
 	client := r.spans[t.captures[t.ident-1].slot]
-	_, err := netip.ParseAddr(string(r.text[client.start:client.end]))
+	_, err := netip.ParseAddr(string(ClientAddress(r.text[client.start:client.end])))
 	return err != nil
 }
 
@@ -121,8 +168,6 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 		return -1
 	case last && c.after.text == "":
 		return t.lastEnd(c, line, from)
-	case last && t.raw && len(line)-len(c.after.text) >= pos && c.after.at(line, len(line)-len(c.after.text)):
-		return len(line) - len(c.after.text)
 	case c.shape == address:
 		if end := indexFrom(line, pos, c.stop); c.after.at(line, end) {
 			return end
@@ -135,7 +180,12 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 			}
 		}
 	case c.shape == list:
-		from = listEnd(line, pos, c.stop)
+		for end := c.listEnd(line, pos, c.stop); end < len(line); end = c.listEnd(line, end+1, c.stop) {
+			if c.after.at(line, end) {
+				return end
+			}
+		}
+		return c.next(line, from)
 	case c.shape == target || c.shape == request:
 		if i := bytes.Index(line[pos:closingQuote(line, pos)], []byte(" HTTP/")); i >= 0 {
 			if from = pos + i; c.shape == request {
@@ -174,7 +224,7 @@ func (c *capture) next(line []byte, pos int) int {
 func (t *template) lastEnd(c *capture, line []byte, pos int) int {
 	switch {
 	case c.shape == list:
-		return listEnd(line, pos, t.separator)
+		return c.listEnd(line, pos, t.separator)
 	case c.shape == phrase && t.separator != '\t':
 		return len(line)
 	}
@@ -182,9 +232,11 @@ func (t *template) lastEnd(c *capture, line []byte, pos int) int {
 }
 
 // listEnd returns where the first stop is that is no part of a list's ", " or " : ".
-func listEnd(line []byte, pos int, stop byte) int {
+func (c *capture) listEnd(line []byte, pos int, stop byte) int {
 	for ; pos < len(line); pos++ {
 		switch b := line[pos]; {
+		case b == stop && c.outranks && c.after.at(line, pos):
+			return pos
 		case b == ',' && pos+1 < len(line) && line[pos+1] == ' ':
 			pos++
 		case b == ' ' && pos+2 < len(line) && line[pos+1] == ':' && line[pos+2] == ' ':

@@ -28,15 +28,8 @@ func w3c(options Options, cloudfront bool) *Layout {
 	}
 	l.newScanner = func() scanner { fresh := s; return &fresh }
 
-	date, clock := l.key("date"), l.key("time")
-	l.derive("time", from(date, func(r *Record, day []byte, _ span) span {
-		text, whole := r.get(clock)
-		if whole.kind < Text {
-			return whole
-		}
-		r.spans[date].taken, r.spans[clock].taken = true, true
-		return r.made(append(append(append(append(r.room(), day...), 'T'), text...), 'Z')) // The format's times are UTC.
-	}))
+	l.derive("time", joinTime(l.key("date"), l.key("time"), "Z")) // The format's times are UTC.
+	l.derive("time", joinTime(l.key("date_local"), l.key("time_local"), ""))
 	l.take("remote_addr", "c_ip")
 	l.take("remote_user", "cs_username")
 	l.take("host", "x_host_header", "cs_host")
@@ -50,7 +43,7 @@ func w3c(options Options, cloudfront bool) *Layout {
 	l.take("bytes", "sc_bytes")
 	l.take("referer", "cs_referer", "cs_referrer")
 	l.take("user_agent", "cs_user_agent")
-	l.take("request_time", "time_taken")
+	l.take("request_time", "time_taken", "timetakenms")
 	if cloudfront {
 		l.remake(percentDecoded, "user_agent")
 		return l.addCommon().withExtra()
@@ -64,6 +57,19 @@ func w3c(options Options, cloudfront bool) *Layout {
 		return milliseconds(r, text, whole)
 	}, "request_time")
 	return l.addCommon().withExtra()
+}
+
+// joinTime returns the rule that makes a time of a date, a time of day and a zone's mark.
+func joinTime(date, clock int, zone string) rule {
+	return from(date, func(r *Record, day []byte, _ span) span {
+		text, whole := r.get(clock)
+		if whole.kind < Text {
+			return whole
+		}
+		r.spans[date].taken = true
+		r.spans[clock].taken = true
+		return r.made(append(append(append(append(r.room(), day...), 'T'), text...), zone...))
+	})
 }
 
 type w3cScanner struct {

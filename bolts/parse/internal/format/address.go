@@ -1,0 +1,45 @@
+package format
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+)
+
+// IsPlainAddress reports whether text has no port, list or socket's name to take off. It is false of IPv6 too.
+func IsPlainAddress(text []byte) bool {
+	if len(text) > 16 || cap(text) < 16 || len(text) <= len("unix") {
+		return false
+	}
+	first, second := wordAt(text, 0), wordAt(text, 8)
+	inFirst := (marks(first, ':') | marks(first, ',')) << (64 - 8*min(len(text), 8))
+	inSecond := (marks(second, ':') | marks(second, ',')) << (128 - 8*len(text))
+	return inFirst|inSecond == 0
+}
+
+// ClientAddress returns the client in what a server logs for it, or nil if the client has no address. Of a list,
+// which a trusted proxy passes on, the client is the first.
+func ClientAddress(text []byte) []byte {
+	return BareAddress(bytes.TrimSpace(text[:indexFrom(text, 0, ',')]))
+}
+
+// BareAddress takes the port and the brackets off an address. It returns nil for a Unix socket.
+func BareAddress(text []byte) []byte {
+	colon := bytes.LastIndexByte(text, ':')
+	switch {
+	case string(text) == "unix", string(text) == "@", bytes.HasPrefix(text, []byte("unix:")):
+		return nil
+	case len(text) > 2 && text[0] == '[' && bytes.IndexByte(text, ']') > 0:
+		return text[1:indexFrom(text, 1, ']')]
+	case colon <= 0 || colon == len(text)-1 || slices.ContainsFunc(text[colon+1:], func(b byte) bool { return !isDigit(b) }):
+		return text
+	case bytes.IndexByte(text, ':') == colon, bytes.IndexByte(text[:colon], '.') >= 0:
+		return text[:colon]
+	case len(text)-colon-1 > len("ffff"):
+		// With no brackets, a port can be told from an IPv6 address's last group only if it is too long to be one.
+		if _, err := netip.ParseAddr(string(text[:colon])); err == nil {
+			return text[:colon]
+		}
+	}
+	return text
+}
