@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/bolts/parse"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 func detect(t *testing.T, formats []string, messages ...string) parse.Detection {
@@ -91,5 +92,47 @@ func TestWhatIsNoLogIsNotDetected(t *testing.T) {
 		if found, ok, _ := parse.Detect([]string{text}, nil); ok {
 			t.Errorf("%q was taken for %v", text, found.Bolt.Format)
 		}
+	}
+}
+
+// summary spells a detected bolt's options on one line.
+func summary(b parse.Bolt) string {
+	words := []string{strings.Join(b.Format, ","), strings.Join(b.Envelope, ",")}
+	for _, field := range slices.Concat(b.EnvelopeFields, b.Fields) {
+		word := strings.TrimSuffix(field.Name+"<"+field.From, "<")
+		if field.Type != tuple.Any {
+			word += ":" + field.Type.String()
+		}
+		words = append(words, word)
+	}
+	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+}
+
+func TestDetectionOfSamplesAsFleetsShipThem(t *testing.T) {
+	const starting = `{"level":"info","ts":1773129600.5,"logger":"admin.api","method":"POST","host":"localhost","uri":"/load"}`
+	caddy := examples[slices.IndexFunc(examples, func(e example) bool { return e.format == "caddy" })].line
+	blank := stamp + " stdout F "
+	for want, messages := range map[string][]string{
+		"caddy":                                 append(slices.Repeat([]string{starting}, 20), caddy),
+		"combined cri":                          {blank, blank, blank + combined, blank, stamp + " stdout P " + head, blank + combined[len(head):]},
+		"common":                                {compressed("zstd", common+"\n"+common)},
+		"common otlp service pod":               {otlpMessages()["gzip"]},
+		"json json pod uri path query status extra":   {`{"kubernetes":{"pod_name":"a"},"log":"{\"status\":200,\"uri\":\"/\"}"}`},
+		"combined,syslog > common hostname app": {combined, combined, "Mar 10 08:00:00 web nginx: " + common},
+		"json status time<date extra":           {`{"date":1773129600.5,"status":200}`},
+		"json status time<start_time wait_time:float extra":     {`{"start_time":"1773129600000","status":200,"wait_time":7}`},
+		"json status upstream_time:[]float waits:[]float extra": {`{"status":200,"upstream_time":"0.5","waits":"0.5, 1"}`},
+	} {
+		if got := summary(detect(t, nil, messages...).Bolt); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	for _, line := range []string{"192.0.2.1|GET|/a?b=1|200", "ip=192.0.2.1|request=GET / HTTP/1.1|status=200", "a=1|b=2 c=3"} {
+		if found, ok, _ := parse.Detect([]string{line, line}, nil); ok {
+			t.Errorf("%q was taken for %v", line, found.Bolt.Format)
+		}
+	}
+	if found, ok, _ := parse.Detect([]string{framed(1, nil, avroExample)}, nil); ok || !strings.Contains(fmt.Sprint(found.Doubts), "Confluent") {
+		t.Errorf("a framed message gives %v", found)
 	}
 }

@@ -26,6 +26,8 @@ type Layout struct {
 	// claimed are the names that are set or dropped. A key of such a name is taken out of tuple.ExtraField,
 	// where it would bring back the old value.
 	claimed []string
+	// scrubbed are the keys that Scrub was given, folded.
+	scrubbed []string
 }
 
 type output struct {

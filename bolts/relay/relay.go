@@ -127,7 +127,7 @@ func (r *Relay) hasClaimedKey(src *tuple.Column) bool {
 		return false
 	}
 	joined, _ := src.Strings()
-	return slices.ContainsFunc(r.keys, func(key []byte) bool { return bytes.Contains(joined, key) })
+	return r.layout.scrubbed != nil || slices.ContainsFunc(r.keys, func(key []byte) bool { return bytes.Contains(joined, key) })
 }
 
 func (r *Relay) appendUnclaimed(dst, src *tuple.Column, rows []int32) {
@@ -137,13 +137,7 @@ func (r *Relay) appendUnclaimed(dst, src *tuple.Column, rows []int32) {
 			dst.AppendRange(src, int(row), int(row)+1)
 			continue
 		}
-		r.object = append(r.object[:0], '{')
-		for key, value := range extra.ForEach {
-			if !slices.Contains(r.layout.claimed, key.Str) {
-				r.object = append(append(append(append(r.object, key.Raw...), ':'), value.Raw...), ',')
-			}
-		}
-		r.object = append(bytes.TrimSuffix(r.object, []byte(",")), '}')
+		r.object = r.layout.appendWithout(r.object[:0], extra, r.layout.claimed)
 		dst.AppendBytes(r.object)
 	}
 }

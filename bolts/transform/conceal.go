@@ -17,6 +17,8 @@ var copies = map[string][]string{
 		"client_ip", "remote_ip", "c_ip", "ClientAddr", "ClientHost", "realip_remote_addr",
 		"http_x_forwarded_for", "x_forwarded_for", "proxy_add_x_forwarded_for", "http_x_real_ip",
 		"proxy_protocol_addr", "http_forwarded", "http_cf_connecting_ip", "http_true_client_ip",
+		"xff", "forwarded_for", "x_original_forwarded_for", "http_x_original_forwarded_for", "request_X-Forwarded-For",
+		"x_real_ip", "real_ip", "request_X-Real-Ip", "cf_connecting_ip", "true_client_ip", "x_client_ip", "x_envoy_external_address",
 	},
 	"uri":        {"request", "request_uri", "cs_uri", "RequestPath", "query", "args", "query_string", "cs_uri_query"},
 	"path":       {"request", "uri", "request_uri", "cs_uri", "RequestPath", "document_uri", "cs_uri_stem"},
@@ -68,6 +70,11 @@ func (b *Bolt) conceal(layout *relay.Layout, d *topology.Declaration) error {
 		others := copies[cmp.Or(former[name], name)]
 		if others != nil && !layout.Has(nested) && !slices.Contains(settled, nested) {
 			layout.Drop(nested) // It can only be in extra.
+		}
+		if cmp.Or(former[name], name) == "remote_addr" {
+			// An address is as often in an object of headers, under any spelling.
+			kept := func(other string) bool { return slices.Contains(b.Keep, other) }
+			layout.Scrub(slices.DeleteFunc(append(slices.Clone(others), "remote_addr", "forwarded"), kept)...)
 		}
 		var leaking []string
 		for _, other := range append(slices.Clip(others), tuple.RawField) {

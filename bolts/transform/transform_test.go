@@ -101,6 +101,13 @@ func TestANestedAddressDoesNotLeak(t *testing.T) {
 		Gives(t, []string{`{"remote_addr":"203.0.113.0","level":"info","ts":1773129600,"status":200,"size":1}`})
 }
 
+func TestNoSpellingOfAForwardedAddressStaysInExtra(t *testing.T) {
+	const line = `{"remote_addr":"203.0.113.77","XFF":"203.0.113.77","hops":[{"X-Forwarded-For":["203.0.113.77"],"n":1}],` +
+		`"httpRequest":{"remoteIp":"203.0.113.77","status":200}}`
+	bolttest.New(topologytest.Messages(line), "json", fields(mask), "remote_addr", "extra").
+		Gives(t, []string{`{"remote_addr":"203.0.113.0","hops":[{"n":1}],"httpRequest":{"status":200}}`})
+}
+
 func TestAProxysCopyOfTheAddressDoesNotLeak(t *testing.T) {
 	for _, name := range []string{"proxy_protocol_addr", "http_forwarded", "http_cf_connecting_ip", "http_true_client_ip"} {
 		bolttest.New(topologytest.Messages(), "$remote_addr $"+name, fields(mask)).IsRefused(t, "would still come out in "+name)

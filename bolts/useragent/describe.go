@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ua-parser/uap-go/uaparser"
+
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -13,6 +15,7 @@ var fields = [...]tuple.Field{
 	{Name: "os", Type: tuple.String},
 	{Name: "os_version", Type: tuple.String},
 	{Name: "device", Type: tuple.String},
+	{Name: "device_brand", Type: tuple.String},
 	{Name: "device_type", Type: tuple.String},
 	{Name: "bot", Type: tuple.Bool},
 }
@@ -41,7 +44,8 @@ func (r *rules) describe(header string) *values {
 	switch {
 	case device.Family == "Spider", slices.Contains(tools, browser.Family),
 		slices.ContainsFunc(probes, func(probe string) bool { return strings.HasPrefix(header, probe) }):
-		kind, device.Family = "bot", ""
+		kind = "bot"
+		device = uaparser.Device{}
 	case has("SMART-TV"), has("SmartTV"), has("HbbTV"), has("AppleTV"), has("Android TV"), has("CrKey"):
 		kind = "tv"
 	case has("iPad"), os.Family == "Android" && (has("Tablet") || has("Safari") && !has("Mobi")):
@@ -51,7 +55,11 @@ func (r *rules) describe(header string) *values {
 	case slices.Contains(desktops, os.Family) || has("X11"):
 		kind = "desktop"
 	}
-	v := values{browser.Family, browser.Major, os.Family, os.Major, device.Family, kind, kind == "bot"}
+	brand := device.Brand
+	if strings.HasPrefix(brand, "Generic") { // The rules' word for a maker that they do not know.
+		brand = ""
+	}
+	v := values{browser.Family, browser.Major, os.Family, os.Major, device.Family, brand, kind, kind == "bot"}
 	for i, value := range v {
 		if value == "" || value == "Other" {
 			v[i] = nil

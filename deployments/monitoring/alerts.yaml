@@ -76,6 +76,14 @@ groups:
           summary: "{{ $labels.component }} on {{ $labels.instance }} rejects over 1% of its rows"
           description: Has the log format changed? See downspout dlq list, fix the config, and run downspout dlq replay.
 
+      - alert: DownspoutKeyStopped
+        expr: downspout_stopped_keys > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} on {{ $labels.instance }} no longer gets a key that its lines used to have"
+          description: The field is now null in every row. The log names the key; if it was renamed, set its from in fields.
+
       - alert: DownspoutDeadLettersFilling
         expr: downspout_dead_letter_bytes > 0.75 * 2^30 # of the default dead_letter_limit
         labels: {severity: warning}

@@ -38,6 +38,9 @@ type initializer struct {
 	force       bool
 	wait        time.Duration
 	out, stderr io.Writer
+
+	schema, schemaRegistry string
+	schemaFormats          []string // those that the schemas may be for; nil without any
 }
 
 func initCommand(registry *pipeline.Registry) *cobra.Command {
@@ -70,8 +73,10 @@ func initCommand(registry *pipeline.Registry) *cobra.Command {
 	flags.StringSliceVar(&n.Topics, "topic", nil, "a Kafka topic to read")
 	flags.StringSliceVar(&n.Brokers, "brokers", []string{"localhost:9092"}, "some of the topic's brokers")
 	flags.DurationVar(&n.wait, "wait", 10*time.Second, "how long to listen to a channel or a topic")
-	flags.StringArrayVarP(&n.formats, "format", "f", nil, "a preset, a pasted nginx log_format or Apache LogFormat, or the name of a log_format in --nginx-conf")
+	flags.StringArrayVarP(&n.formats, "format", "f", nil, "a preset, a format pasted from a server's config, or the name of a log_format in --nginx-conf")
 	flags.StringVar(&n.nginxConf, "nginx-conf", "", "an nginx.conf `file` to take the formats from, and the logs if none are named")
+	flags.StringVar(&n.schema, "schema", "", "the .avsc or .proto `file` that the messages were written with")
+	flags.StringVar(&n.schemaRegistry, "registry", "", "the `url` of the registry that has the messages' Avro or Protobuf schemas")
 	flags.StringVar(&n.ClickHouse, "clickhouse", "${CLICKHOUSE_URL:-clickhouse://localhost:9000/default}", "the `url` to insert at")
 	flags.StringVar(&n.Table, "table", "access_logs", "the table to insert into")
 	flags.StringArrayVar(&n.Sets, "set", nil, "write one more value, as `path=value`; for example spouts.logs.tls=true")
@@ -94,6 +99,7 @@ func (n *initializer) run(ctx context.Context) error {
 	if sqlFile == n.File {
 		return errors.New("-c names the config, such as logs.yaml; the .sql file is written beside it")
 	}
+	n.schemaFormats = n.useSchemas()
 	likely, err := n.readNginx()
 	if err != nil {
 		return err
@@ -102,7 +108,7 @@ func (n *initializer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, err := n.detect(sample, likely)
+	found, err := n.detect(ctx, sample, likely)
 	if err != nil {
 		return err
 	}
@@ -176,7 +182,8 @@ func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
 	if len(n.Files)+len(n.Channels)+len(n.Topics) == 0 {
 		return starter.Sample{}, errors.New("name a log file, a --channel or a --topic, as in: downspout init /var/log/nginx/access.log")
 	}
-	_, p, err := n.load(parse.Bolt{Format: []string{"combined"}}, nil) // The format plays no part yet.
+	anyFormat := append(slices.Clip(n.schemaFormats), "combined")[:1] // It plays no part yet.
+	_, p, err := n.load(parse.Bolt{Format: anyFormat}, nil)
 	if err != nil {
 		return starter.Sample{}, err
 	}
@@ -190,7 +197,10 @@ func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
 	return sample, unwritten(p.Locate(err))
 }
 
-func (n *initializer) detect(sample starter.Sample, likely []string) (parse.Detection, error) {
+func (n *initializer) detect(ctx context.Context, sample starter.Sample, likely []string) (parse.Detection, error) {
+	if n.schemaFormats != nil {
+		return n.detectFields(ctx, sample)
+	}
 	found, ok, err := parse.Detect(sample.Messages, n.formats)
 	switch {
 	case err != nil:
@@ -201,6 +211,8 @@ func (n *initializer) detect(sample starter.Sample, likely []string) (parse.Dete
 		return parse.Detection{Bolt: parse.Bolt{Format: likely}, Doubts: []string{"The sample is empty, so the format has not been tried."}}, nil
 	case len(likely) > 0: // Trying it says what is wrong with each line.
 		return parse.Detection{Bolt: parse.Bolt{Format: likely}}, nil
+	case len(found.Doubts) > 0:
+		return found, fmt.Errorf("%s\ninit takes a schema's file as --schema, and a registry as --registry", found.Doubts[0])
 	case sample.First() == "":
 		return found, errors.New("the sample is empty; name a file with some lines, listen for longer with --wait, or give the format with --nginx-conf or --format")
 	}

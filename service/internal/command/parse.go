@@ -59,7 +59,7 @@ func parseCommand() *cobra.Command {
 			return errors.Join(err, rejected)
 		},
 	}
-	cmd.Flags().StringArrayVarP(&formats, "format", "f", []string{"combined"}, "a preset, json, or a pasted nginx log_format or Apache LogFormat; repeat it to try several in turn")
+	cmd.Flags().StringArrayVarP(&formats, "format", "f", []string{"combined"}, "a preset, json, or a format pasted from a server's config; repeat it to try several in turn")
 	cmd.Flags().StringArrayVar(&sets, "set", nil, "set another option of the parse bolt, as `key=value`")
 	return cmd
 }

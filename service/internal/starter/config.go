@@ -105,6 +105,13 @@ func (c *Config) parser(b parse.Bolt, doubts []string) {
 	if len(b.Envelope) > 0 {
 		c.put(bolt+"envelope", list(b.Envelope), "what each line is wrapped in")
 	}
+	if len(b.EnvelopeFields) > 0 {
+		var names []string
+		for _, field := range b.EnvelopeFields {
+			names = append(names, field.Name)
+		}
+		c.put(bolt+"envelope_fields", list(names), "the envelope's values to keep")
+	}
 	formats, comment := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}, ""
 	for _, format := range b.Format {
 		item := text(format)
