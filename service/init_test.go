@@ -53,7 +53,7 @@ func TestInitThenRunFillsATable(t *testing.T) {
 		{"conf", strings.Replace(goodLine, "\n", " 0.125s;\n", 1), "--nginx-conf etc/nginx.conf", "Format: log_format timed", "request_time", "0.125"},
 		{"keys", `{"at":"2026-03-10T08:00:00Z","status":200,"a.b":1.5,"x: '${HOME}` + "`" + `":"y","null":{"z":1}}`, "access.log",
 			`"at" is taken for the time`, "toString(time), a_b, x_home, `null`", "2026-03-10 08:00:00.000\t1.5\ty\t{\"z\":1}"},
-		{"pods", `{"kubernetes":{"pod_name":"a"},"log":` + strconv.Quote("2026-03-10T08:00:00Z stdout F "+goodLine) + "}\n", "access.log",
+		{"pods", `{"kubernetes":{"pod_name":"a"},"log":` + strconv.Quote("2026-03-10T08:00:00Z stdout F "+strings.TrimSpace(goodLine)) + "}\n", "access.log",
 			"in a cri envelope, in a json envelope", "pod, status", "a\t200"},
 		{"otel", `{"resourceLogs":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"shop"}}]},"scopeLogs":[{"logRecords":` +
 			`[{"timeUnixNano":"1773129600000000000","body":{"stringValue":"started"}}]}]}]}`, "access.log", "Format: otlp", "service, body", "shop\tstarted"},

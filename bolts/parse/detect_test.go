@@ -113,13 +113,13 @@ func TestDetectionOfSamplesAsFleetsShipThem(t *testing.T) {
 	caddy := examples[slices.IndexFunc(examples, func(e example) bool { return e.format == "caddy" })].line
 	blank := stamp + " stdout F "
 	for want, messages := range map[string][]string{
-		"caddy":                                 append(slices.Repeat([]string{starting}, 20), caddy),
-		"combined cri":                          {blank, blank, blank + combined, blank, stamp + " stdout P " + head, blank + combined[len(head):]},
-		"common":                                {compressed("zstd", common+"\n"+common)},
-		"common otlp service pod":               {otlpMessages()["gzip"]},
-		"json json pod uri path query status extra":   {`{"kubernetes":{"pod_name":"a"},"log":"{\"status\":200,\"uri\":\"/\"}"}`},
-		"combined,syslog > common hostname app": {combined, combined, "Mar 10 08:00:00 web nginx: " + common},
-		"json status time<date extra":           {`{"date":1773129600.5,"status":200}`},
+		"caddy":                   append(slices.Repeat([]string{starting}, 20), caddy),
+		"combined cri":            {blank, blank, blank + combined, blank, stamp + " stdout P " + head, blank + combined[len(head):]},
+		"common":                  {compressed("zstd", common+"\n"+common)},
+		"common otlp service pod": {otlpMessages()["gzip"]},
+		"json json pod uri path query status extra":             {`{"kubernetes":{"pod_name":"a"},"log":"{\"status\":200,\"uri\":\"/\"}"}`},
+		"combined,syslog > common hostname app":                 {combined, combined, "Mar 10 08:00:00 web nginx: " + common},
+		"json status time<date extra":                           {`{"date":1773129600.5,"status":200}`},
 		"json status time<start_time wait_time:float extra":     {`{"start_time":"1773129600000","status":200,"wait_time":7}`},
 		"json status upstream_time:[]float waits:[]float extra": {`{"status":200,"upstream_time":"0.5","waits":"0.5, 1"}`},
 	} {

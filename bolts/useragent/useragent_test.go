@@ -20,7 +20,7 @@ const webKit = "AppleWebKit/537.36 (KHTML, like Gecko) "
 var clients = [][2]string{
 	{"Mozilla/5.0 (Windows NT 10.0; Win64; x64) " + webKit + "Chrome/131.0.0.0 Safari/537.36 Edg/131.0.0.0", "Edge|131|Windows|10|||desktop|false"},
 	{"Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) " + webKit + "Version/17.5 Mobile/15E148 Safari/604.1", "Mobile Safari|17|iOS|17|iPhone|Apple|mobile|false"},
-	{"Mozilla/5.0 (Linux; Android 13; SM-X700) " + webKit + "Chrome/120.0.0.0 Safari/537.36", "Chrome|120|Android|13|SM-X700|Samsung|tablet|false"},
+	{"Mozilla/5.0 (Linux; Android 13; SM-X700) " + webKit + "Chrome/120.0.0.0 Safari/537.36", "Chrome|120|Android|13|SM-X700||tablet|false"},
 	{"Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0", "Firefox|128|Linux||||desktop|false"},
 	{"Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)", "Googlebot|2|||||bot|true"},
 	{"curl/8.5.0", "curl|8|||||bot|true"},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +25,9 @@ func Protobuf(file, name string, registry *sr.Client) (*Set, error) {
 		return s, nil
 	}
 	path, err := filepath.Abs(file)
+	if err == nil {
+		_, err = os.Stat(path) // The compiler would name the last folder that it looked in.
+	}
 	if err != nil {
 		return nil, err
 	}
