@@ -19,8 +19,8 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// must is for what cannot fail on a test's own input.
-func must[T any](value T, err error) T {
+// sure is for what cannot fail on a test's own input.
+func sure[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
@@ -32,14 +32,14 @@ func compressed(kind, text string) string {
 	var w io.WriteCloser
 	switch kind {
 	case "gzip":
-		w = must(gzip.NewWriterLevel(&buffer, gzip.BestSpeed))
+		w = sure(gzip.NewWriterLevel(&buffer, gzip.BestSpeed))
 	case "zstd":
-		w = must(zstd.NewWriter(&buffer, zstd.WithEncoderLevel(zstd.SpeedFastest)))
+		w = sure(zstd.NewWriter(&buffer, zstd.WithEncoderLevel(zstd.SpeedFastest)))
 	default:
 		w = zlib.NewWriter(&buffer)
 	}
-	must(io.WriteString(w, text))
-	must(0, w.Close())
+	sure(io.WriteString(w, text))
+	sure(0, w.Close())
 	return buffer.String()
 }
 
@@ -64,7 +64,7 @@ func TestABinaryMessageIsOneDeadLetter(t *testing.T) {
 	d := newDirect(t, formats("combined"), everything)
 	for message, name := range map[string]string{
 		"\x00\x00\x00\x00\x07\x0aabc\ndef\x02":     "Confluent's frame",
-		string(must(proto.Marshal(otlpLogs()))):    "looks like Protobuf",
+		string(sure(proto.Marshal(otlpLogs()))):    "looks like Protobuf",
 		"Obj\x01\x04\navro.schema\n":               "Avro container",
 		compressed("zlib", combined+"\n"+common):   "zlib",
 		"\x82\xa1a\x0a\xa1b\x0d":                   "MessagePack",
@@ -113,12 +113,12 @@ func otlpLogs() *logspb.LogsData {
 }
 
 func otlpMessages() map[string]string {
-	binary := string(must(proto.Marshal(otlpLogs())))
+	binary := string(sure(proto.Marshal(otlpLogs())))
 	return map[string]string{
 		"protobuf": binary,
 		"gzip":     compressed("gzip", binary),
-		"json":     string(must(protojson.MarshalOptions{UseEnumNumbers: true}.Marshal(otlpLogs()))),
-		"indented": string(must(protojson.MarshalOptions{UseEnumNumbers: true, UseProtoNames: true, Indent: " "}.Marshal(otlpLogs()))),
+		"json":     string(sure(protojson.MarshalOptions{UseEnumNumbers: true}.Marshal(otlpLogs()))),
+		"indented": string(sure(protojson.MarshalOptions{UseEnumNumbers: true, UseProtoNames: true, Indent: " "}.Marshal(otlpLogs()))),
 	}
 }
 
@@ -151,7 +151,7 @@ func TestOTLPIdsAreHexadecimal(t *testing.T) {
 	record := &logspb.LogRecord{TraceId: bytes.Repeat([]byte{0xab}, 16), SpanId: bytes.Repeat([]byte{1}, 8)}
 	logs := &logspb.LogsData{ResourceLogs: []*logspb.ResourceLogs{{ScopeLogs: []*logspb.ScopeLogs{{LogRecords: []*logspb.LogRecord{record}}}}}}
 	trace, d := strings.Repeat("ab", 16), newDirect(t, formats("otlp"), everything)
-	d.check("protobuf", lineCase{string(must(proto.Marshal(logs))), `{"trace_id":"` + trace + `","span_id":"0101010101010101"}`})
+	d.check("protobuf", lineCase{string(sure(proto.Marshal(logs))), `{"trace_id":"` + trace + `","span_id":"0101010101010101"}`})
 	d.check("json", lineCase{`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"traceId":"` + trace + `","spanId":""}]}]}]}`, `{"trace_id":"` + trace + `"}`})
 }
 

@@ -181,6 +181,10 @@ func (d *Detection) doubtLines(chosen []*reading) {
 	if d.zoneless || slices.ContainsFunc(chosen, func(r *reading) bool { return r.zoneless }) {
 		d.doubt("Times have no zone, and are read as UTC. If they are local, add --set bolts.parse.zone=Europe/Berlin or the like.")
 	}
+	if slices.ContainsFunc(chosen, func(r *reading) bool { return r.text == "vhost_combined" && !r.ported }) {
+		d.doubt("The first word is taken for the host, and the second for the client. " +
+			"If they are something else, give the server's own format with --nginx-conf or --format.")
+	}
 	if slices.ContainsFunc(chosen, func(r *reading) bool { return r.text == "main" && !r.forwarded }) {
 		d.doubt("The last quoted value is taken for X-Forwarded-For, as in nginx's stock config, but no line has an address there. " +
 			"If it is something else, give the server's own format with --nginx-conf or --format.")

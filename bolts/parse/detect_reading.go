@@ -37,6 +37,7 @@ type reading struct {
 	answered  int  // how many lines have a status
 	timed     bool // a line has a time
 	zoneless  bool // a time has no zone
+	ported    bool // a line has the server's port
 	forwarded bool // a line has an address in X-Forwarded-For
 }
 
@@ -149,6 +150,7 @@ func (r *reading) grade(record *format.Record, values []format.Value, p *probe) 
 		if len(text) == 0 {
 			continue
 		}
+		r.ported = r.ported || value.Name == "server_port"
 		if value.Name == "status" {
 			r.answered++
 		}

@@ -59,6 +59,7 @@ func TestDetectionSaysWhatIsOpen(t *testing.T) {
 	}{
 		{[]string{combined, "junk", combined, common}, nil, "[combined common]", ""},
 		{[]string{combined + " 0.125"}, nil, "[combined]", `go on after the last field of combined, as with " 0.125"`},
+		{[]string{"192.0.2.9 " + combined}, nil, "[vhost_combined]", "The first word is taken for the host"},
 		{[]string{combined + ` "h.test"`}, nil, "[main]", "X-Forwarded-For"},
 		{[]string{combined + ` "192.0.2.9, 10.0.0.1"`}, nil, "[main]", ""},
 		{[]string{`time="2026-03-10 08:00:00" status=200`}, nil, "[logfmt]", "no zone"},

@@ -49,7 +49,7 @@ const (
 )
 
 func avroMessage(schema string, value map[string]any) string {
-	return string(must(avro.MustParse(schema).Encode(value)))
+	return string(sure(avro.MustParse(schema).Encode(value)))
 }
 
 var avroExample = avroMessage(avroHit, map[string]any{
@@ -62,10 +62,10 @@ var avroExample = avroMessage(avroHit, map[string]any{
 func protoMessage(t testing.TB, schema, name, value string) string {
 	sources := &protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(map[string]string{"a.proto": schema})}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(sources)}
-	file := must(compiler.Compile(t.Context(), "a.proto"))[0]
+	file := sure(compiler.Compile(t.Context(), "a.proto"))[0]
 	message := dynamicpb.NewMessage(file.FindDescriptorByName(protoreflect.FullName(name)).(protoreflect.MessageDescriptor))
-	must(0, protojson.Unmarshal([]byte(value), message))
-	return string(must(proto.Marshal(message)))
+	sure(0, protojson.Unmarshal([]byte(value), message))
+	return string(sure(proto.Marshal(message)))
 }
 
 func protoExample(t testing.TB) string {
@@ -74,7 +74,7 @@ func protoExample(t testing.TB) string {
 }
 
 func framed(id int, index []int, message string) string {
-	return string(must(new(sr.ConfluentHeader).AppendEncode(nil, id, index))) + message
+	return string(sure(new(sr.ConfluentHeader).AppendEncode(nil, id, index))) + message
 }
 
 func withSchema(t testing.TB, format, schema string) *parse.Bolt {
@@ -126,7 +126,7 @@ func serveRegistry(t *testing.T, schemas map[string]sr.Schema) (registry *parse.
 		case !known:
 			http.Error(w, `{"error_code":40403,"message":"Schema not found"}`, http.StatusNotFound)
 		default:
-			must(0, json.NewEncoder(w).Encode(schema))
+			sure(0, json.NewEncoder(w).Encode(schema))
 		}
 	}))
 	t.Cleanup(server.Close)
