@@ -13,11 +13,7 @@ func events(messages []string) (lines [][]byte, isOTLP bool) {
 	var opener inflater
 	var splitter otlp.Splitter
 	addRecords := func(message []byte, isJSON bool) bool {
-		split := splitter.SplitProtobuf
-		if isJSON {
-			split = splitter.SplitJSON
-		}
-		records, err := split(message)
+		records, err := splitter.Split(message, isJSON)
 		if err != nil {
 			return false
 		}
@@ -43,7 +39,7 @@ func events(messages []string) (lines [][]byte, isOTLP bool) {
 		for _, part := range parts {
 			items, isArray := format.Items(nil, part)
 			switch part = trimmed(part); {
-			case part == nil, otlp.IsJSON(part) && format.IsDocument(part) && addRecords(part, true):
+			case part == nil, otlp.IsJSON(part) && addRecords(part, true):
 			case isArray:
 				for _, item := range items {
 					event, _ := item.In(part, new([]byte))

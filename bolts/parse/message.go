@@ -2,7 +2,6 @@ package parse
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -38,7 +37,7 @@ func (e *executor) message(row int, message []byte) {
 	case len(opened) == 0:
 	case p.schemas != nil && (!p.text || !isText(opened)):
 		e.event(row, opened)
-	case p.otlp && opened[0] == '\n' && e.records(row, e.splitter.SplitProtobuf, opened) == nil:
+	case p.otlp && opened[0] == '\n' && e.records(row, opened, false) == nil:
 	case p.json && format.IsDocument(bytes.TrimPrefix(opened, byteOrderMark)):
 		e.line(row, opened)
 	case isOneLine(opened) && describeBinary(opened) == nil:
@@ -98,11 +97,7 @@ func (e *executor) line(row int, line []byte) {
 		}
 	}
 	if e.otlp && otlp.IsJSON(line) {
-		err := errors.New("it is not a whole OTLP message in JSON")
-		if format.IsDocument(line) {
-			err = e.records(row, e.splitter.SplitJSON, line)
-		}
-		if err != nil {
+		if err := e.records(row, line, true); err != nil {
 			e.reject(row, line, fmt.Errorf("the message cannot be read: %w", err))
 		}
 		return
@@ -137,9 +132,9 @@ func (e *executor) array(row int, array []byte) {
 	}
 }
 
-// records parses each log record of an OTLP message, or none if split fails.
-func (e *executor) records(row int, split func([]byte) (iter.Seq[[]byte], error), message []byte) error {
-	records, err := split(message)
+// records parses each log record of an OTLP message, or none if it is damaged.
+func (e *executor) records(row int, message []byte, isJSON bool) error {
+	records, err := e.splitter.Split(message, isJSON)
 	if err != nil {
 		return err
 	}

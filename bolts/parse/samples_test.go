@@ -4,6 +4,7 @@ package parse_test
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -93,7 +94,7 @@ func combinedThen(more func(v values, rest string)) func(string) values {
 	return func(line string) values {
 		m := combinedPattern.FindStringSubmatch(line)
 		v := values{"remote_addr": m[1], "remote_user": text(m[2]), "time": must(time.Parse("02/Jan/2006:15:04:05 -0700", m[3])),
-			"status": number(m[5], 1), "bytes": number(m[6], 1)}.withRequest(m[4])
+			"status": number(m[5], 1), "bytes": cmp.Or(number(m[6], 1), any(0.0))}.withRequest(m[4])
 		if m[7] != "" {
 			v["referer"], v["user_agent"], v["truncated"] = text(must(strconv.Unquote(`"`+m[7]+`"`))), text(m[8]), m[9] == ""
 		}

@@ -4,23 +4,12 @@ package otlp
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/hex"
-	"errors"
 	"iter"
-	"math"
-	"strconv"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/downspout-go/downspout/tuple"
+	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 )
-
-// maxDepth is how deep the values of attributes may nest.
-const maxDepth = 32
-
-var errTooDeep = errors.New("its OTLP values nest more than 32 deep")
 
 // These are the messages of opentelemetry/proto/logs/v1, with their fields in the order of their numbers.
 var (
@@ -38,17 +27,21 @@ var (
 
 // A Splitter cuts messages, for one goroutine. The zero value is ready.
 type Splitter struct {
-	text    []byte // the members of every record, scope and resource, each with a comma after it
-	records []record
-	event   []byte
-	nodes   []node
-	err     error
+	isJSON bool
+	cursor format.Cursor
+	err    error
+
+	text       []byte // the members of every record, scope and resource, each with a comma after it
+	records    []record
+	attributes []byte // of the record or the scope that is being read
+	key        []byte
+	event      []byte
 }
 
-type place struct{ start, end int }
+type place struct{ start, end uint32 }
 
 // A record's members are kept apart from those that it shares, so that memory stays in proportion to the message.
-type record struct{ own, scope, resource place }
+type record struct{ own, scope, scopeURL, resource, resourceURL place }
 
 // IsJSON reports whether text starts as a message in JSON does.
 func IsJSON(text []byte) bool {
@@ -56,35 +49,35 @@ func IsJSON(text []byte) bool {
 	return bytes.Contains(head, []byte(`"resourceLogs"`)) || bytes.Contains(head, []byte(`"resource_logs"`))
 }
 
-// SplitJSON returns the records of a message in JSON. Each lasts until the next is asked for.
-func (s *Splitter) SplitJSON(message []byte) (iter.Seq[[]byte], error) {
-	return s.split(node{json: gjson.ParseBytes(message)})
-}
-
-// SplitProtobuf is SplitJSON for a message in Protobuf.
-func (s *Splitter) SplitProtobuf(message []byte) (iter.Seq[[]byte], error) {
-	return s.split(node{bytes: message})
-}
-
-// split reads the whole message first, so that one that is damaged gives no records at all.
-func (s *Splitter) split(message node) (iter.Seq[[]byte], error) {
+// Split returns the records of a message, each of which lasts until the next is asked for. It reads the whole message
+// first, so that one that is damaged gives no records at all.
+func (s *Splitter) Split(message []byte, isJSON bool) (iter.Seq[[]byte], error) {
+	s.isJSON = isJSON
 	s.text = s.text[:0]
 	s.records = s.records[:0]
 	s.err = nil
-	s.fields(&message, requestShape, func(number protowire.Number, value node) {
+	request := node{bytes: message}
+	if isJSON {
+		s.cursor.Reset(message)
+		request = node{}
+	}
+	s.fields(request, requestShape, func(number protowire.Number, value node) {
 		if number != 1 {
 			s.err = errNotLogs
 			return
 		}
-		s.resourceLogs(&value)
+		s.resourceLogs(value)
 	})
+	if isJSON && !s.cursor.Done() {
+		return nil, cmp.Or(s.err, errNotLogs)
+	}
 	return s.events, s.err
 }
 
 func (s *Splitter) events(yield func([]byte) bool) {
 	for _, r := range s.records {
 		s.event = append(s.event[:0], '{')
-		for _, part := range [...]place{r.own, r.scope, r.resource} {
+		for _, part := range [...]place{r.own, r.scope, r.scopeURL, r.resource, r.resourceURL} {
 			s.event = append(s.event, s.text[part.start:part.end]...)
 		}
 		s.event[len(s.event)-1] = '}'
@@ -94,225 +87,100 @@ func (s *Splitter) events(yield func([]byte) bool) {
 	}
 }
 
-func (s *Splitter) resourceLogs(message *node) {
+// keep takes s.text with more appended to it, and returns the place of that.
+func (s *Splitter) keep(text []byte) place {
+	added := place{uint32(len(s.text)), uint32(len(text))}
+	s.text = text
+	return added
+}
+
+func (s *Splitter) resourceLogs(message node) {
 	first := len(s.records)
-	var resource, schemaURL node
+	var resource, url place
 	s.fields(message, resourceLogsShape, func(number protowire.Number, value node) {
 		switch number {
 		case 1:
-			resource = value
+			resource = s.keep(s.appendPairs(appendKey(s.text, "resource"), value, resourceShape, 0))
 		case 2:
-			s.scopeLogs(&value)
+			s.scopeLogs(value)
 		case 3:
-			schemaURL = value
+			url = s.keep(s.appendMember(s.text, "resource_schema_url", value))
 		}
 	})
-	start := len(s.text)
-	s.key("resource")
-	s.attributes(&resource, resourceShape, 0)
-	s.member("resource_schema_url", &schemaURL)
 	for i := first; i < len(s.records); i++ {
-		s.records[i].resource = place{start, len(s.text)}
+		s.records[i].resource = resource
+		s.records[i].resourceURL = url
 	}
 }
 
-func (s *Splitter) scopeLogs(message *node) {
+func (s *Splitter) scopeLogs(message node) {
 	first := len(s.records)
-	var scope, schemaURL node
+	var scope, url place
 	s.fields(message, scopeLogsShape, func(number protowire.Number, value node) {
 		switch number {
 		case 1:
-			scope = value
+			scope = s.keep(s.appendScope(s.text, value))
 		case 2:
-			s.record(&value)
+			s.records = append(s.records, record{own: s.keep(s.appendRecord(s.text, value))})
 		case 3:
-			schemaURL = value
+			url = s.keep(s.appendMember(s.text, "scope_schema_url", value))
 		}
 	})
-	start := len(s.text)
-	s.nodes = s.nodes[:0]
-	s.fields(&scope, scopeShape, func(number protowire.Number, value node) {
-		switch number {
-		case 1:
-			s.member("scope_name", &value)
-		case 2:
-			s.member("scope_version", &value)
-		case 3:
-			s.nodes = append(s.nodes, value)
-		}
-	})
-	s.gathered("scope_attributes")
-	s.member("scope_schema_url", &schemaURL)
 	for i := first; i < len(s.records); i++ {
-		s.records[i].scope = place{start, len(s.text)}
+		s.records[i].scope = scope
+		s.records[i].scopeURL = url
 	}
 }
 
-func (s *Splitter) record(message *node) {
-	start := len(s.text)
+func (s *Splitter) appendScope(dst []byte, message node) []byte {
+	s.attributes = append(s.attributes[:0], '{')
+	s.fields(message, scopeShape, func(number protowire.Number, value node) {
+		switch number {
+		case 1:
+			dst = s.appendMember(dst, "scope_name", value)
+		case 2:
+			dst = s.appendMember(dst, "scope_version", value)
+		case 3:
+			s.attributes = s.appendPair(s.attributes, value, 0)
+		}
+	})
+	return appendClosing(append(appendKey(dst, "scope_attributes"), s.attributes...), '}')
+}
+
+func (s *Splitter) appendRecord(dst []byte, message node) []byte {
 	var happened, observed, severity, flags uint64
-	s.nodes = s.nodes[:0]
+	s.attributes = append(s.attributes[:0], '{')
 	s.fields(message, recordShape, func(number protowire.Number, value node) {
 		switch number {
 		case 1:
-			if !value.isJSON() && value.wire != protowire.Fixed64Type { // Spans and metrics have text here.
+			if !s.isJSON && value.wire != protowire.Fixed64Type { // Spans and metrics have text here.
 				s.err = errNotLogs
 			}
-			happened = value.uint()
+			happened = s.integer(value)
 		case 2:
-			severity = value.uint()
+			severity = s.integer(value)
 		case 3:
-			s.member("severity", &value)
+			dst = s.appendMember(dst, "severity", value)
 		case 5:
-			s.key("body")
-			s.value(&value, 0)
+			dst = s.appendValue(appendKey(dst, "body"), value, 0)
 		case 6:
-			s.nodes = append(s.nodes, value)
+			s.attributes = s.appendPair(s.attributes, value, 0)
 		case 8:
-			flags = value.uint()
+			flags = s.integer(value)
 		case 9:
-			s.id("trace_id", &value)
+			dst = s.appendID(dst, "trace_id", value)
 		case 10:
-			s.id("span_id", &value)
+			dst = s.appendID(dst, "span_id", value)
 		case 11:
-			observed = value.uint()
+			observed = s.integer(value)
 		case 12:
-			s.member("event_name", &value)
+			dst = s.appendMember(dst, "event_name", value)
 		}
 	})
 	if nanos := cmp.Or(happened, observed); nanos != 0 {
-		s.count("time", nanos)
+		dst = appendCount(dst, "time", nanos)
 	}
-	s.count("severity_number", severity)
-	s.count("trace_flags", flags&0xff)
-	s.gathered("attributes")
-	s.records = append(s.records, record{own: place{start, len(s.text)}})
-}
-
-func (n *node) uint() uint64 { return n.number + n.json.Uint() }
-
-func (s *Splitter) key(name string) {
-	s.text = append(s.text, '"')
-	s.text = append(s.text, name...)
-	s.text = append(s.text, '"', ':')
-}
-
-func (s *Splitter) count(name string, value uint64) {
-	s.key(name)
-	s.text = append(strconv.AppendUint(s.text, value, 10), ',')
-}
-
-// member writes a member whose value is text, unless that is empty.
-func (s *Splitter) member(name string, value *node) {
-	if len(value.bytes) > 0 || value.json.Str != "" {
-		s.key(name)
-		s.quoted(value, ',')
-	}
-}
-
-// id writes a trace's or a span's id in hexadecimal, as JSON has it already.
-func (s *Splitter) id(name string, value *node) {
-	if len(value.bytes) == 0 {
-		s.member(name, value)
-		return
-	}
-	s.key(name)
-	s.text = append(hex.AppendEncode(append(s.text, '"'), value.bytes), '"', ',')
-}
-
-func (s *Splitter) quoted(value *node, after byte) {
-	if value.json.Type == gjson.String {
-		s.text = append(s.text, value.json.Raw...)
-	} else {
-		s.text = tuple.AppendQuoted(s.text, value.bytes)
-	}
-	s.text = append(s.text, after)
-}
-
-// closeWith ends an object or an array, and puts a comma after it.
-func (s *Splitter) closeWith(bracket byte) {
-	s.text = append(bytes.TrimSuffix(s.text, []byte(",")), bracket, ',')
-}
-
-// gathered writes a member whose value is an object of the attributes in s.nodes.
-func (s *Splitter) gathered(name string) {
-	s.key(name)
-	s.text = append(s.text, '{')
-	for i := range s.nodes {
-		s.keyValue(&s.nodes[i], 0)
-	}
-	s.closeWith('}')
-}
-
-// attributes writes an object of the pairs in a message's first field.
-func (s *Splitter) attributes(message *node, names shape, depth int) {
-	s.text = append(s.text, '{')
-	s.fields(message, names, func(number protowire.Number, pair node) {
-		if number == 1 {
-			s.keyValue(&pair, depth)
-		}
-	})
-	s.closeWith('}')
-}
-
-func (s *Splitter) keyValue(pair *node, depth int) {
-	var key, value node
-	s.fields(pair, keyValueShape, func(number protowire.Number, field node) {
-		switch number {
-		case 1:
-			key = field
-		case 2:
-			value = field
-		}
-	})
-	s.quoted(&key, ':')
-	s.value(&value, depth)
-}
-
-// value writes an AnyValue, and a comma.
-func (s *Splitter) value(message *node, depth int) {
-	if depth == maxDepth {
-		s.err = errTooDeep
-		return
-	}
-	var kind protowire.Number
-	var value node
-	s.fields(message, valueShape, func(number protowire.Number, field node) { kind, value = number, field })
-	switch kind {
-	case 1:
-		s.quoted(&value, ',')
-	case 2:
-		s.text = append(strconv.AppendBool(s.text, value.number != 0 || value.json.Bool()), ',')
-	case 3:
-		s.text = append(strconv.AppendInt(s.text, int64(value.number)+value.json.Int(), 10), ',')
-	case 4:
-		s.float(math.Float64frombits(value.number) + value.json.Float())
-	case 5:
-		s.text = append(s.text, '[')
-		s.fields(&value, listShape, func(_ protowire.Number, item node) { s.value(&item, depth+1) })
-		s.closeWith(']')
-	case 6:
-		s.attributes(&value, listShape, depth+1)
-	case 7:
-		s.base64(&value)
-	default:
-		s.text = append(s.text, "null,"...)
-	}
-}
-
-func (s *Splitter) float(value float64) {
-	if math.IsNaN(value) || math.IsInf(value, 0) {
-		s.text = append(s.text, "null,"...)
-		return
-	}
-	s.text = append(strconv.AppendFloat(s.text, value, 'g', -1, 64), ',')
-}
-
-// base64 writes bytes as the JSON encoding has them already.
-func (s *Splitter) base64(value *node) {
-	if value.isJSON() {
-		s.quoted(value, ',')
-		return
-	}
-	s.text = append(base64.StdEncoding.AppendEncode(append(s.text, '"'), value.bytes), '"', ',')
+	dst = appendCount(dst, "severity_number", severity)
+	dst = appendCount(dst, "trace_flags", flags&0xff)
+	return appendClosing(append(appendKey(dst, "attributes"), s.attributes...), '}')
 }
