@@ -113,6 +113,7 @@ func (e *Engine) addParts() {
 	parts.Letters = deadletter.NewBox(e.run, e.components, o.DeadLetterLimit, o.OnDeadLetter)
 	parts.Clocks = eventtime.New(e.run, e.components)
 	parts.Clocks.Frozen = o.ReplayOnly
+	parts.Clocks.Draining = o.Drain
 	if parts.Exchange != nil {
 		parts.Clocks.Remote = parts.Exchange.ClocksFor
 		e.saving = append(e.saving, parts.Exchange)

@@ -27,6 +27,7 @@ type tally struct {
 	source *topic
 	sink   *topologytest.Collector
 	rows   int
+	idle   time.Duration
 }
 
 func newTally(t *testing.T) *tally {
@@ -38,7 +39,8 @@ func newTally(t *testing.T) *tally {
 		topo := topology.New("test")
 		topo.Spout("in", c.source)
 		topo.Bolt("count", &window.Bolt{
-			By: []string{idField.Name}, Size: time.Second, Lateness: option.None, Aggregates: []window.Aggregate{{Name: "rows", Function: "count"}},
+			By: []string{idField.Name}, Size: time.Second, Lateness: option.None, Idle: c.idle,
+			Aggregates: []window.Aggregate{{Name: "rows", Function: "count"}},
 		}).From("in")
 		topo.Bolt("out", c.sink).From("count")
 		return topo
@@ -107,5 +109,18 @@ func TestAWorkerThatWasIdleWhenItDiedIsWaitedFor(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		c.run(1)
 		c.expectExact()
+	})
+}
+
+func TestIdleClosesTheLastWindowsInEveryWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newTally(t)
+		c.idle = 10 * time.Second
+		c.add(5, 2) // The third worker has nothing.
+		c.start(3)
+		time.Sleep(30 * time.Second)
+		if want := 5 * tallyKeys; c.sink.Len() != want || len(c.runs[0].DeadLetters()) > 0 {
+			t.Errorf("got %d windows, want %d, and the dead letters %v", c.sink.Len(), want, c.runs[0].DeadLetters())
+		}
 	})
 }

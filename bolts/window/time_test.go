@@ -2,7 +2,9 @@ package window_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -282,5 +284,43 @@ func TestIdleReachesAJoinAboveAndAWindowBelow(t *testing.T) {
 		feeder.Feed(at(3), "b", 1)
 		time.Sleep(30 * time.Second)
 		expectRows(t, sink, "time total", "00:00:00Z 2")
+	})
+}
+
+// A drainable is a Feeder that ends as a spout does under --drain.
+type drainable struct{ *topologytest.Feeder }
+
+func (d *drainable) Open(ctx context.Context, task *topology.Task) (topology.Reader, error) {
+	reader, err := d.Feeder.Open(ctx, task)
+	return drained{reader, task, time.Now()}, err
+}
+
+type drained struct {
+	reader topology.Reader
+	task   *topology.Task
+	began  time.Time
+}
+
+func (d drained) Next(ctx context.Context, out topology.SpoutOutput) error {
+	err := d.reader.Next(ctx, out)
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	d.task.SetLag("", topology.CaughtUp)
+	if time.Since(d.began) < time.Minute { // As while another spout is still being drained.
+		time.Sleep(10 * time.Millisecond)
+		return nil
+	}
+	return topology.ErrDrained
+}
+
+func TestADrainIsNotIdleness(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spout := &drainable{Feeder: topologytest.Rows(fields(tuple.String, tuple.Int), []any{at(0), "a", 1})}
+		topo, sink := wire(spout, &window.Bolt{Size: time.Second, Lateness: option.None, Idle: time.Second, Aggregates: of("count")})
+		if err := topologytest.Start(t, topo, engine.Options{Drain: true}).Wait(); err != nil {
+			t.Fatal(err)
+		}
+		expectRows(t, sink, "count")
 	})
 }

@@ -44,7 +44,8 @@ func countParts(whole gjson.Result) (count int64) {
 
 // sliceArray returns the items from up to to of a JSON array, as another.
 func (m *machine) sliceArray(array gjson.Result, from, to int) value {
-	text := append(m.text, '[')
+	text := m.text
+	text = append(text, '[')
 	for index, item := range array.ForEach {
 		if i := int(index.Num); i >= from && i < to {
 			text = append(append(text, item.Raw...), ',')

@@ -127,7 +127,8 @@ func parseURL(c *compiler, args []operand) operand {
 	m := c.machine
 	return c.apply(tuple.JSON, args, texts, func(a []value) value {
 		match := urlParts.FindStringSubmatchIndex(a[0].text)
-		object := append(m.text, '{')
+		object := m.text
+		object = append(object, '{')
 		for group, name := range urlParts.SubexpNames() {
 			if part := urlPart(a[0].text, match, group); name != "" && !part.isNull() {
 				object = append(tuple.AppendQuoted(object, []byte(name)), ':')

@@ -34,6 +34,8 @@ type Clocks struct {
 	Remote func(bolt *run.Component, input topology.Input) []checkpoint.Clock
 	// Frozen keeps every watermark where it was saved, for a run in which no spout says how far behind it is.
 	Frozen bool
+	// Draining says that the spouts end with what their sources held at the start, so their silence means nothing.
+	Draining bool
 
 	run    *run.Run
 	all    []*Clock // each after its inputs

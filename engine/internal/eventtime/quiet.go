@@ -26,16 +26,18 @@ func (c *Clock) patience() time.Duration {
 // It does not jump to the present, so an old log that is still being copied keeps its place.
 func (c *Clock) passQuietTime() {
 	patience := c.patience()
-	if patience == 0 || !c.idle || c.progress == StartOfTime {
+	isEnding := c.clocks.Draining || c.clocks.run.Stopping.Err() != nil // Nobody is listening for more.
+	if patience == 0 || isEnding || !c.idle || c.progress == StartOfTime {
 		c.quiet = quiet{}
 		return
 	}
 	now := time.Now()
 	if c.quiet.since.IsZero() {
-		// A partition counts as idle only after it has been quiet for a while.
-		c.quiet = quiet{since: now.Add(-idleAfter), from: max(c.progress, c.given)}
+		c.quiet = quiet{since: now, from: max(c.progress, c.given)}
 	}
-	if lasted := now.Sub(c.quiet.since); lasted >= patience {
+	// A partition had been quiet for idleAfter when it became idle. One that has ended is idle at once, so there
+	// is a further second for a finite input to finish in.
+	if lasted := now.Sub(c.quiet.since) + idleAfter; lasted >= max(patience, idleAfter+time.Second) {
 		c.progress = max(c.progress, min(c.quiet.from+int64(lasted), now.UnixNano()))
 	}
 }
