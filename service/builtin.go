@@ -18,6 +18,7 @@ import (
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/checkpoint/s3"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
+	"github.com/downspout-go/downspout/sinks/http"
 	"github.com/downspout-go/downspout/sinks/jsonl"
 	kafkasink "github.com/downspout-go/downspout/sinks/kafka"
 	redissink "github.com/downspout-go/downspout/sinks/redis"
@@ -65,6 +66,7 @@ func builtinSinks() map[string]func() topology.Bolt {
 		"clickhouse":  func() topology.Bolt { return new(clickhouse.Sink) },
 		"drpc_return": func() topology.Bolt { return new(drpc.Return) },
 		"redis":       func() topology.Bolt { return new(redissink.Sink) },
+		"http":        func() topology.Bolt { return new(http.Sink) },
 		"jsonl":       func() topology.Bolt { return new(jsonl.Sink) },
 		"kafka":       func() topology.Bolt { return new(kafkasink.Sink) },
 	}
