@@ -10,8 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 
 	"github.com/downspout-go/downspout/internal/disk"
+	"github.com/downspout-go/downspout/internal/place"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -23,15 +28,40 @@ const remembered = 256
 // earlier tokens are complete.
 type appender struct {
 	path string
-	dir  string
-	text []byte
+	// note is the file that has the tokens. Earlier, if set, is where the first release kept them instead.
+	note, earlier string
+	// shared says that other processes may append to the file.
+	shared bool
+	text   []byte
 }
+
+func newAppender(path string, task *topology.Task) *appender {
+	a := &appender{path: path, note: filepath.Join(task.Dir, "last-batches"), shared: task.Shared}
+	if task.Shared && canNoteBeside(path) {
+		// The task's own folder stays behind when another copy takes the worker over.
+		name := fmt.Sprintf(".%s.%s.batches", filepath.Base(path),
+			place.Digest([]string{fmt.Sprint(task.Identity, " ", task.Component, " ", task.Worker)}))
+		a.earlier = a.note
+		a.note = filepath.Join(filepath.Dir(path), name)
+	}
+	return a
+}
+
+func canNoteBeside(path string) bool { return unix.Access(filepath.Dir(path), unix.W_OK) == nil }
 
 func openToAppend(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) {
+func (a *appender) Deliver(ctx context.Context, batch topology.Batch) (err error) {
+	if a.shared {
+		// Workers take turns, and a copy that froze in the middle of a batch is waited for.
+		lock := flock.New(a.path, flock.SetFlag(os.O_RDWR|os.O_CREATE))
+		if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
 	start, tokens := a.noted()
 	at := slices.Index(tokens, batch.Token)
 	if at >= 0 && at < len(tokens)-1 {
@@ -51,7 +81,7 @@ func (a *appender) Deliver(_ context.Context, batch topology.Batch) (err error) 
 			return err
 		}
 		start = end
-		if err := a.note(start, slices.Compact(append(tokens, batch.Token))); err != nil {
+		if err := a.writeNote(start, slices.Compact(append(tokens, batch.Token))); err != nil {
 			return err
 		}
 	}
@@ -90,11 +120,12 @@ func endLine(file *os.File, size int64) (int64, error) {
 	return size + 1, err
 }
 
-func (a *appender) notePath() string { return filepath.Join(a.dir, "last-batches") }
-
 // noted returns the tokens of the last batches, oldest first, and where the newest starts in the file.
 func (a *appender) noted() (start int64, tokens []string) {
-	note, _ := os.ReadFile(a.notePath()) // Without a note, every batch is new.
+	note, err := os.ReadFile(a.note)
+	if err != nil {
+		note, _ = os.ReadFile(a.earlier) // Without a note, every batch is new.
+	}
 	first, rest, _ := strings.Cut(string(note), "\n")
 	if _, err := fmt.Sscan(first, &start); err != nil {
 		return 0, nil
@@ -102,10 +133,10 @@ func (a *appender) noted() (start int64, tokens []string) {
 	return start, strings.Split(rest, "\n")
 }
 
-func (a *appender) note(start int64, tokens []string) error {
-	if err := disk.OS.MkdirAll(a.dir); err != nil {
+func (a *appender) writeNote(start int64, tokens []string) error {
+	if err := disk.OS.MkdirAll(filepath.Dir(a.note)); err != nil {
 		return err
 	}
 	tokens = tokens[max(0, len(tokens)-remembered):]
-	return disk.WriteFile(disk.OS, a.notePath(), fmt.Appendf(nil, "%d\n%s", start, strings.Join(tokens, "\n")))
+	return disk.WriteFile(disk.OS, a.note, fmt.Appendf(nil, "%d\n%s", start, strings.Join(tokens, "\n")))
 }

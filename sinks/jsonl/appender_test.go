@@ -28,7 +28,7 @@ func TestABatchCutOffAtAnyByteIsFinishedAndNotRepeated(t *testing.T) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "out.jsonl")
 		deliver := func(batch topology.Batch) {
-			if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batch); err != nil {
+			if err := newAppender(path, &topology.Task{Dir: dir}).Deliver(t.Context(), batch); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -51,7 +51,7 @@ func TestABatchStartsOnALineOfItsOwn(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 {
-		if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batchOf("a", 1)); err != nil {
+		if err := newAppender(path, &topology.Task{Dir: dir}).Deliver(t.Context(), batchOf("a", 1)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -65,12 +65,36 @@ func TestAWholeWindowOfBatchesMayComeAgain(t *testing.T) {
 	path := filepath.Join(dir, "out.jsonl")
 	for _, from := range []int{0, 2} {
 		for id := from; id < remembered+2; id++ {
-			if err := (&appender{path: path, dir: dir}).Deliver(t.Context(), batchOf(strconv.Itoa(id), int64(id))); err != nil {
+			if err := newAppender(path, &topology.Task{Dir: dir}).Deliver(t.Context(), batchOf(strconv.Itoa(id), int64(id))); err != nil {
 				t.Fatal(err)
 			}
 		}
 	}
 	if got, _ := os.ReadFile(path); bytes.Count(got, []byte("\n")) != remembered+2 {
+		t.Errorf("the file is %q", got)
+	}
+}
+
+func TestACopyThatTakesOverKnowsTheBatchesOfTheLast(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.jsonl")
+	first, second := t.TempDir(), t.TempDir()
+	for _, step := range []struct {
+		task  topology.Task
+		batch topology.Batch
+	}{
+		{topology.Task{Dir: first}, batchOf("a", 1)}, // It notes the token where the first release did.
+		{topology.Task{Dir: first, Shared: true}, batchOf("a", 1)},
+		{topology.Task{Dir: first, Shared: true}, batchOf("b", 2, 3)},
+		{topology.Task{Dir: first, Shared: true, Worker: 1}, batchOf("c", 4)},
+		{topology.Task{Dir: second, Shared: true}, batchOf("a", 1)},
+		{topology.Task{Dir: second, Shared: true}, batchOf("b", 2, 3)},
+		{topology.Task{Dir: second, Shared: true, Worker: 1}, batchOf("c", 4)},
+	} {
+		if err := newAppender(path, &step.task).Deliver(t.Context(), step.batch); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, _ := os.ReadFile(path); string(got) != "{\"id\":1}\n{\"id\":2}\n{\"id\":3}\n{\"id\":4}\n" {
 		t.Errorf("the file is %q", got)
 	}
 }

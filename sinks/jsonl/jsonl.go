@@ -39,7 +39,7 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 }
 
 // Check implements topology.Checker.
-func (s *Sink) Check(context.Context, *topology.Task) ([]string, error) {
+func (s *Sink) Check(_ context.Context, task *topology.Task) ([]string, error) {
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		return nil, option.Errorf("path", "%s is a folder; name a file in it", s.Path)
 	}
@@ -48,6 +48,12 @@ func (s *Sink) Check(context.Context, *topology.Task) ([]string, error) {
 	}
 	if _, err := os.Stat(filepath.Dir(s.Path)); err != nil {
 		return nil, option.Under("path", err)
+	}
+	switch {
+	case task.Shared && !canNoteBeside(s.Path):
+		return []string{"at least once, to " + s.Path + "; for exactly once, let Downspout write to its folder"}, nil
+	case task.Shared:
+		return []string{"exactly once, to " + s.Path + ", if that is the same file for every copy"}, nil
 	}
 	return []string{"exactly once, to " + s.Path}, nil
 }
@@ -78,7 +84,7 @@ func (s *Sink) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 			target.Writer = pipe{NewPrinter(file), file}
 			break
 		}
-		target.Writer, target.Window = &appender{path: s.Path, dir: task.Dir}, remembered
+		target.Writer, target.Window = newAppender(s.Path, task), remembered
 		_ = file.Close() // Nothing was written.
 	}
 	return batching.Open(task, s.Batch, target)
