@@ -147,6 +147,12 @@ func printUnread(config object) {
 	}
 	for name := range unread {
 		sinks["print_"+name] = object{"type": "jsonl", "input": name}
+		bolt, _ := bolts[name].(object)
+		streams, _ := bolt["streams"].([]any)
+		for _, stream := range streams {
+			stream := stream.(object)["name"].(string)
+			sinks["print_"+name+"_"+stream] = object{"type": "jsonl", "input": name + "." + stream}
+		}
 	}
 }
 

@@ -46,6 +46,8 @@ func (e *Engine) coordinate() error {
 			if e.parts.Clocks.Tick(e.graph.HeldBack) {
 				_, err = e.graph.Pause(graph.Wave{}, func() {})
 			}
+		case request := <-e.advances:
+			err = e.advanceTime(request)
 		case <-chores:
 			e.parts.Letters.Tick()
 		case <-r.MayEnd:

@@ -29,9 +29,11 @@ type Engine struct {
 	options    Options
 	plan       *plan.Plan
 	keeper     *Keeper
+	anchor     *checkpoint.Anchor // nil unless the state is a local directory
 	run        *run.Run
 	components []*run.Component
 	running    chan struct{}
+	advances   chan advance
 
 	graph *graph.Graph
 	parts graph.Parts
@@ -67,7 +69,7 @@ func New(t *topology.Topology, options Options) (*Engine, error) {
 		return nil, option.Errorf("memory", "must be at least 1MiB")
 	}
 	options.fs = cmp.Or(options.fs, disk.OS)
-	e := &Engine{options: options, keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{})}
+	e := &Engine{options: options, keeper: cmp.Or(options.Keeper, new(Keeper)), running: make(chan struct{}), advances: make(chan advance)}
 	e.run = options.newRun(e.keeper.board.Logger(cmp.Or(options.Log, slog.Default()), ""))
 	if worker := options.Worker; worker != nil && worker.Inbound != nil {
 		e.parts.Exchange = exchange.Add(t, e.run, worker.Inbound, worker.Outbound)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/gofrs/flock"
+
 	"github.com/downspout-go/downspout/internal/health"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -12,10 +14,10 @@ import (
 // A Keeper holds the state directory, the components' conditions, and what they keep, across reloads: see
 // topology.Host. The zero Keeper is ready.
 type Keeper struct {
-	board  health.Board
-	mu     sync.Mutex
-	kept   map[keptKey]*kept
-	unlock func()
+	board health.Board
+	mu    sync.Mutex
+	kept  map[keptKey]*kept
+	lock  *flock.Flock
 }
 
 // Lock takes the state directory until Close, or returns ErrStateInUse. A run does this itself; calling it
@@ -23,8 +25,8 @@ type Keeper struct {
 func (k *Keeper) Lock(state string) (err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.unlock == nil {
-		k.unlock, err = lockState(state)
+	if k.lock == nil {
+		k.lock, err = lockState(state)
 	}
 	return err
 }
@@ -104,9 +106,9 @@ func (k *Keeper) closeUnclaimed() error {
 // Close closes everything that is kept.
 func (k *Keeper) Close() error {
 	err := errors.Join(k.closeUnclaimed(), k.closeUnclaimed()) // The first pass withdraws every claim.
-	if k.unlock != nil {
-		k.unlock()
-		k.unlock = nil
+	if k.lock != nil {
+		_ = k.lock.Close()
+		k.lock = nil
 	}
 	return err
 }

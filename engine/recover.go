@@ -20,7 +20,7 @@ import (
 // ErrStateInUse is returned when another process is running on the same state directory.
 var ErrStateInUse = errors.New("in use by another process; stop that one, or give this one its own state")
 
-func lockState(dir string) (release func(), err error) {
+func lockState(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, option.Under("state", err)
 	}
@@ -32,7 +32,7 @@ func lockState(dir string) (release func(), err error) {
 	if err != nil {
 		return nil, option.Under("state", err)
 	}
-	return func() { _ = lock.Close() }, nil
+	return lock, nil
 }
 
 // recoverState takes the state for this run, at its last checkpoint. It waits out a full disk or a store that is down.
@@ -74,10 +74,19 @@ func (e *Engine) openStore() (*checkpoint.Store, error) {
 	if shared || checkpoint.IsURL(e.options.State) {
 		return nil, errors.New("it is shared state; write it as a file:// or s3:// URL, and run it through the service")
 	}
-	if err == nil && e.options.fs == disk.OS {
-		err = e.keeper.Lock(e.options.State)
+	if err != nil || e.options.fs != disk.OS {
+		return stores[0], err
 	}
-	return stores[0], err
+	if err := e.keeper.Lock(e.options.State); err != nil {
+		return nil, err
+	}
+	if e.anchor == nil {
+		if e.anchor, err = checkpoint.NewAnchor(e.options.State); err != nil {
+			return nil, err
+		}
+		e.run.Goroutines.Go(e.guardState)
+	}
+	return checkpoint.New(e.anchor), nil
 }
 
 func (e *Engine) skipDamage(component string, err error, lost string) error {
@@ -112,6 +121,10 @@ func (e *Engine) load(store *checkpoint.Store) (*checkpoint.Manifest, error) {
 }
 
 func (e *Engine) closeState() {
+	if e.anchor != nil {
+		_ = e.putStateBack() // It logs what matters.
+		e.anchor.Close()
+	}
 	if e.options.Keeper == nil {
 		if err := e.keeper.Close(); err != nil {
 			e.run.Log.Warn("a component did not close cleanly", "error", err)

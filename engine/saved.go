@@ -106,11 +106,11 @@ func DropState(ctx context.Context, state, component string, batches bool) (stri
 		}
 	}
 	if !s.shared {
-		release, err := lockState(state)
+		lock, err := lockState(state)
 		if err != nil {
 			return "", err
 		}
-		defer release()
+		defer lock.Close()
 	}
 	for _, worker := range s.workers {
 		if err := worker.drop(component, batches); err != nil {

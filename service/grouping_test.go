@@ -23,6 +23,7 @@ spouts:
     command: [sh, source.sh]
     emits: [key, "n:int"]
     streams: [{name: aimed, emits: [key], direct: true}]
+    discard: %s
     max_pending: 5
     message_timeout: 1m
 bolts:
@@ -51,7 +52,11 @@ func TestEveryGroupingFromYAML(t *testing.T) {
 		"{from: source, grouping: tens, fields: [n]}":          "[9 3 0]",
 	} {
 		t.Chdir(t.TempDir())
-		for name, text := range map[string]string{"downspout.yaml": fmt.Sprintf(groupingConfig, input), "source.sh": groupingSource} {
+		unread := "aimed"
+		if strings.Contains(input, "aimed") {
+			unread = "default"
+		}
+		for name, text := range map[string]string{"downspout.yaml": fmt.Sprintf(groupingConfig, unread, input), "source.sh": groupingSource} {
 			if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 				t.Fatal(err)
 			}

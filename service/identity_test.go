@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/service"
 )
 
@@ -136,5 +137,48 @@ func TestStrangersWithSharedStateDoNotStandByForEachOther(t *testing.T) {
 			s.awaitRows(`"_raw"`, 2)
 			s.await(`"a"`, 1, func() string { return textOf(t, "a.jsonl") })
 		})
+	}
+}
+
+func TestStateThatIsDeletedUnderARunningServiceIsPutBack(t *testing.T) {
+	r := redistest.Single(t)
+	inFolder(t, "downspout.yaml", `http: none
+spouts:
+  edge: {type: redis_pubsub, channels: logs, url: '`+string(r.URL)+`'}
+bolts:
+  parse: {type: parse, input: edge, format: json}
+  once: {type: dedupe, input: parse, by: id, within: 1h}
+sinks:
+  out: {type: jsonl, input: once, fields: [id], path: out.jsonl, batch: {interval: 20ms}}
+`)
+	publish := func(ids ...string) {
+		for _, id := range ids {
+			r.Must("publish", "logs", `{"time":"2026-03-10T08:00:00Z","id":"`+id+`"}`)
+		}
+	}
+	s := start(t, service.New())
+	s.awaitLog("msg=running", 1)
+	publish("a")
+	s.awaitRows("id", 1)
+	identity := textOf(t, "state/identity")
+
+	servertest.Eventually(t, func() error { return os.RemoveAll("state") })
+	publish("b")
+	s.awaitRows("id", 2)
+	servertest.Eventually(t, func() error { _, err := os.Stat("state/identity"); return err })
+	_, refused := downspout(t, 1, "run")
+	expectContains(t, refused, "in use by another process")
+	s.stop()
+	expectContains(t, s.log.String(), "the state was deleted")
+
+	s = start(t, service.New())
+	s.awaitLog("msg=running", 1)
+	publish("a", "b", "c")
+	s.awaitRows(`"c"`, 1)
+	s.stop()
+	expectFile(t, "out.jsonl", `{"id":"a"}`+"\n"+`{"id":"b"}`+"\n"+`{"id":"c"}`+"\n")
+	expectFile(t, "state/identity", identity)
+	if strings.Contains(s.log.String(), "damaged") {
+		t.Error(s.log.String())
 	}
 }

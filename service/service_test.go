@@ -2,9 +2,11 @@ package service_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/downspout-go/downspout/service"
 )
@@ -186,4 +188,51 @@ func TestAMistypedCommandFails(t *testing.T) {
 	}
 	help, _ := downspout(t, 0, "dlq")
 	expectContains(t, help, "replay")
+}
+
+func TestAStreamThatNothingReadsIsRefusedUnlessItIsDiscarded(t *testing.T) {
+	const route = "  sort: {type: route, input: parse, streams: [{name: bots, when: status == 404}, {name: slow, when: status == 504}]}\nsinks:"
+	config := strings.NewReplacer("sinks:", route, "input: parse\n", "input: sort\n", "name: test", "http: none").Replace(filesToJSON)
+	inProject(t, config, goodLine+strings.Replace(goodLine, " 200 ", " 404 ", 1))
+	for args, want := range map[string]string{
+		"":                                  `downspout.yaml:11: bolts.sort: nothing reads its stream "bots"`,
+		"--set bolts.sort.discard=bots":     "add the line discard: [bots, slow]",
+		"--set bolts.sort.discard=bost":     `did you mean "bots"?`,
+		"--set bolts.parse.discard=default": `something reads the stream "default"`,
+	} {
+		for _, command := range []string{"check --offline ", "run "} {
+			_, said := downspout(t, 1, command+args)
+			expectContains(t, said, want)
+		}
+	}
+	downspout(t, 0, "run --set bolts.sort.discard=[bots,slow]")
+	expectFile(t, "out.jsonl", firstRow)
+}
+
+func TestAnUnquotedPasswordIsNotPrinted(t *testing.T) {
+	for _, password := range []string{"*sesame", "&sesame", "!sesame", "!!sesame", "!open sesame", "@sesame", "%sesame", "[sesame]", "open,sesame", "'sesame"} {
+		inProject(t, filesToJSON+"  table: {type: clickhouse, input: parse, url: nowhere, table: logs, password: "+password+" }\n", "")
+		_, said := downspout(t, 1, "check --offline")
+		if !strings.Contains(said, "downspout.yaml:1") || !strings.Contains(said, "quotes") || strings.Contains(said, "sesame") {
+			t.Errorf("%s: %s", password, said)
+		}
+	}
+	inProject(t, filesToJSON+"    password: *sesame\n", "")
+	_, said := downspout(t, 1, "check --offline")
+	expectContains(t, said, "downspout.yaml:17: a value that starts with *")
+}
+
+func TestDeadLettersAreListedWithoutControlCharacters(t *testing.T) {
+	const line = "é \x1b[2J \x7f \u009b31m \u202egol \u2066 \u2028 \U000e0041"
+	inProject(t, filesToJSON+"http: none\n", line+"\n")
+	_, rejected := downspout(t, 0, "run --dry-run")
+	downspout(t, 0, "run")
+	listed, _ := downspout(t, 0, "dlq list")
+	if strings.ContainsFunc(listed+rejected, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+		t.Errorf("printed %q and %q", listed, rejected)
+	}
+	var letter struct{ Raw string }
+	if err := json.Unmarshal([]byte(listed), &letter); err != nil || letter.Raw != line || !strings.Contains(listed, "é") {
+		t.Errorf("%s reads as %q, %v", listed, letter.Raw, err)
+	}
 }

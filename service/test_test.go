@@ -8,7 +8,7 @@ import (
 
 func TestTheShippedTestsPass(t *testing.T) {
 	stdout, _ := downspout(t, 0, "test ../configs/tests/traffic-per-minute.yaml")
-	expectContains(t, stdout, "ok    requests are counted by minute and route", "3 passed")
+	expectContains(t, stdout, "ok    requests are counted by minute and route", "4 passed")
 }
 
 const jsonToTwoSinks = `spouts:
@@ -102,4 +102,47 @@ sinks: {out: {type: jsonl, input: users}}`)
 	_, stderr := downspout(t, 1, "test bare.yaml")
 	expectContains(t, stderr, "set: [bolts.users.redis=false, bolts.users.csv.path=FILE]")
 	downspout(t, 0, "test tests.yaml")
+}
+
+const twoSpoutsToAWindow = `spouts:
+  a: {type: file, paths: [missing.log]}
+  b: {type: file, paths: [missing.log]}
+bolts:
+  parse: {type: parse, input: [a, b], format: json}
+  traffic: {type: window, input: parse, size: 1m, lateness: 30s, aggregates: [{name: requests, function: count}]}
+sinks:
+  out: {type: jsonl, input: traffic}
+`
+
+func TestAStepInTimeMakesALineLate(t *testing.T) {
+	inFolder(t, "downspout.yaml", twoSpoutsToAWindow, "tests.yaml", `tests:
+  - name: within lateness
+    input:
+      a: ['{"time":"2026-03-10T08:00:10Z"}', advance_to: 2026-03-10T08:01:29Z, '{"time":"2026-03-10T08:00:20Z"}']
+    rows: [{requests: 2}]
+  - name: late, and only after every spout has come to the step
+    input:
+      a:
+        - advance_to: 2026-03-10 09:01:30+01:00
+        - '{"time":"2026-03-10T08:00:20Z"}'
+      b:
+        - '{"time":"2026-03-10T08:00:10Z"}'
+        - advance_to: 2026-03-10T08:01:00Z
+        - '{"time":"2026-03-10T08:00:11Z"}'
+        - advance_to: 2026-03-10T08:05:00Z
+        - '{"time":"2026-03-10T08:05:00Z"}'
+    rows: [{window_start: 2026-03-10T08:00:00Z, requests: 2}, {window_start: 2026-03-10T08:05:00Z, requests: 1}]
+    dead_letters: [{component: traffic, raw: '{"time":"2026-03-10T08:00:20Z"}'}]
+`)
+	for range 5 {
+		downspout(t, 0, "test tests.yaml")
+	}
+	for steps, want := range map[string]string{
+		"advance_to: 5m": "tests.yaml:1: advance_to takes a time with its zone",
+		"advance_to: 2026-03-10T08:05:00Z, advance_to: 2026-03-10T08:04:00Z": "time only goes forward",
+	} {
+		must(t, os.WriteFile("tests.yaml", []byte("tests: [{input: {a: ["+steps+"]}, rows: []}]"), 0o600))
+		_, said := downspout(t, 1, "test tests.yaml")
+		expectContains(t, said, want)
+	}
 }

@@ -28,3 +28,13 @@ tests:
       classify: # what a bolt emits can be checked too
         - {status: 499, failed: false}
         - {status: 500, failed: true}
+
+  - name: a line that comes five minutes late is not counted
+    input:
+      - 192.0.2.1 - - [10/Mar/2026:08:00:05 +0000] "GET / HTTP/1.1" 200 100 "-" "curl/8.5" 0.020
+      - advance_to: 2026-03-10T08:05:00Z
+      - 192.0.2.2 - - [10/Mar/2026:08:00:59 +0000] "GET / HTTP/1.1" 200 100 "-" "curl/8.5" 0.020
+    rows:
+      - {window_start: 2026-03-10T08:00:00Z, requests: 1}
+    dead_letters:
+      - {reason: late}

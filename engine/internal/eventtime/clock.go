@@ -103,6 +103,9 @@ func (c *Clock) Arrive() int64 {
 	}
 	c.progress, c.idle = combined.result()
 	c.passQuietTime()
+	if floor := c.clocks.Floor; floor != 0 {
+		c.progress = max(c.progress, floor)
+	}
 	c.given = max(c.given, min(c.progress, c.hold))
 	if c.Acts && c.given > 0 {
 		c.component.Meters.Get(meterWatermark).Store(c.given / int64(time.Second))

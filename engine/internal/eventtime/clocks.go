@@ -36,6 +36,8 @@ type Clocks struct {
 	Frozen bool
 	// Draining says that the spouts end with what their sources held at the start, so their silence means nothing.
 	Draining bool
+	// Floor, unless it is zero, is a time that a test has moved every component to. Set it between waves.
+	Floor int64
 
 	run    *run.Run
 	all    []*Clock // each after its inputs

@@ -70,7 +70,7 @@ func listLetters(cmd *cobra.Command, saved *engine.Saved) error {
 			continue
 		}
 		line, _ := letter.MarshalJSON() // It cannot fail, and Flush reports a failed write.
-		_, _ = out.Write(append(line, '\n'))
+		fmt.Fprintln(out, pipeline.Printable(string(line)))
 	}
 	return errors.Join(append(errs, out.Flush())...)
 }

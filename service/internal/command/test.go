@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -103,7 +104,8 @@ func (r *testRun) run(ctx context.Context, stderr io.Writer) (diff []string, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, testTimeout, r.file.Errorf(r.Line, "the test did not end within %s", testTimeout))
 	defer cancel()
-	letters, err := standin.Run(ctx, t, warnings(stderr))
+	script := &standin.Script{Feeders: slices.Collect(maps.Values(r.feeders))}
+	letters, err := script.Run(ctx, t, warnings(stderr))
 	if err != nil {
 		return nil, r.locate(err)
 	}
@@ -143,6 +145,7 @@ func (r *testRun) wire() (*topology.Topology, error) {
 			return nil, err
 		}
 		r.feeders[r.Inputs[i].Spout].Messages = input.Messages
+		r.feeders[r.Inputs[i].Spout].Steps = input.Steps
 	}
 	t := p.Rewire(nodes, 1) // One task each keeps the rows in order.
 	for i, output := range r.Outputs {
@@ -151,7 +154,8 @@ func (r *testRun) wire() (*topology.Topology, error) {
 			return nil, err
 		}
 		from := strings.TrimSuffix(name+"."+stream, ".")
-		if r.Outputs[i].From = from; r.recorders[from] == nil {
+		r.Outputs[i].From = from
+		if r.recorders[from] == nil {
 			r.recorders[from] = &standin.Recorder{Demand: topology.Demand{Rest: true}}
 			t.Bolt(recorderName(i), r.recorders[from]).From(from)
 		}

@@ -45,12 +45,15 @@ func (c *Config) Text(path string) (text string, found bool, err error) {
 	return text, true, nil
 }
 
-// Decoded returns the values that have been decoded at or under path, in no order.
+// Decoded returns the values that have been decoded under path, or else the one at it.
 func (c *Config) Decoded(path string) (values []string) {
-	for key, value := range c.read {
-		if key == path || strings.HasPrefix(key, path+".") {
-			values = append(values, value)
+	for _, key := range slices.Sorted(maps.Keys(c.read)) {
+		if strings.HasPrefix(key, path+".") {
+			values = append(values, c.read[key])
 		}
+	}
+	if value, found := c.read[path]; found && values == nil {
+		return []string{value}
 	}
 	return values
 }
@@ -104,10 +107,16 @@ func (c *Config) decodeStructs(path string, structs []reflect.Value, others []st
 			}
 		}
 	}
-	for _, key := range c.Keys(path) {
-		if !slices.Contains(known, key) {
-			return c.Locate(join(path, key), fmt.Errorf("unknown key; %s", hint(key, known, nested)))
+	keys := c.Keys(path)
+	for i, key := range keys {
+		if slices.Contains(known, key) {
+			continue
 		}
+		// Inside braces a comma ends a value, so this may be the rest of a password.
+		if i > 0 && slices.Contains(known, keys[i-1]+fileSuffix) && c.isBlank(join(path, key)) {
+			return c.Locate(join(path, keys[i-1]), errors.New("is followed by a key with no value; if it holds a comma, put it in single quotes"))
+		}
+		return c.Locate(join(path, key), fmt.Errorf("unknown key; %s", hint(key, known, nested)))
 	}
 	for _, value := range structs {
 		for _, spec := range option.Specs(value.Type()) {
@@ -117,6 +126,12 @@ func (c *Config) decodeStructs(path string, structs []reflect.Value, others []st
 		}
 	}
 	return nil
+}
+
+// isBlank reports whether a path has neither a value nor keys.
+func (c *Config) isBlank(path string) bool {
+	_, isText := c.values.Get(path).(string)
+	return !isText && len(c.Keys(path)) == 0
 }
 
 // hint also recognises a key that belongs one level down, such as size or batch_size for batch.size.
@@ -217,7 +232,7 @@ func (c *Config) decodeList(path string, spec option.Spec, field reflect.Value) 
 		if key != strconv.Itoa(i) {
 			return c.Locate(join(path, key), fmt.Errorf("the next item of this list is number %d", i))
 		}
-		if _, isText := c.values.Get(join(path, key)).(string); !isText && len(c.Keys(join(path, key))) == 0 {
+		if c.isBlank(join(path, key)) {
 			return c.Locate(join(path, key), errors.New("is empty; fill it in or remove it"))
 		}
 		if err := c.decode(join(path, key), spec, field.Index(i)); err != nil {

@@ -30,13 +30,41 @@ func ParseYAML(file string, text []byte) (*yaml.Node, error) {
 			return nil, &Error{File: file, Line: document.Line, Err: errors.New("a second YAML document starts here; remove the ---, or move the rest to another file")}
 		default:
 			root = document.Content[0]
+			if lost := findLostValue(root); lost != nil {
+				return nil, &Error{File: file, Line: lost.Line, Err: errors.New("a value that starts with & or ! needs single quotes")}
+			}
 		}
 	}
 }
 
-var syntaxLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
+// findLostValue returns a value, such as an unquoted password, that YAML has taken for an anchor or a tag.
+func findLostValue(node *yaml.Node) *yaml.Node {
+	isEmpty := node.Kind == yaml.ScalarNode && node.Value == ""
+	hasOwnTag := node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(node.Tag, "!!")
+	if isEmpty && node.Anchor != "" && node.Style == 0 || hasOwnTag && node.Kind == yaml.ScalarNode ||
+		isEmpty && node.Style == yaml.TaggedStyle && node.Tag != "!!null" && node.Tag != "!!str" {
+		return node
+	}
+	for _, child := range node.Content {
+		if lost := findLostValue(child); lost != nil {
+			return lost
+		}
+	}
+	return nil
+}
+
+var (
+	syntaxLine    = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+)
 
 func syntaxError(file string, text []byte, err error) error {
+	// The library quotes the value, which may be a password, and gives no line.
+	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
+		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
+		return &Error{File: file, Line: bytes.Count(before, []byte("\n")) + 1,
+			Err: errors.New("a value that starts with * needs single quotes, unless it names an anchor above it")}
+	}
 	match := syntaxLine.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1])
 	advice := "check the indentation, and put a value that holds : # [ { or % in single quotes"

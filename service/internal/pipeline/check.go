@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"path/filepath"
@@ -21,11 +22,8 @@ func (p *Pipeline) Check(ctx context.Context, offline bool) ([]engine.Finding, e
 			return nil, err
 		}
 	}
-	e, err := engine.New(p.Topology, p.Options)
+	e, err := p.validEngine(ctx)
 	if err != nil {
-		return nil, p.Locate(err)
-	}
-	if err := p.CheckRead(); err != nil {
 		return nil, err
 	}
 	findings, err := e.Check(ctx, offline)
@@ -35,6 +33,27 @@ func (p *Pipeline) Check(ctx context.Context, offline bool) ([]engine.Finding, e
 		}
 	}
 	return findings, p.Locate(err)
+}
+
+// Validate finds the mistakes that should end a start before it makes any directory.
+func (p *Pipeline) Validate(ctx context.Context) error {
+	p, err := p.Fresh()
+	if err == nil {
+		_, err = p.validEngine(ctx)
+	}
+	return err
+}
+
+func (p *Pipeline) validEngine(ctx context.Context) (*engine.Engine, error) {
+	e, err := engine.New(p.Topology, p.Options)
+	if err != nil {
+		return nil, p.Locate(err)
+	}
+	if unread := p.checkRead(); unread != nil {
+		_, err := e.Check(ctx, true) // The cause may be an input that misspells its stream.
+		return nil, cmp.Or(p.Locate(err), unread)
+	}
+	return e, nil
 }
 
 // checkAsWorker makes p the first of its workers, which runs a task of every spout.

@@ -18,16 +18,13 @@ import (
 )
 
 const (
-	// identityBlob is the file, at the top of the state, that holds an Identity as JSON.
-	identityBlob    = "identity"
 	identityVersion = 1
-	maxIdentitySize = 64 << 10
 
 	// unnamed starts the name of a pipeline whose config gives none.
 	unnamed = "downspout"
 )
 
-// An Identity is who a pipeline is. It is kept in the state, so that it outlasts changes to the config.
+// An Identity is who a pipeline is. It is kept in the state as JSON, so that it outlasts changes to the config.
 type Identity struct {
 	Version int `json:"version"`
 	// Name is the topology's name, and so the default consumer group.
@@ -120,7 +117,7 @@ func (p *Pipeline) KeptIdentity(ctx context.Context) (Identity, error) {
 	if err != nil {
 		return Identity{}, p.inState(err)
 	}
-	text, err := blobs.Get(identityBlob, 0, maxIdentitySize)
+	text, err := blobs.Get(checkpoint.IdentityName, 0, checkpoint.Whole)
 	if errors.Is(err, fs.ErrNotExist) {
 		return older, nil
 	}
@@ -160,7 +157,7 @@ func (p *Pipeline) Keep(ctx context.Context, id Identity) error {
 		return p.inState(err)
 	}
 	text, _ := json.Marshal(id) // It has nothing that can fail.
-	return p.inState(blobs.Put(identityBlob, text, []byte("\n")))
+	return p.inState(blobs.Put(checkpoint.IdentityName, text, []byte("\n")))
 }
 
 // Recall identifies the pipeline by its state, and changes nothing there.

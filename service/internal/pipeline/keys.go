@@ -25,8 +25,9 @@ type sharing struct {
 }
 
 type commonKeys struct {
-	Type        string `option:"type,required" doc:"The kind of component."`
-	Parallelism int    `option:"parallelism" doc:"The number of tasks. The default suits the component and the machine."`
+	Type        string   `option:"type,required" doc:"The kind of component."`
+	Parallelism int      `option:"parallelism" doc:"The number of tasks. The default suits the component and the machine."`
+	Discard     []string `option:"discard" doc:"Streams of its own whose rows are to be thrown away, since nothing reads them. The main one is called default."`
 }
 
 type spoutKeys struct {

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/downspout-go/downspout/engine"
 )
@@ -22,10 +25,27 @@ func (l LogSettings) Open(to io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(to, &slog.HandlerOptions{Level: level}))
 }
 
+// PrintRejection prints a line that says where a dead letter came from, and why.
 func PrintRejection(w io.Writer, letter engine.DeadLetter) {
-	if letter.Spout == "" {
-		fmt.Fprintf(w, "%s: %s\n", letter.Component, letter.Reason)
-	} else {
-		fmt.Fprintf(w, "%s:%d: %s\n", letter.Partition, letter.Offset, letter.Reason)
+	from := letter.Component
+	if letter.Spout != "" {
+		from = fmt.Sprintf("%s:%d", letter.Partition, letter.Offset)
 	}
+	fmt.Fprintln(w, Printable(from+": "+letter.Reason))
+}
+
+// Printable escapes, as JSON would, the characters that a terminal acts on or does not show, such as those that
+// reverse the text. JSON that is on one line keeps its meaning.
+func Printable(text string) string {
+	var printable strings.Builder
+	for _, r := range text {
+		if !unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) {
+			printable.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&printable, `\u%04x`, unit)
+		}
+	}
+	return printable.String()
 }

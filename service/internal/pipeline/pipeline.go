@@ -164,25 +164,6 @@ func (p *Pipeline) decode(path string, keys, component any) error {
 	return nil
 }
 
-// CheckRead refuses a spout or a built-in bolt that nothing reads: its messages would be taken from their source
-// and thrown away. A user's own bolt, or a shell bolt, may be an end in itself.
-func (p *Pipeline) CheckRead() error {
-	for _, c := range p.Components {
-		onlyEmits := c.Role == "spout" || c.Role == "bolt" && p.Registry.OnlyEmit[c.Type]
-		if onlyEmits && !p.IsRead(c.Name) {
-			return p.Config.Locate(p.Paths[c.Name], errors.New("nothing reads it, so its rows would be thrown away; name it in an input, or remove it"))
-		}
-	}
-	return nil
-}
-
-// IsRead reports whether any component has the named one as an input.
-func (p *Pipeline) IsRead(name string) bool {
-	return slices.ContainsFunc(p.Components, func(c admin.Component) bool {
-		return slices.ContainsFunc(c.Inputs, func(input admin.Input) bool { return input.From == name })
-	})
-}
-
 // Locate adds the place in the config to an error from the engine.
 func (p *Pipeline) Locate(err error) error {
 	var fault *topology.Error

@@ -28,8 +28,11 @@ func (e *MessageError) Error() string { return e.Err.Error() }
 type Feeder struct {
 	For      topology.Spout
 	Messages []Message
+	// Steps are in order, and need a Script.
+	Steps []Step
 
-	next int
+	script *Script
+	next   int
 }
 
 // Declare implements topology.Spout.
@@ -44,10 +47,23 @@ func (f *Feeder) Open(context.Context, *topology.Task) (topology.Reader, error) 
 
 // Next implements topology.Reader.
 func (f *Feeder) Next(_ context.Context, out topology.SpoutOutput) error {
-	if f.next == len(f.Messages) {
+	for len(f.Steps) > 0 && f.Steps[0].After == f.next {
+		if !f.script.reach(f, f.Steps[0].To) {
+			return nil // The engine asks again.
+		}
+		f.Steps = f.Steps[1:]
+	}
+	end := len(f.Messages)
+	if len(f.Steps) > 0 {
+		end = f.Steps[0].After
+	}
+	if f.next == end {
+		if f.script != nil {
+			f.script.reach(f, endOfTime)
+		}
 		return io.EOF
 	}
-	for frame := out.Frame(topology.Default); f.next < len(f.Messages) && !frame.Full(); f.next++ {
+	for frame := out.Frame(topology.Default); f.next < end && !frame.Full(); f.next++ {
 		if err := f.emit(frame); err != nil {
 			frame.Truncate(frame.Len())
 			return &MessageError{Index: f.next, Err: err}

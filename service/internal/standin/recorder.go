@@ -85,13 +85,22 @@ func Copy(dst, src *tuple.Frame, from, to int) {
 }
 
 // Run runs a topology to its end as a dry run, and returns its dead letters.
-func Run(ctx context.Context, t *topology.Topology, log *slog.Logger) (letters []engine.DeadLetter, err error) {
+func Run(ctx context.Context, t *topology.Topology, log *slog.Logger) ([]engine.DeadLetter, error) {
+	return run(ctx, t, log, func(*engine.Engine) {})
+}
+
+func run(ctx context.Context, t *topology.Topology, log *slog.Logger, before func(*engine.Engine)) (letters []engine.DeadLetter, err error) {
 	const mostLetters = 100_000
-	err = engine.Run(ctx, t, engine.Options{DryRun: true, Log: log, OnDeadLetter: func(letter engine.DeadLetter) {
+	e, err := engine.New(t, engine.Options{DryRun: true, Log: log, OnDeadLetter: func(letter engine.DeadLetter) {
 		if len(letters) < mostLetters {
 			letters = append(letters, letter)
 		}
 	}})
+	if err != nil {
+		return nil, err
+	}
+	before(e)
+	err = e.Run(ctx)
 	if err == nil {
 		err = context.Cause(ctx)
 	}

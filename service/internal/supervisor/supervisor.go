@@ -56,14 +56,7 @@ func Serve(ctx context.Context, p *pipeline.Pipeline, stderr io.Writer) (err err
 	ctx, v.stop = context.WithCancel(ctx)
 	defer v.stop()
 	// Mistakes in the config come before any directory is made, and a locked state before a busy port.
-	trial, err := p.Fresh()
-	if err != nil {
-		return err
-	}
-	if _, err := engine.New(trial.Topology, trial.Options); err != nil {
-		return p.Locate(err)
-	}
-	if err := p.CheckRead(); err != nil {
+	if err := p.Validate(ctx); err != nil {
 		return err
 	}
 	v.workers = []*worker{new(worker)}

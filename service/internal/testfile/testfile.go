@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -42,6 +43,7 @@ type Input struct {
 	Line     int
 	Messages []standin.Message
 	Lines    []int // of each message
+	Steps    []standin.Step
 }
 
 // An Output is all the rows that a sink must get, or a bolt emit. From is empty if the test does not name it.
@@ -146,6 +148,10 @@ func (r *reader) input(name, messages *yaml.Node) Input {
 		return in
 	}
 	for _, item := range items(messages) {
+		if item.Kind == yaml.MappingNode && len(item.Content) > 0 && strings.EqualFold(item.Content[0].Value, advanceKey) {
+			in.Steps = append(in.Steps, r.step(item, in))
+			continue
+		}
 		message := standin.Message{}
 		if item.Kind == yaml.MappingNode {
 			for key, value := range r.members(item) {
@@ -157,6 +163,24 @@ func (r *reader) input(name, messages *yaml.Node) Input {
 		in.Messages, in.Lines = append(in.Messages, message), append(in.Lines, item.Line)
 	}
 	return in
+}
+
+// advanceKey makes an item of the input a step in time.
+const advanceKey = "advance_to"
+
+func (r *reader) step(item *yaml.Node, before Input) standin.Step {
+	step := standin.Step{After: len(before.Messages)}
+	for _, value := range r.members(item, advanceKey) {
+		var err error
+		step.To, err = time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(r.text(value)), " ", "T", 1))
+		if err != nil || step.To.Unix() <= 0 || step.To.Year() > 2200 {
+			r.fail(value, "%s takes a time with its zone, such as 2026-03-10T08:05:00Z", advanceKey)
+		}
+	}
+	if last := len(before.Steps) - 1; last >= 0 && !step.To.After(before.Steps[last].To) {
+		r.fail(item, "time only goes forward; give a later one than the step before")
+	}
+	return step
 }
 
 func (r *reader) expected(list *yaml.Node, known ...string) (rows []Expected) {
@@ -200,7 +224,8 @@ func (r *reader) members(node *yaml.Node, known ...string) iter.Seq2[*yaml.Node,
 			} else if earlier := lines[key.Value]; earlier > 0 {
 				r.fail(&key, "%s is already given on line %d; keep one", key.Value, earlier)
 			}
-			if lines[key.Value] = key.Line; !yield(&key, resolved(node.Content[i+1])) {
+			lines[key.Value] = key.Line
+			if !yield(&key, resolved(node.Content[i+1])) {
 				return
 			}
 		}

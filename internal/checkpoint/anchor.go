@@ -1,0 +1,157 @@
+package checkpoint
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/downspout-go/downspout/internal/disk"
+)
+
+// IdentityName is the file, at the top of a state, in which the service keeps who the pipeline is.
+const IdentityName = "identity"
+
+// An Anchor is the blobs of a local directory. It holds the manifest and the records open, so that they can be
+// read and put back if someone deletes the directory. It does not hold dead letters, which others may delete.
+type Anchor struct {
+	Blobs
+	root string
+
+	// changing is held for writing while files are put back, so that no old one replaces a newer.
+	changing sync.RWMutex
+	mu       sync.Mutex
+	held     map[string]*os.File
+}
+
+// NewAnchor holds what the directory has now, and whatever is put there through it.
+func NewAnchor(root string) (*Anchor, error) {
+	a := &Anchor{Blobs: dir{disk.OS, root}, root: root, held: map[string]*os.File{}}
+	records, err := a.List(recordsFolder)
+	if err != nil {
+		return nil, err
+	}
+	a.hold(manifestName)
+	a.hold(IdentityName)
+	for _, record := range records {
+		a.hold(recordsFolder + "/" + record.Name)
+	}
+	return a, nil
+}
+
+// maxAnchored leaves file descriptors for everything else. A long outage of a sink can make more records.
+var maxAnchored = func() int {
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // Without it, nothing is held.
+	return int(min(limit.Cur/4, 1<<16))
+}()
+
+// hold opens the file that now has a name, and lets go of the one that had it.
+func (a *Anchor) hold(name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	old := a.held[name]
+	if old == nil && len(a.held) >= maxAnchored && name != manifestName {
+		return
+	}
+	if file, err := os.Open(filepath.Join(a.root, name)); err == nil {
+		_ = old.Close()
+		a.held[name] = file
+	}
+}
+
+// Put implements Blobs.
+func (a *Anchor) Put(name string, parts ...[]byte) error {
+	a.changing.RLock()
+	defer a.changing.RUnlock()
+	err := a.Blobs.Put(name, parts...)
+	if err == nil && (name == manifestName || strings.HasPrefix(name, recordsFolder+"/")) {
+		a.hold(name)
+	}
+	return err
+}
+
+// Get implements Blobs.
+func (a *Anchor) Get(name string, offset int64, size int) ([]byte, error) {
+	data, err := a.Blobs.Get(name, offset, size)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return data, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if file := a.held[name]; file != nil {
+		return readHeld(file, offset, size)
+	}
+	return data, err
+}
+
+func readHeld(file *os.File, offset int64, size int) ([]byte, error) {
+	if size == Whole {
+		size = math.MaxInt
+	}
+	return io.ReadAll(io.NewSectionReader(file, offset, int64(size)))
+}
+
+// Delete implements Blobs.
+func (a *Anchor) Delete(name string) error {
+	a.changing.RLock()
+	defer a.changing.RUnlock()
+	a.mu.Lock()
+	_ = a.held[name].Close()
+	delete(a.held, name)
+	a.mu.Unlock()
+	return a.Blobs.Delete(name)
+}
+
+// PutBack writes the files again that someone else has deleted, and returns how many those were.
+func (a *Anchor) PutBack() (count int, err error) {
+	// The usual look, which finds nothing, should not keep a checkpoint waiting.
+	a.hold(IdentityName) // The service writes it.
+	if len(a.missing()) == 0 {
+		return 0, nil
+	}
+	a.changing.Lock()
+	defer a.changing.Unlock()
+	missing := a.missing()
+	// In reverse order the manifest comes after the records that it refers to.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(missing))) {
+		data, err := readHeld(missing[name], 0, Whole)
+		if err == nil {
+			err = a.Blobs.Put(name, data)
+		}
+		if err != nil {
+			return count, err
+		}
+		a.hold(name)
+		count++
+	}
+	return count, nil
+}
+
+func (a *Anchor) missing() map[string]*os.File {
+	a.mu.Lock()
+	missing := maps.Clone(a.held)
+	a.mu.Unlock()
+	maps.DeleteFunc(missing, func(name string, _ *os.File) bool {
+		_, err := os.Lstat(filepath.Join(a.root, name))
+		return !errors.Is(err, fs.ErrNotExist)
+	})
+	return missing
+}
+
+// Close lets go of the files.
+func (a *Anchor) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, file := range a.held {
+		_ = file.Close()
+	}
+	clear(a.held)
+}
