@@ -122,7 +122,7 @@ func (e *Engine) load(store *checkpoint.Store) (*checkpoint.Manifest, error) {
 
 func (e *Engine) closeState() {
 	if e.anchor != nil {
-		_ = e.putStateBack() // It logs what matters.
+		_, _ = e.putStateBack() // It logs what matters.
 		e.anchor.Close()
 	}
 	if e.options.Keeper == nil {

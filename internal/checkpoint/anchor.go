@@ -110,13 +110,16 @@ func (a *Anchor) Delete(name string) error {
 	return a.Blobs.Delete(name)
 }
 
+// SeemsWhole is a quick look, at the manifest only. Call it now and then: it also takes hold of the newest identity,
+// which the service writes.
+func (a *Anchor) SeemsWhole() bool {
+	a.hold(IdentityName)
+	_, err := os.Lstat(filepath.Join(a.root, manifestName))
+	return err == nil
+}
+
 // PutBack writes the files again that someone else has deleted, and returns how many those were.
 func (a *Anchor) PutBack() (count int, err error) {
-	// The usual look, which finds nothing, should not keep a checkpoint waiting.
-	a.hold(IdentityName) // The service writes it.
-	if len(a.missing()) == 0 {
-		return 0, nil
-	}
 	a.changing.Lock()
 	defer a.changing.Unlock()
 	missing := a.missing()
