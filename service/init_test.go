@@ -162,4 +162,11 @@ func TestInitAndTuneReadATopicAndMoveNoOffset(t *testing.T) {
 	expectContains(t, stdout, "Replaying 100000 rows")
 	downspout(t, 0, "run --drain")
 	db.Await("SELECT count() FROM access_logs", strconv.Itoa(lines))
+
+	// Once the pipeline has caught up, the sample is the latest messages.
+	stdout, stderr := downspout(t, 0, "tune --wait 5m --sizes 1000 --intervals 50ms --each 1ms")
+	expectContains(t, stdout, "Replaying 100000 rows")
+	if strings.Contains(stderr, "state") {
+		t.Errorf("tune warns: %s", stderr)
+	}
 }

@@ -1,24 +1,26 @@
-// Package kafkaclient is what the Kafka spout and sink share: connections, authentication, and errors
-// that name the option to change.
+// Package kafkaclient is what Downspout's users of Kafka share: one set-up of TLS and SASL for two client
+// libraries, the membership of a group, and errors that name the option to change.
 //
-// kafka-go's Transport dials, secures, authenticates and pools the connections. Requests go over them as
-// kmsg's wire types, which have what kafka-go's lack: topic ids, and record batches left undecoded.
+// kafka-go writes messages, and keeps a group's offsets. franz-go does the jobs that kafka-go gets wrong or lacks:
+//
+//   - Fetching. kafka-go passes on aborted transactions, and knows no leader epochs.
+//   - Describing topics and partitions. kafka-go answers from a cache, and has no topic ids.
+//   - Membership. kafka-go misreads the reply to a heartbeat, and so never hears of a rebalance.
+//   - Setting up topics. kafka-go hangs when it only asks whether it may create one, and cannot delete messages.
+//
+// library_test.go shows the last two faults, and fails when an upgrade has mended them.
 package kafkaclient
 
 import (
-	"context"
 	"crypto/tls"
-	"errors"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/downspout-go/downspout/option"
 )
@@ -26,35 +28,32 @@ import (
 const (
 	clientID    = "downspout"
 	defaultPort = "9092"
-	dialTimeout = 3 * time.Second
+	// maxReply is above the largest request, and so the largest batch, that a broker takes by default.
+	maxReply = 128 << 20
 )
 
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	// Patience is how long a broker may stay silent, beyond the wait that a request asks for.
 	Patience time.Duration
+	// Written is the topic, if any, that messages are written to. Set it before the first request.
+	Written string
 
 	seeds []string
 	tls   *tls.Config
 	sasl  sasl.Mechanism
 
 	mu         sync.Mutex
-	known      []string         // the brokers of the latest metadata
-	controller string           // as of the latest metadata
-	peers      map[string]*peer // by address; "" is any broker
-}
-
-// A peer is the connections to one address. They are all dropped when one fails, since the others have
-// most likely gone silent too.
-type peer struct {
-	addr      net.Addr
-	transport *kafka.Transport
-	versions  sync.Map // a request's key to the newest version that the broker takes
+	closed     bool
+	known      []string                 // the brokers of the latest metadata
+	controller string                   // as of the latest metadata
+	peers      map[string]*peer         // by address
+	allowances map[string]time.Duration // by address: see Gather
 }
 
 // New checks the options brokers, tls and sasl. It uses no network.
 func New(brokers []string, tlsOptions *option.TLS, saslOptions *SASL) (*Client, error) {
-	c := &Client{Patience: 10 * time.Second, peers: map[string]*peer{}}
+	c := &Client{Patience: 10 * time.Second, peers: map[string]*peer{}, allowances: map[string]time.Duration{}}
 	for _, addr := range Split(brokers) {
 		if strings.ContainsAny(addr, "/@") {
 			return nil, option.Errorf("brokers", "takes addresses such as localhost:9092, not URLs; security is set with tls and sasl")
@@ -84,77 +83,35 @@ func New(brokers []string, tlsOptions *option.TLS, saslOptions *SASL) (*Client, 
 	return c, nil
 }
 
-// Close drops the connections.
+// Options returns what a franz-go client needs to reach the cluster through the given brokers.
+func (c *Client) Options(addrs ...string) []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.SeedBrokers(addrs...), kgo.ClientID(clientID), kgo.Dialer(c.dialSteady), kgo.DisableClientMetrics(),
+		kgo.RequestTimeoutOverhead(c.Patience), kgo.BrokerMaxReadBytes(maxReply),
+	}
+	if c.sasl != nil {
+		options = append(options, kgo.SASL(franzMechanism{c.sasl}))
+	}
+	return options
+}
+
+// Disconnect drops the connections, and what kafka-go has cached about leaders. The next request makes new ones.
+func (c *Client) Disconnect() {
+	c.mu.Lock()
+	peers := c.peers
+	c.peers = map[string]*peer{}
+	c.mu.Unlock()
+	for _, p := range peers {
+		p.close()
+	}
+}
+
+// Close drops the connections for good.
 func (c *Client) Close() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range c.peers {
-		p.transport.CloseIdleConnections()
-	}
-	clear(c.peers)
-}
-
-// A Broker is where requests go. It is a kmsg.Requestor.
-type Broker struct {
-	// Buffer, if set, is reused for each reply, which then borrows from it.
-	Buffer *[]byte
-
-	client *Client
-	addr   string
-}
-
-// Broker returns the broker at addr, or any broker if addr is "".
-func (c *Client) Broker(addr string) Broker { return Broker{client: c, addr: addr} }
-
-// Request sends a request in its own version, or in the broker's newest if that is older.
-// The request must not be used again.
-func (b Broker) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	p := b.client.peer(b.addr)
-	call := &exchange{ctx: ctx, request: request, versions: &p.versions, patience: b.client.Patience}
-	if b.Buffer != nil {
-		call.body, *b.Buffer = *b.Buffer, nil // An abandoned exchange may still write to it.
-	}
-	_, err := p.transport.RoundTrip(ctx, p.addr, call)
-	b.client.release(b.addr, p, err != nil && !errors.Is(ctx.Err(), context.Canceled))
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil:
-		return nil, b.client.explain(p.addr.String(), call.connected, err)
-	case b.Buffer != nil:
-		*b.Buffer = call.body
-	}
-	return call.response, nil
-}
-
-func (c *Client) peer(addr string) *peer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.peers[addr] == nil {
-		addrs := []string{addr}
-		if addr == "" {
-			addrs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.seeds, c.known))))
-		}
-		c.peers[addr] = &peer{addr: kafka.TCP(addrs...), transport: &kafka.Transport{
-			Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext, DialTimeout: c.Patience,
-			ClientID: clientID, TLS: c.tls, SASL: c.sasl,
-			// The Transport polls metadata for routing that is not used here, so it is asked for no topic.
-			MetadataTopics: []string{}, MetadataTTL: 3 * c.Patience,
-		}}
-	}
-	return c.peers[addr]
-}
-
-// release closes a peer that has failed, in this request or in another that ran beside it.
-func (c *Client) release(addr string, p *peer, failed bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if failed && c.peers[addr] == p {
-		delete(c.peers, addr)
-	}
-	if c.peers[addr] != p {
-		p.transport.CloseIdleConnections()
-	}
+	c.closed = true
+	c.mu.Unlock()
+	c.Disconnect()
 }
 
 // Split also takes apart the items that are lists themselves, as Kafka's own tools write them: "a,b".

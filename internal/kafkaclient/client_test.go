@@ -22,7 +22,7 @@ func TestBrokersAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestUnknownHostIsNamedAndRetried(t *testing.T) {
-	err := new(Client).explain("kafak:9092", false, &net.OpError{Op: "dial", Err: &net.DNSError{Name: "kafak", IsNotFound: true}})
+	err := new(Client).Explain("kafak:9092", &net.OpError{Op: "dial", Err: &net.DNSError{Name: "kafak", IsNotFound: true}})
 	if !topology.IsTemporary(err) || IsMistake(err) || !strings.HasPrefix(err.Error(), `brokers: the host "kafak" is unknown`) {
 		t.Error(err)
 	}

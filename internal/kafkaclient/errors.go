@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -20,41 +21,68 @@ func IsMistake(err error) bool {
 	return errors.As(err, new(*option.Error)) && !topology.IsTemporary(err)
 }
 
-// explain turns a failure to reach the broker at addr into a sentence that names the option to look at.
-func (c *Client) explain(addr string, connected bool, err error) error {
-	var (
-		mistake *option.Error
-		unknown *net.DNSError
-		remote  *net.OpError
-	)
+// Code returns Kafka's error code within an error of either library, or zero.
+func Code(err error) kafka.Error {
+	if coded, ok := errors.AsType[*kerr.Error](err); ok {
+		return kafka.Error(coded.Code)
+	}
+	code, _ := errors.AsType[kafka.Error](err)
+	return code
+}
+
+// Explain turns a failure to reach the broker at addr into a sentence that names the option to look at.
+func (c *Client) Explain(addr string, err error) error {
+	if errors.As(err, new(*option.Error)) {
+		return err
+	}
+	if mistake := c.explainSecurity(addr, err); mistake != nil {
+		return mistake
+	}
+	unknown, _ := errors.AsType[*net.DNSError](err)
+	failed, _ := errors.AsType[*net.OpError](err)
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	switch {
-	case connected:
-		return fmt.Errorf("the broker at %s stopped answering: %w", addr, err)
-	case errors.As(err, &mistake):
-		return err
-	case errors.Is(err, kafka.SASLAuthenticationFailed):
-		return option.Errorf("sasl", "the broker at %s refused the credentials; check them, and that they are for %s", addr, c.sasl.Name())
-	case errors.Is(err, kafka.UnsupportedSASLMechanism):
-		return option.Errorf("sasl.mechanism", "the broker at %s does not offer %s; choose a mechanism that it has enabled", addr, c.sasl.Name())
-	case errors.Is(err, kafka.IllegalSASLState):
-		return option.Errorf("sasl", "the broker at %s does not use SASL on that port; remove sasl, or use its SASL port", addr)
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return option.Errorf("tls", "the broker at %s is not trusted (%w); set tls.ca or tls.server_name", addr, err)
-	case errors.As(err, &remote) && remote.Op == "remote error":
-		return option.Errorf("tls.cert", "the broker at %s refused the connection (%w); give a client certificate that it trusts", addr, remote.Err)
-	case errors.As(err, new(tls.RecordHeaderError)):
-		return option.Errorf("tls", "the broker at %s does not use TLS on that port; remove tls, or use its TLS port", addr)
-	case c.tls == nil && strings.Contains(err.Error(), "expecting TLS"): // kafka-go has no value for this error.
-		return option.Errorf("tls", "the broker at %s expects TLS; set tls: true", addr)
-	case errors.As(err, &unknown) && unknown.IsNotFound:
-		err = option.Errorf("brokers", "the host %q is unknown; check its spelling, and the brokers' advertised.listeners", unknown.Name)
-	case hungUp:
-		err = option.Errorf("brokers", "the broker at %s hung up; unless it is restarting, check that tls and sasl suit that port", addr)
-	default:
+	case unknown != nil && unknown.IsNotFound:
+		err = option.Errorf("brokers",
+			"the host %q is unknown; check its spelling, and the brokers' advertised.listeners", unknown.Name)
+	case failed != nil && failed.Op == "dial":
 		err = option.Errorf("brokers", "cannot reach %s (%w); check that Kafka runs there", addr, err)
+	case len(c.Brokers()) > 0: // The options have been seen to work.
+		return fmt.Errorf("the broker at %s stopped answering: %w", addr, err)
+	case hungUp && c.sasl == nil && strings.Contains(err.Error(), "is SASL missing"): // franz-go has no value for it.
+		err = option.Errorf("sasl", "the broker hung up on the first request, as one that expects credentials does; set sasl")
+	case hungUp:
+		err = option.Errorf("brokers",
+			"the broker at %s hung up; unless it is restarting, check that tls and sasl suit that port", addr)
+	default:
+		err = option.Errorf("brokers", "%s does not answer (%w); check that Kafka runs there", addr, err)
 	}
 	return topology.Temporary(err)
+}
+
+// explainSecurity returns nil unless err shows a mistake in tls or sasl.
+func (c *Client) explainSecurity(addr string, err error) error {
+	mistake := func(key, format string, args ...any) error {
+		return option.Errorf(key, "the broker at %s %w", addr, fmt.Errorf(format, args...))
+	}
+	remote, _ := errors.AsType[*net.OpError](err)
+	switch code := Code(err); {
+	case code == kafka.SASLAuthenticationFailed:
+		return mistake("sasl", "refused the credentials; check them, and that they are for %s", c.sasl.Name())
+	case code == kafka.UnsupportedSASLMechanism:
+		return mistake("sasl.mechanism", "does not offer %s; choose a mechanism that it has enabled", c.sasl.Name())
+	case code == kafka.IllegalSASLState:
+		return mistake("sasl", "does not use SASL on that port; remove sasl, or use its SASL port")
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return mistake("tls", "is not trusted (%w); set tls.ca or tls.server_name", err)
+	case remote != nil && remote.Op == "remote error":
+		return mistake("tls.cert", "refused the connection (%w); give a client certificate that it trusts", remote.Err)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return mistake("tls", "does not use TLS on that port; remove tls, or use its TLS port")
+	case c.tls == nil && strings.Contains(err.Error(), "tls alert record"): // franz-go has no value for it.
+		return mistake("tls", "expects TLS; set tls: true")
+	}
+	return nil
 }
 
 // Failure returns the error of a reply's code, or nil. The subject is what was asked about.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/describegroups"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/internal/outage"
@@ -16,10 +18,11 @@ import (
 // WorkersSuffix ends the name of the group in which a pipeline's copies meet.
 const WorkersSuffix = "-workers"
 
-// Protocol names Downspout's ways of sharing things out. Members that lack it cannot join.
-const Protocol = "downspout"
-
-const leaveTimeout = 2 * time.Second
+// A coordinator that is moving or loading is followed for this many attempts, with this pause between them.
+const (
+	movingAttempts = 100
+	movingPause    = 100 * time.Millisecond
+)
 
 // A Group is a group's coordinator.
 type Group struct {
@@ -31,54 +34,64 @@ type Group struct {
 	coordinator atomic.Pointer[string]
 }
 
-// A Seat is a static member's place in one generation of a group. It starts with only its Instance.
-type Seat struct {
-	Instance, MemberID string
-	Generation         int32
-}
-
-// An Offer is what a member joins with.
-type Offer struct {
-	Type string
-	// Bid goes to the leader. It must be new each time: the coordinator answers a repeated one with the old assignment.
-	Bid     []byte
-	Timeout time.Duration
-	// Assign is the leader's work. The others are told of no members.
-	Assign func([]kmsg.JoinGroupResponseMember) []kmsg.SyncGroupRequestGroupAssignment
-}
-
 // Ask runs requests against the coordinator, and follows it for a few seconds while it moves or loads.
-func (g *Group) Ask(ctx context.Context, requests func(coordinator kmsg.Requestor) error) error {
-	for attempt := 0; ; attempt++ {
+func (g *Group) Ask(ctx context.Context, requests func(coordinator Broker) error) error {
+	for attempt := 1; ; attempt++ {
 		addr, err := g.find(ctx)
 		if err == nil {
 			err = requests(g.Client.Broker(addr))
 		}
-		if err == nil {
-			return nil
+		if err == nil || Outdated(err) {
+			return err
 		}
 		g.coordinator.Store(nil)
-		moving := errors.Is(err, kafka.GroupLoadInProgress) || errors.Is(err, kafka.GroupCoordinatorNotAvailable) || errors.Is(err, kafka.NotCoordinatorForGroup)
-		if !moving || attempt == 100 || outage.Sleep(ctx, 100*time.Millisecond) != nil {
+		if !isMoving(err) || attempt == movingAttempts || outage.Sleep(ctx, movingPause) != nil {
 			return err
 		}
 	}
 }
 
+func isMoving(err error) bool {
+	code := Code(err)
+	return code == kafka.GroupLoadInProgress || code == kafka.GroupCoordinatorNotAvailable ||
+		code == kafka.NotCoordinatorForGroup
+}
+
+// find returns the coordinator that most brokers name.
 func (g *Group) find(ctx context.Context) (string, error) {
 	if addr := g.coordinator.Load(); addr != nil {
 		return *addr, nil
 	}
-	reply, err := (&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: g.Name}).RequestWith(ctx, g.Client.Broker(""))
+	named, err := canvassCluster(ctx, g.Client, func(b Broker) (kmsg.FindCoordinatorResponseCoordinator, error) {
+		request := &kmsg.FindCoordinatorRequest{CoordinatorKey: g.Name, CoordinatorKeys: []string{g.Name}}
+		reply, err := request.RequestWith(ctx, b)
+		if err != nil {
+			return kmsg.FindCoordinatorResponseCoordinator{}, err
+		}
+		if len(reply.Coordinators) > 0 { // Since Kafka 3.0.
+			return reply.Coordinators[0], nil
+		}
+		return kmsg.FindCoordinatorResponseCoordinator{Host: reply.Host, Port: reply.Port, ErrorCode: reply.ErrorCode}, nil
+	})
 	if err != nil {
 		return "", err
 	}
-	if err := g.Failure(reply.ErrorCode); err != nil {
+	best, votes := "", map[string]int{}
+	for _, i := range rand.Perm(len(named)) { // A tie falls another way at the next attempt.
+		if err = g.Failure(named[i].ErrorCode); err != nil {
+			continue
+		}
+		addr := address(named[i].Host, named[i].Port)
+		votes[addr]++
+		if votes[addr] > votes[best] {
+			best = addr
+		}
+	}
+	if best == "" {
 		return "", err
 	}
-	addr := address(reply.Host, reply.Port)
-	g.coordinator.Store(&addr)
-	return addr, nil
+	g.coordinator.Store(&best)
+	return best, nil
 }
 
 // Failure returns the error of a reply's code, or nil.
@@ -89,46 +102,10 @@ func (g *Group) Failure(code int16) error {
 	return Failure(code, fmt.Sprintf("group %q", g.Name))
 }
 
-// Join takes a seat in the next generation. It returns the assignment, and when it asked for that. A static
-// member that restarts is handed the assignment of its previous life, which may be empty.
-func (g *Group) Join(ctx context.Context, seat *Seat, offer Offer) (assignment []byte, asked time.Time, err error) {
-	timeout, instance := int32(offer.Timeout.Milliseconds()), seat.Instance
-	err = g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		joined, err := (&kmsg.JoinGroupRequest{
-			Version: 5, Group: g.Name, MemberID: seat.MemberID, InstanceID: &instance, ProtocolType: offer.Type,
-			SessionTimeoutMillis: timeout, RebalanceTimeoutMillis: 2 * timeout, // A silent member expires before a rebalance goes on without it.
-			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: Protocol, Metadata: offer.Bid}},
-		}).RequestWith(ctx, coordinator)
-		if err != nil {
-			return err
-		}
-		if joined.MemberID != "" {
-			seat.MemberID = joined.MemberID
-		}
-		if err := g.Failure(joined.ErrorCode); err != nil {
-			return err
-		}
-		seat.Generation, asked = joined.Generation, time.Now()
-		synced, err := (&kmsg.SyncGroupRequest{
-			Version: 3, Group: g.Name, Generation: seat.Generation, MemberID: seat.MemberID, InstanceID: &instance,
-			GroupAssignment: offer.Assign(joined.Members),
-		}).RequestWith(ctx, coordinator)
-		if err != nil {
-			return err
-		}
-		assignment = synced.MemberAssignment
-		return g.Failure(synced.ErrorCode)
-	})
-	if errors.Is(err, kafka.UnknownMemberId) {
-		seat.MemberID = ""
-	}
-	return assignment, asked, err
-}
-
-// Heartbeat returns nil if the seat is still the member's.
-func (g *Group) Heartbeat(ctx context.Context, seat Seat) error {
-	return g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		request := &kmsg.HeartbeatRequest{Version: 3, Group: g.Name, Generation: seat.Generation, MemberID: seat.MemberID}
+// heartbeat returns nil if the seat is still the member's.
+func (g *Group) heartbeat(ctx context.Context, seat Seat) error {
+	return g.Ask(ctx, func(coordinator Broker) error {
+		request := &kmsg.HeartbeatRequest{Group: g.Name, Generation: seat.Generation, MemberID: seat.MemberID}
 		if seat.Instance != "" {
 			request.InstanceID = &seat.Instance
 		}
@@ -142,7 +119,7 @@ func (g *Group) Heartbeat(ctx context.Context, seat Seat) error {
 
 // Try tests the permission to join, with the heartbeat of no member.
 func (g *Group) Try(ctx context.Context) error {
-	if err := g.Heartbeat(ctx, Seat{MemberID: "downspout-check"}); !Outdated(err) {
+	if err := g.heartbeat(ctx, Seat{MemberID: "downspout-check"}); !Outdated(err) && Code(err) != kafka.GroupIdNotFound {
 		return err
 	}
 	return nil
@@ -150,8 +127,15 @@ func (g *Group) Try(ctx context.Context) error {
 
 // Occupied reports whether the group is known to have members.
 func (g *Group) Occupied(ctx context.Context) (occupied bool) {
-	_ = g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		reply, err := (&kmsg.DescribeGroupsRequest{Version: 4, Groups: []string{g.Name}}).RequestWith(ctx, coordinator)
+	_ = g.Ask(ctx, func(coordinator Broker) error {
+		ctx := ctx
+		if g.Client.allowance(coordinator.addr) == shortAllowance { // It has just been silent, and may hold up a start.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, usualAllowance)
+			defer cancel()
+		}
+		request := &describegroups.Request{Groups: []string{g.Name}}
+		reply, err := RoundTrip[*describegroups.Response](ctx, coordinator, request, 0)
 		if err != nil || len(reply.Groups) == 0 {
 			return err
 		}
@@ -159,22 +143,6 @@ func (g *Group) Occupied(ctx context.Context) (occupied bool) {
 		return g.Failure(reply.Groups[0].ErrorCode)
 	})
 	return occupied
-}
-
-// Leave gives up a seat at once. Nothing is lost if that fails: the member then times out.
-func (g *Group) Leave(seat Seat) {
-	if seat.MemberID == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
-	defer cancel()
-	_ = g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		_, err := (&kmsg.LeaveGroupRequest{
-			Version: 3, Group: g.Name, MemberID: seat.MemberID,
-			Members: []kmsg.LeaveGroupRequestMember{{MemberID: seat.MemberID, InstanceID: &seat.Instance}},
-		}).RequestWith(ctx, coordinator)
-		return err
-	})
 }
 
 // Outdated reports whether err asks a member to join again.

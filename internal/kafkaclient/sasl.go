@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-msk-iam-sasl-signer-go/signer"
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
+	franzsasl "github.com/twmb/franz-go/pkg/sasl"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
@@ -32,7 +34,11 @@ type SASL struct {
 	Region     string        `option:"region" doc:"For aws-msk-iam: the cluster's AWS region, such as eu-west-1."`
 }
 
-const mskIAM = "aws-msk-iam"
+const (
+	mskIAM = "aws-msk-iam"
+	// tokenTimeout is how long the endpoint that grants tokens may take.
+	tokenTimeout = 10 * time.Second
+)
 
 // extension is RFC 7628's key and value.
 var extension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
@@ -139,4 +145,21 @@ func (bearer) Next(_ context.Context, challenge []byte) (bool, []byte, error) {
 		return false, nil, kafka.SASLAuthenticationFailed
 	}
 	return true, nil, nil
+}
+
+// franzMechanism lends one of kafka-go's mechanisms to franz-go.
+type franzMechanism struct{ sasl.Mechanism }
+
+func (m franzMechanism) Authenticate(ctx context.Context, _ string) (franzsasl.Session, []byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
+	defer cancel()
+	conversation, first, err := m.Start(ctx)
+	return franzSession{conversation}, first, err
+}
+
+type franzSession struct{ sasl.StateMachine }
+
+// Challenge needs no context, since only the start of a conversation uses the network.
+func (s franzSession) Challenge(challenge []byte) (bool, []byte, error) {
+	return s.Next(context.Background(), challenge)
 }

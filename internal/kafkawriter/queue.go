@@ -2,60 +2,57 @@ package kafkawriter
 
 import (
 	"bytes"
-	"encoding/binary"
-	"errors"
-	"hash/crc32"
-	"time"
+	"io"
 
-	"github.com/segmentio/kafka-go/compress"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/segmentio/kafka-go"
 )
 
-// recordBatchBytes is half of what a topic takes by default.
-const recordBatchBytes = 512 << 10
+const (
+	// recordBatchBytes is half of what a topic takes by default.
+	recordBatchBytes = 512 << 10
+	// recordOverhead is about what Kafka's format adds to a message.
+	recordOverhead = 12
+)
 
 // A queue is the messages that wait for one partition.
 type queue struct {
 	messages []message
-	// front is how many of them were last encoded, and limit how many may be.
+	// front is how many of them were last sent, and limit how many may be.
 	front, limit int
 }
 
-// An encoder makes Kafka's record batches, and reuses its buffers.
-type encoder struct {
-	compression compress.Compression
-	record      []byte
-	records     []byte
-	compressed  bytes.Buffer
+// takeFront returns the messages for the next record batch. They stay in the queue until it is answered.
+func (q *queue) takeFront() kafka.RecordReader {
+	size := 0
+	for q.front = 0; q.front < min(len(q.messages), q.limit) && size < recordBatchBytes; q.front++ {
+		size += len(q.messages[q.front].key) + len(q.messages[q.front].value) + recordOverhead
+	}
+	return &recordReader{messages: q.messages[:q.front]}
 }
 
-// encodeFront returns the messages at the front of a queue as one record batch.
-func (e *encoder) encodeFront(q *queue) ([]byte, error) {
-	e.records = e.records[:0]
-	for q.front = 0; q.front < min(len(q.messages), q.limit) && len(e.records) < recordBatchBytes; q.front++ {
-		m := q.messages[q.front]
-		e.record = (&kmsg.Record{OffsetDelta: int32(q.front), Key: m.key, Value: m.value}).AppendTo(e.record[:0])
-		body := e.record[1:] // after a length of zero
-		e.records = append(binary.AppendVarint(e.records, int64(len(body))), body...)
-	}
-	payload := e.records
-	if codec := e.compression.Codec(); codec != nil {
-		e.compressed.Reset()
-		writer := codec.NewWriter(&e.compressed)
-		_, err := writer.Write(payload)
-		if err := errors.Join(err, writer.Close()); err != nil {
-			return nil, err
-		}
-		payload = e.compressed.Bytes()
-	}
+// A recordReader hands messages to kafka-go, in one Record that it reuses.
+type recordReader struct {
+	messages   []message
+	record     kafka.Record
+	key, value payload
+}
 
-	const lengthEnd, checksumAt, checksumEnd, headerSize = 12, 17, 21, 61
-	now := time.Now().UnixMilli()
-	batch := (&kmsg.RecordBatch{
-		Length: int32(headerSize - lengthEnd + len(payload)), PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(e.compression),
-		LastOffsetDelta: int32(q.front - 1), FirstTimestamp: now, MaxTimestamp: now,
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(q.front), Records: payload,
-	}).AppendTo(make([]byte, 0, headerSize+len(payload)))
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checksumEnd:], crc32.MakeTable(crc32.Castagnoli)))
-	return batch, nil
+// payload is a kafka.Bytes.
+type payload struct{ bytes.Reader }
+
+func (*payload) Close() error { return nil }
+
+func (r *recordReader) ReadRecord() (*kafka.Record, error) {
+	if len(r.messages) == 0 {
+		return nil, io.EOF
+	}
+	m := r.messages[0]
+	r.messages = r.messages[1:]
+	r.value.Reset(m.value)
+	r.record = kafka.Record{Value: &r.value}
+	if m.key != nil {
+		r.key.Reset(m.key)
+		r.record.Key = &r.key
+	}
+	return &r.record, nil
 }

@@ -37,7 +37,10 @@ func newWriter(t *testing.T, messages []string, configs map[string]*string) (*Wr
 		frame.Column(1).AppendString(message)
 		frame.EndRow(tuple.NoParent)
 	}
-	servertest.Eventually(t, func() error { return w.locate(t.Context()) })
+	servertest.Eventually(t, func() error {
+		_, err := w.Try(t.Context())
+		return err
+	})
 	return w, topology.Batch{Token: "token", Frames: []*tuple.Frame{frame}}
 }
 
@@ -54,7 +57,7 @@ func TestRetryRepeatsNothingThatWasConfirmed(t *testing.T) {
 	servertest.Eventually(t, func() error { return w.send(t.Context()) })
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	w.client.Close()
+	w.client.Disconnect()
 	if w.Deliver(ended, batch) == nil {
 		t.Fatal("the delivery was not interrupted")
 	}

@@ -119,7 +119,8 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 	}
 	if !task.DryRun {
 		if _, err := c.Try(ctx); err != nil {
-			if _ = c.Close(); !kafkaclient.IsMistake(err) {
+			_ = c.Close()
+			if !kafkaclient.IsMistake(err) {
 				err = topology.Temporary(err)
 			}
 			return nil, err
@@ -135,5 +136,8 @@ func (s *Sink) courier() (*kafkawriter.Writer, error) {
 		return nil, option.Under("compression", err)
 	}
 	client, err := kafkaclient.New(s.Brokers, s.TLS, s.SASL)
-	return kafkawriter.New(client, s.Topic, compression), err
+	if err != nil {
+		return nil, err
+	}
+	return kafkawriter.New(client, s.Topic, compression), nil
 }

@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
@@ -24,7 +27,10 @@ var rowFields = []tuple.Field{{Name: "user", Type: tuple.String}, {Name: "status
 // newSink returns a sink to a new topic, and a function that reads all that the topic holds.
 func newSink(t *testing.T, partitions int, configs map[string]*string) (*Sink, func() []*kgo.Record) {
 	t.Parallel()
-	broker := servertest.Kafka(t)
+	return sinkAt(t, servertest.Kafka(t), partitions, configs)
+}
+
+func sinkAt(t *testing.T, broker string, partitions int, configs map[string]*string) (*Sink, func() []*kgo.Record) {
 	topic := servertest.Topic(t, broker, partitions, configs)
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ConsumeTopics(topic), kgo.MetadataMinAge(10*time.Millisecond), kgo.FetchMaxWait(50*time.Millisecond))
 	if err != nil {
@@ -177,5 +183,35 @@ func TestMistakesNameTheKey(t *testing.T) {
 		if err := topologytest.Start(t, pipeline(&sink), engine.Options{}).Wait(); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+// A broker that throttles a client reads nothing more from it meanwhile. A request that waited there for longer
+// than its timeout would be sent again, and both would be written.
+func TestAQuotaIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	const throttle = 300 * time.Millisecond
+	cluster := kfake.MustCluster(kfake.NumBrokers(1))
+	defer cluster.Close()
+	sink, _ := sinkAt(t, cluster.ListenAddrs()[0], 1, nil)
+	var (
+		mutedUntil      time.Time
+		requests, early atomic.Int64
+	)
+	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		requests.Add(1)
+		if time.Now().Before(mutedUntil) {
+			early.Add(1)
+		}
+		mutedUntil = time.Now().Add(throttle)
+		reply := request.ResponseKind().(*kmsg.ProduceResponse)
+		reply.ThrottleMillis = int32(throttle.Milliseconds())
+		reply.Topics = []kmsg.ProduceResponseTopic{{Topic: sink.Topic, Partitions: make([]kmsg.ProduceResponseTopicPartition, 1)}}
+		return reply, nil, true
+	})
+	topologytest.Run(t, pipeline(sink, slices.Repeat([][]any{{"u", 200, strings.Repeat("x", 1000)}}, 1400)...))
+	if requests.Load() < 3 || early.Load() > 0 {
+		t.Errorf("%d of %d requests came while the broker was throttling", early.Load(), requests.Load())
 	}
 }

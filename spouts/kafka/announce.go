@@ -17,7 +17,8 @@ func (r *reader) announce(t *term) {
 			"to read them independently, set another group", "topic", t.lease.Rival.Topic)
 	case !t.standby() && (!r.resumed || r.term.standby() || !maps.Equal(t.counts, r.term.counts)):
 		r.task.Meter("standby").Store(0)
-		if log.Info("reading from Kafka", "topics", len(t.counts), "partitions", len(t.partitions)); len(t.counts) == 0 && t.fault == nil {
+		log.Info("reading from Kafka", "topics", len(t.counts), "partitions", len(t.partitions))
+		if len(t.counts) == 0 && t.fault == nil {
 			log.Warn("no topic matches topic_pattern yet", "topic_pattern", r.pattern.String())
 		}
 	}
@@ -27,9 +28,9 @@ func (r *reader) announce(t *term) {
 		if resumption.warning == "" {
 			continue
 		}
-		place := fmt.Sprintf("%s at %d", p.name, resumption.Offset)
-		if resumption.missed > 0 {
-			place += fmt.Sprintf(" (%d missed)", resumption.missed)
+		place := fmt.Sprintf("%s at %d", p.name, resumption.offset)
+		if resumption.detail != "" {
+			place += " (" + resumption.detail + ")"
 		}
 		if resumption.gap {
 			r.task.Meter("gaps_total").Add(1)

@@ -47,25 +47,27 @@ func decodeVerdict(data []byte) (v verdict, ok bool) {
 
 // assign gives each member all of its topics or none. A process's keyed state is built from all of
 // their partitions, so they stay where they are for as long as it lives.
-func assign(members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroupRequestGroupAssignment {
+func assign(bids map[string][]byte) map[string][]byte {
 	type bidder struct {
 		bid
 		id string
 	}
 	var bidders []bidder
 	claims := map[string]int32{} // The spouts of one process rank together, so that they move together.
-	for _, member := range members {
+	for id, data := range bids {
 		var subscription kmsg.ConsumerMemberMetadata
-		b := bidder{id: member.MemberID}
-		if subscription.ReadFrom(member.ProtocolMetadata) == nil && json.Unmarshal(subscription.UserData, &b.bid) == nil {
-			bidders, claims[b.State] = append(bidders, b), max(claims[b.State], b.Claim)
+		b := bidder{id: id}
+		if subscription.ReadFrom(data) == nil && json.Unmarshal(subscription.UserData, &b.bid) == nil {
+			bidders = append(bidders, b)
+			claims[b.State] = max(claims[b.State], b.Claim)
 		}
 	}
 	slices.SortFunc(bidders, func(a, b bidder) int {
-		return cmp.Or(cmp.Compare(claims[b.State], claims[a.State]), cmp.Compare(a.State, b.State), cmp.Compare(b.Claim, a.Claim), cmp.Compare(a.id, b.id))
+		return cmp.Or(cmp.Compare(claims[b.State], claims[a.State]), cmp.Compare(a.State, b.State),
+			cmp.Compare(b.Claim, a.Claim), cmp.Compare(a.id, b.id))
 	})
 
-	var assignments []kmsg.SyncGroupRequestGroupAssignment
+	assignments := map[string][]byte{}
 	owners := map[string]*rival{}
 	for _, b := range bidders {
 		topics, v := slices.Sorted(maps.Keys(b.Counts)), verdict{Counts: b.Counts}
@@ -76,11 +78,12 @@ func assign(members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroupRequestGroup
 		if v.Rival == nil {
 			for _, topic := range topics {
 				owners[topic] = &rival{b.State, b.Component, topic}
-				assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: indexes(b.Counts[topic])})
+				whole := kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: indexes(b.Counts[topic])}
+				assignment.Topics = append(assignment.Topics, whole)
 			}
 		}
 		assignment.UserData, _ = json.Marshal(v) // It has nothing that can fail.
-		assignments = append(assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: b.id, MemberAssignment: assignment.AppendTo(nil)})
+		assignments[b.id] = assignment.AppendTo(nil)
 	}
 	return assignments
 }

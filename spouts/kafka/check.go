@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -29,39 +30,22 @@ func (s *Spout) Check(ctx context.Context, task *topology.Task) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	if src.measure(ctx, found, src.start); found.fault != nil {
+	src.measure(ctx, found)
+	resumptions := src.resume(ctx, found, history{positions: task.Positions, offsets: offsets, restored: true})
+	if found.fault != nil {
 		return nil, found.fault
 	}
-	if err := src.tryPermissions(ctx, found); err != nil {
+	if err := cmp.Or(src.group.Try(ctx), src.tryReading(ctx, found)); err != nil {
 		return nil, err
 	}
 	if len(found.counts) == 0 {
 		return []string{"no topic matches topic_pattern yet"}, nil
 	}
-	resumptions := src.resume(found, history{positions: task.Positions, offsets: offsets, restored: true})
 	var lines []string
 	for _, topic := range slices.Sorted(maps.Keys(found.counts)) {
 		lines = append(lines, src.report(topic, found, resumptions)...)
 	}
 	return lines, nil
-}
-
-// tryPermissions makes requests that need Read and change nothing: a heartbeat of no member, and a
-// fetch at the end of each partition.
-func (s *source) tryPermissions(ctx context.Context, found *survey) error {
-	if err := s.group.Try(ctx); err != nil {
-		return err
-	}
-	for leader, partitions := range byLeader(found.partitions) {
-		for _, p := range partitions {
-			p.position.Store(p.end)
-		}
-		f := newFetcher(s, leader, partitions, 0)
-		if err := f.fetch(ctx, f.queue, 0, new(fetch)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *source) report(topic string, found *survey, resumptions map[*partition]resumption) []string {
@@ -72,8 +56,8 @@ func (s *source) report(topic string, found *survey, resumptions map[*partition]
 	)
 	for _, p := range found.partitions {
 		if r := resumptions[p]; p.topic == topic {
-			backlog += p.end - r.Offset
-			offsets[r.origin] = append(offsets[r.origin], fmt.Sprintf("%d:%d", p.index, r.Offset))
+			backlog += max(min(p.end, p.last)-r.offset, 0)
+			offsets[r.origin] = append(offsets[r.origin], fmt.Sprintf("%d:%d", p.index, r.offset))
 			if s.owns(p.index) { // The other workers' checkpoints are not at hand.
 				warnings[r.warning] = true
 			}

@@ -51,10 +51,11 @@ func (r *reader) commitUnder(ctx context.Context, held *lease, positions map[str
 	for topic, count := range counts {
 		for index := range int32(count) {
 			name := partitionName(topic, index)
-			position, saved := positions[name]
+			note, saved := positions[name]
 			offset, inGroup := offsets[name]
-			if saved && r.owns(index) && (!inGroup || offset.stamp() == position.Note && offset.offset != position.Offset) {
-				moved = append(moved, stamped(topic, index, position))
+			reached := restore(note)
+			if saved && r.owns(index) && (!inGroup || offset.stamp == reached.stamp && offset.position != reached) {
+				moved = append(moved, groupOffset{topic, index, reached})
 			}
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"errors"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/segmentio/kafka-go/protocol/offsetcommit"
+	"github.com/segmentio/kafka-go/protocol/offsetfetch"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
 	"github.com/downspout-go/downspout/option"
@@ -29,10 +30,9 @@ func newGroup(client *kafkaclient.Client, name string) *group {
 
 // A groupOffset is what a group holds for one partition.
 type groupOffset struct {
-	topic    string
-	index    int32
-	offset   int64
-	metadata string
+	topic string
+	index int32
+	position
 }
 
 // offsets returns what the group holds for the topics, by partition name.
@@ -41,20 +41,22 @@ func (g *group) offsets(ctx context.Context, counts map[string]int) (map[string]
 	if len(counts) == 0 {
 		return offsets, nil
 	}
-	return offsets, g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		request := &kmsg.OffsetFetchRequest{Version: 7, Group: g.Name}
-		for topic, count := range counts {
-			request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: indexes(count)})
-		}
-		reply, err := request.RequestWith(ctx, coordinator)
+	request := &offsetfetch.Request{GroupID: g.Name}
+	for topic, count := range counts {
+		request.Topics = append(request.Topics, offsetfetch.RequestTopic{Name: topic, PartitionIndexes: indexes(count)})
+	}
+	return offsets, g.Ask(ctx, func(coordinator kafkaclient.Broker) error {
+		reply, err := kafkaclient.RoundTrip[*offsetfetch.Response](ctx, coordinator, request, 0)
 		if err != nil {
 			return err
 		}
 		err = g.Failure(reply.ErrorCode)
 		for _, topic := range reply.Topics {
 			for _, p := range topic.Partitions {
-				if err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Topic)); p.Offset >= 0 {
-					offsets[partitionName(topic.Topic, p.Partition)] = groupOffset{topic.Topic, p.Partition, p.Offset, *cmp.Or(p.Metadata, new(string))}
+				err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Name))
+				if p.CommittedOffset >= 0 {
+					held := committedPosition(p.CommittedOffset, p.ComittedLeaderEpoch, p.Metadata)
+					offsets[partitionName(topic.Name, p.PartitionIndex)] = groupOffset{topic.Name, p.PartitionIndex, held}
 				}
 			}
 		}
@@ -67,25 +69,29 @@ func (g *group) commit(ctx context.Context, held *lease, offsets []groupOffset) 
 	if len(offsets) == 0 {
 		return nil
 	}
-	return g.Ask(ctx, func(coordinator kmsg.Requestor) error {
-		request := &kmsg.OffsetCommitRequest{Version: 8, Group: g.Name, Generation: -1, RetentionTimeMillis: -1}
-		if held != nil {
-			request.Generation, request.MemberID, request.InstanceID = held.Generation, held.MemberID, &held.Instance
+	request := &offsetcommit.Request{GroupID: g.Name, GenerationID: -1, RetentionTimeMs: -1}
+	if held != nil {
+		request.GenerationID = held.Generation
+		request.MemberID = held.MemberID
+		request.GroupInstanceID = held.Instance
+	}
+	for _, o := range offsets {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Name != o.topic {
+			request.Topics = append(request.Topics, offsetcommit.RequestTopic{Name: o.topic})
 		}
-		for _, o := range offsets {
-			if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != o.topic {
-				request.Topics = append(request.Topics, kmsg.OffsetCommitRequestTopic{Topic: o.topic})
-			}
-			topic := &request.Topics[len(request.Topics)-1]
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.index, Offset: o.offset, LeaderEpoch: -1, Metadata: &o.metadata})
-		}
-		reply, err := request.RequestWith(ctx, coordinator)
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, offsetcommit.RequestPartition{
+			PartitionIndex: o.index, CommittedOffset: o.offset, CommittedLeaderEpoch: o.epoch, CommittedMetadata: o.metadata(),
+		})
+	}
+	return g.Ask(ctx, func(coordinator kafkaclient.Broker) error {
+		reply, err := kafkaclient.RoundTrip[*offsetcommit.Response](ctx, coordinator, request, 0)
 		if err != nil {
 			return err
 		}
 		for _, topic := range reply.Topics {
 			for _, p := range topic.Partitions {
-				err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Topic))
+				err = cmp.Or(err, g.failureOn(p.ErrorCode, topic.Name))
 			}
 		}
 		if errors.Is(err, errFenced) {

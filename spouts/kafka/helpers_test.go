@@ -30,8 +30,14 @@ type fixture struct {
 	sent                 []string
 }
 
+// oldBroker, if set, takes the place of the shared one, so that the same tests run on other versions of Kafka.
+var oldBroker string
+
 func newFixture(t *testing.T, partitions int, configs ...string) *fixture {
 	t.Parallel()
+	if oldBroker != "" {
+		return fixtureAt(t, oldBroker, partitions, configs...)
+	}
 	return fixtureAt(t, servertest.Kafka(t), partitions, configs...)
 }
 
@@ -235,7 +241,7 @@ func (c crashingReader) Close() error {
 	c.cancel()
 	c.workers.Wait()
 	if c.member != nil {
-		c.member.keepers.Wait()
+		c.member.keeping.Wait()
 	}
 	c.client.Close()
 	return nil

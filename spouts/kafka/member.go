@@ -15,13 +15,9 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
-	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
 )
-
-// Heartbeats start quick, since other members tend to arrive together and wait for this one to notice.
-const firstHeartbeat = 50 * time.Millisecond
 
 // A lease is a place in one generation of the group: as the owner of some topics, or as their standby.
 type lease struct {
@@ -43,111 +39,166 @@ func (l *lease) valid() bool {
 	return l.ctx.Err() == nil
 }
 
-// A member keeps a spout in its group, also while the engine is not asking it for rows. It is a static
-// member, named after the state, so a restart takes its own place without waiting for it to time out.
+// A member keeps a spout in its group, also while the engine is not asking it for rows. It is named after the
+// state, so that a restart takes its own place. It is the kafkaclient.Role that turns seats into leases.
 type member struct {
-	group   *group
+	kafkaclient.Member
 	task    *topology.Task
-	timeout time.Duration
 	ctx     context.Context // ends with the reader
-	keepers sync.WaitGroup
+	nudge   chan struct{}
+	keeping sync.WaitGroup
 
-	turn   chan struct{} // a lock over the rest, which can be waited for with a context
-	seat   kafkaclient.Seat
+	mu     sync.Mutex
+	counts map[string]int // the topics to bid for; nil until the first call of acquire
 	claim  int32
-	counts map[string]int
 	lease  *lease
+	// failure is what the latest attempt ended with, and changed is closed and replaced after each attempt.
+	failure error
+	changed chan struct{}
 }
 
 func newMember(ctx context.Context, src *source, timeout time.Duration) *member {
 	name := sha256.Sum256([]byte(src.task.StateID + "/" + src.task.Component))
+	nudge := make(chan struct{}, 1)
 	return &member{
-		group: src.group, task: src.task, seat: kafkaclient.Seat{Instance: fmt.Sprintf("downspout-%x", name[:8])}, timeout: timeout,
-		ctx: ctx, turn: make(chan struct{}, 1), claim: int32(min(len(src.task.Positions), 1)),
+		Member: kafkaclient.Member{
+			Group: &src.group.Group, Type: "consumer", Instance: fmt.Sprintf("downspout-%x", name[:8]),
+			Timeout: timeout, Period: timeout / 10, Nudge: nudge,
+			Log: slog.New(slog.DiscardHandler), // The reader gets the same errors from acquire, and logs them.
+		},
+		task: src.task, ctx: ctx, nudge: nudge, changed: make(chan struct{}), claim: int32(min(len(src.task.Positions), 1)),
 	}
 }
 
-// acquire returns a valid lease on the counted topics, and joins the group if it must. Nil counts are
+// acquire returns a valid lease on the counted topics, or why the next attempt to get one failed. Nil counts are
 // those of the previous call; if there was none, there is no lease.
 func (m *member) acquire(ctx context.Context, counts map[string]int) (*lease, error) {
-	select {
-	case m.turn <- struct{}{}:
-		defer func() { <-m.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if counts != nil {
+		if m.counts == nil {
+			m.keeping.Go(func() { _ = m.Keep(m.ctx, m) }) // Failed has heard the error.
+		}
 		m.counts = counts
 	}
-	for m.counts != nil && (m.lease == nil || !m.lease.valid() || !maps.Equal(m.lease.Counts, m.counts)) {
-		if m.lease != nil {
-			if m.lease.end(errReplan); errors.Is(context.Cause(m.lease.ctx), errFenced) {
-				return nil, context.Cause(m.lease.ctx)
-			}
+	if m.counts == nil {
+		return nil, nil
+	}
+	for waited := false; ; waited = true {
+		switch {
+		case m.holdsLease():
+			return m.lease, m.ownRival()
+		case errors.Is(m.failure, errFenced), waited && m.failure != nil:
+			return nil, m.failure
+		case !waited:
+			signal(m.nudge)
 		}
-		if err := m.join(ctx); err != nil && !kafkaclient.Outdated(err) {
-			return nil, err
+		changed := m.changed
+		m.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		m.mu.Lock()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
 	}
-	if m.lease != nil && m.lease.Rival != nil && m.lease.Rival.State == m.task.StateID {
-		return nil, option.Errorf("group", "the spout %q reads topic %q in group %q too; give each its own group, or feed both bolts from one spout",
-			m.lease.Rival.Component, m.lease.Rival.Topic, m.group.Name)
-	}
-	return m.lease, nil
 }
 
-func (m *member) join(ctx context.Context) error {
-	offer := bid{State: m.task.StateID, Component: m.task.Component, Counts: m.counts, Claim: m.claim, Nonce: rand.Text()}
-	assignment, asked, err := m.group.Join(ctx, &m.seat, kafkaclient.Offer{Type: "consumer", Bid: offer.encode(), Timeout: m.timeout, Assign: assign})
-	if err != nil {
-		return err
+// signal leaves a token in a channel that has room for one, unless there is one already.
+func signal(tokens chan struct{}) {
+	select {
+	case tokens <- struct{}{}:
+	default:
 	}
-	// A static member that restarts before its first assignment is handed an empty one, and bids again.
+}
+
+func (m *member) holdsLease() bool {
+	return m.lease != nil && m.lease.valid() && maps.Equal(m.lease.Counts, m.counts)
+}
+
+// ownRival returns an error if another spout of this very process has one of the topics.
+func (m *member) ownRival() error {
+	rival := m.lease.Rival
+	if rival == nil || rival.State != m.task.StateID {
+		return nil
+	}
+	return option.Errorf("group",
+		"the spout %q reads topic %q in group %q too; give each its own group, or feed both bolts from one spout",
+		rival.Component, rival.Topic, m.Group.Name)
+}
+
+func (m *member) Bid() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return bid{State: m.task.StateID, Component: m.task.Component, Counts: m.counts, Claim: m.claim, Nonce: rand.Text()}.encode()
+}
+
+func (*member) Assign(bids map[string][]byte) map[string][]byte { return assign(bids) }
+
+func (m *member) Seated(seat kafkaclient.Seat, assignment []byte, asked time.Time) error {
 	v, ok := decodeVerdict(assignment)
 	if !ok && len(assignment) > 0 {
-		return m.group.Failure(int16(kafka.InconsistentGroupProtocol))
+		return m.Group.Failure(int16(kafka.InconsistentGroupProtocol))
 	}
-	if m.claim = 0; ok && v.Rival == nil && len(v.Counts) > 0 {
-		m.claim = m.seat.Generation + 1
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.claim = 0
+	if ok && v.Rival == nil && len(v.Counts) > 0 {
+		m.claim = seat.Generation + 1
 	}
-	held := &lease{verdict: v, Seat: m.seat}
-	held.ctx, held.end = context.WithCancelCause(m.ctx)
-	m.extend(held, asked)
-	m.lease = held
-	m.keepers.Go(func() { m.keep(held) })
+	m.lease = &lease{verdict: v, Seat: seat}
+	m.lease.ctx, m.lease.end = context.WithCancelCause(m.ctx)
+	m.extend(asked)
+	if !m.holdsLease() { // The assignment was for this member's previous life, or the topics have changed since the bid.
+		return kafkaclient.ErrRejoin
+	}
+	m.announce(nil)
 	return nil
 }
 
-// extend lets a lease run until well before the coordinator would give up on it.
-func (m *member) extend(held *lease, confirmed time.Time) {
-	held.expiry.Store(new(confirmed.Add(m.timeout * 3 / 4)))
+func (m *member) Confirmed(asked time.Time) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.holdsLease() {
+		return kafkaclient.ErrRejoin
+	}
+	m.extend(asked)
+	return nil
 }
 
-// keep sends heartbeats until the lease ends, and then gets the next one.
-func (m *member) keep(held *lease) {
-	for period := firstHeartbeat; outage.Sleep(held.ctx, period) == nil && held.valid(); period = min(period*3/2, m.timeout/10) {
-		asked := time.Now()
-		ctx, cancel := context.WithTimeout(held.ctx, m.timeout/5)
-		err := m.group.Heartbeat(ctx, held.Seat)
-		cancel()
-		switch {
-		case err == nil:
-			m.extend(held, asked)
-		case kafkaclient.Outdated(err):
-			held.end(errReplan)
-		case errors.Is(err, errFenced):
-			held.end(err)
-		}
+// extend lets the lease run until well before the coordinator would give up on it.
+func (m *member) extend(confirmed time.Time) {
+	m.lease.expiry.Store(new(confirmed.Add(m.Timeout * 3 / 4)))
+}
+
+// Failed never gives up, since that is for the reader to decide. A lease outlasts a failed heartbeat until it expires.
+func (m *member) Failed(err error) (giveUp bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.lease == nil:
+	case kafkaclient.Outdated(err):
+		m.lease.end(errReplan)
+	case errors.Is(err, errFenced):
+		m.lease.end(err)
 	}
-	// The reader meets the same errors, and logs them.
-	_ = outage.Track(slog.New(slog.DiscardHandler), "").Retry(m.ctx, func() error {
-		_, err := m.acquire(m.ctx, nil)
-		return err
-	})
+	if !kafkaclient.Outdated(err) {
+		m.announce(err)
+	}
+	return false
+}
+
+// announce wakes the callers of acquire.
+func (m *member) announce(failure error) {
+	m.failure = failure
+	close(m.changed)
+	m.changed = make(chan struct{})
 }
 
 // leave frees the topics for a standby at once. It is called after m.ctx has ended.
 func (m *member) leave() {
-	m.keepers.Wait()
-	m.group.Leave(m.seat)
+	m.keeping.Wait()
+	m.Leave()
 }

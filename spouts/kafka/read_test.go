@@ -180,6 +180,49 @@ func TestStartAtATime(t *testing.T) {
 	f.expect(f.sent[2:5])
 }
 
+// Timestamps need not be in order. Ranges that meet at one time still read each message once.
+func TestRangesOfTimeMeetExactly(t *testing.T) {
+	f := newFixture(t, 3)
+	now := time.Now().Truncate(time.Second)
+	records := f.records(8, 0, 0, 0, 0, 0, 0, 1, 1)
+	for i, minutes := range []int{-50, -40, -45, -30, -35, -10, -55, -38} {
+		records[i].Timestamp = now.Add(time.Duration(minutes) * time.Minute)
+	}
+	f.produce(f.producer, records...)
+	read := func(start, end string) {
+		spout := f.spout()
+		spout.Group, spout.Start, spout.End = f.topic+start, start, end
+		run := topologytest.Start(t, f.topology(spout), engine.Options{})
+		f.must(run.Wait()) // It ends by itself.
+		f.expectNoWarning(run)
+	}
+	ago := func(minutes time.Duration) string { return now.Add(-minutes * time.Minute).Format(time.RFC3339) }
+	read("earliest", ago(40))
+	f.expect([]string{f.sent[0], f.sent[6]})
+	read(ago(40), ago(20))
+	f.expect(slices.Delete(slices.Clone(f.sent), 5, 6))
+	read(ago(20), ago(1))
+	f.expect(f.sent)
+}
+
+func TestDryRunsBesideAPipelineThatHasCaughtUp(t *testing.T) {
+	f := newFixture(t, 3)
+	f.send(2, 0)
+	f.send(20, 1)
+	f.start(f.spout())
+	f.expectCommitted(22)
+	dryRun := func(spout topology.Spout, want []string) {
+		dry := *f
+		dry.sink = newSink()
+		run := topologytest.Start(t, dry.topology(spout), engine.Options{Drain: true, DryRun: true, Divert: dry.sink})
+		f.must(run.Wait())
+		dry.expect(want)
+		f.expectNoWarning(run)
+	}
+	dryRun(f.spout(), nil)
+	dryRun(f.spout().Latest(9), slices.Concat(f.sent[:2], f.sent[15:]))
+}
+
 func TestDryRunLeavesTheGroupAlone(t *testing.T) {
 	f := newFixture(t, 2)
 	f.send(10, 0, 1)

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -12,7 +13,7 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-// A reader emits what the current term's fetchers bring.
+// A reader emits what the current term's fetcher brings.
 type reader struct {
 	*source
 	member       *member // nil in a dry run, and with shared state
@@ -21,7 +22,7 @@ type reader struct {
 
 	ctx          context.Context // of the work in the background
 	cancel       context.CancelFunc
-	stopWatching context.CancelFunc
+	stopWatching func() // waits until the watcher has stopped
 	workers      sync.WaitGroup
 	// offsetsMu is held from reading the group's offsets to writing them.
 	offsetsMu sync.Mutex
@@ -40,10 +41,10 @@ type reader struct {
 	planned chan plannedTerm // set between terms
 	term    *term
 	goals   map[string]int64
-	reply   *fetch
-	chunks  []chunk // what is left of reply
-	decoder decoder
-	writer  rowWriter
+	chunks  []chunk // what is left of the last poll
+	// surveyed is the watcher's survey that the engine was last told of.
+	surveyed *map[string]*partition
+	writer   rowWriter
 }
 
 type plannedTerm struct {
@@ -61,7 +62,7 @@ func newReader(src *source, options *Spout) *reader {
 	r.markBegun = sync.OnceFunc(func() { close(r.begun) })
 	maps.Copy(r.positions, src.task.Positions)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	if src.task.Drain {
+	if src.finite() {
 		r.done = src.task.Meter(topology.ProgressDone)
 	}
 	if !src.task.DryRun && !src.task.Shared {
@@ -81,19 +82,16 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 		case cause != nil:
 			r.replan(cause)
 		case len(r.chunks) > 0:
-			if r.emit(out) {
-				return nil
-			}
-		case r.drained():
+			r.emit(out)
+			return nil
+		case r.finished() && r.end >= 0:
+			return io.EOF
+		case r.finished():
 			return topology.ErrDrained
+		case ctx.Err() != nil:
+			return ctx.Err()
 		default:
-			select {
-			case reply := <-r.term.fetched:
-				r.receive(reply)
-			case <-r.term.ctx.Done():
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+			r.poll(ctx)
 		}
 	}
 	select {
@@ -107,14 +105,41 @@ func (r *reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 	}
 }
 
+// poll waits a while for chunks, and tells the engine what the watcher has found meanwhile.
+func (r *reader) poll(ctx context.Context) {
+	t := r.term
+	if latest := t.latest.Load(); latest != r.surveyed {
+		r.surveyed = latest
+		for p := range t.resumptions {
+			r.settle(t, p)
+		}
+	}
+	if t.fetcher == nil {
+		select {
+		case <-t.ctx.Done():
+		case <-ctx.Done():
+		case <-time.After(idleWait): // Only a look at the clock ends a lease.
+		}
+		return
+	}
+	r.chunks = t.fetcher.poll(ctx)
+	for _, c := range r.chunks {
+		r.setLag(c.partition, topology.Behind)
+	}
+}
+
 // replan works in the background, since joining a group can outlast the context of a call to Next.
 func (r *reader) replan(cause error) {
 	for p := range r.term.resumptions {
-		r.setCaughtUp(p, false)
+		if p.lag == topology.CaughtUp {
+			r.setLag(p, topology.Behind)
+		}
 	}
 	planned := make(chan plannedTerm, 1)
-	r.planned, r.reply, r.chunks = planned, nil, nil
+	r.planned = planned
+	r.chunks = nil
 	r.workers.Go(func() {
+		r.stopWatching()
 		t, err := r.nextTerm(cause)
 		r.markBegun()
 		planned <- plannedTerm{t, err}
@@ -124,33 +149,51 @@ func (r *reader) replan(cause error) {
 // begin takes up a planned term.
 func (r *reader) begin(t *term, out topology.SpoutOutput) {
 	r.announce(t)
-	if r.handOver(t); r.task.Shared {
+	r.handOver(t)
+	if r.task.Shared {
 		r.keepOwn(t, out)
 	}
 	remaining := int64(0)
 	for p, resumption := range t.resumptions {
-		p.stamp, p.goal = resumption.Note, noGoal
-		p.position.Store(resumption.Offset)
+		p.stamp = resumption.stamp
+		p.readEpoch = resumption.epoch
+		p.goal = r.goal(p)
+		p.offset.Store(resumption.offset)
 		p.seenEnd.Store(p.end)
-		if r.positions[p.name] != resumption.Position {
-			r.setPosition(p, resumption.Offset, out)
+		if r.positions[p.name] != resumption.saved() {
+			r.setPosition(p, resumption.offset, out)
 		}
-		if r.task.Drain {
-			if goal, set := r.goals[p.name]; !set || goal > p.end {
-				r.goals[p.name] = p.stable
-			}
-			p.goal = r.goals[p.name]
-			remaining += max(p.goal-resumption.Offset, 0)
+		if r.finite() {
+			remaining += max(p.goal-resumption.offset, 0)
 		}
-		r.settle(t, p, p.end)
+		r.settle(t, p)
 	}
-	if r.task.Drain {
+	if r.finite() {
 		r.task.Meter(topology.ProgressGoal).Store(r.done.Load() + remaining)
 	}
-	r.term, r.planned, r.resumed = t, nil, r.resumed || !t.standby()
-	r.launch(t)
+	r.term = t
+	r.planned = nil
+	r.resumed = r.resumed || !t.standby()
+	r.proven = r.proven || t.fault == nil || len(t.resumptions) > 0
 	r.meterLag(t)
-	r.prove()
+	r.launch(t)
+}
+
+// finite reports whether the reading has an end.
+func (s *source) finite() bool { return s.task.Drain || s.end >= 0 }
+
+// goal returns the offset at which the reading of a partition ends. It stays the same from term to term.
+func (r *reader) goal(p *partition) int64 {
+	if !r.finite() {
+		return noGoal
+	}
+	if goal, set := r.goals[p.name]; !set || goal > p.end {
+		r.goals[p.name] = p.stable
+		if r.end >= 0 {
+			r.goals[p.name] = p.last
+		}
+	}
+	return r.goals[p.name]
 }
 
 // handOver tells the engine which partitions are the new term's.
@@ -169,87 +212,71 @@ func (r *reader) handOver(t *term) {
 	}
 }
 
-// prove takes the start, or an outage, to be over once every leader has answered a fetch.
-func (r *reader) prove() {
-	if r.term.unproven == 0 {
-		if r.proven = r.proven || r.term.fault == nil || len(r.term.resumptions) > 0; r.term.fault == nil {
-			r.outage.Worked()
+// emit fills one frame from the first chunk.
+func (r *reader) emit(out topology.SpoutOutput) {
+	c := &r.chunks[0]
+	out.Partition(c.name)
+	next := c.next
+	if c.refusal != nil {
+		out.Reject(c.refused, c.offset.Load(), c.refusal)
+	}
+	if len(c.records) > 0 {
+		taken := c.records[:r.writer.write(c.records, c.partition, out)]
+		c.records = c.records[len(taken):]
+		c.readEpoch = taken[len(taken)-1].LeaderEpoch
+		if len(c.records) > 0 {
+			next = taken[len(taken)-1].Offset + 1
+		}
+		for _, record := range taken {
+			record.Recycle()
 		}
 	}
-}
-
-func (r *reader) receive(reply *fetch) {
-	if reply.first {
-		r.term.unproven--
-		r.prove()
-	}
-	for _, c := range reply.chunks {
-		c.seenEnd.Store(c.highWater)
-		r.setCaughtUp(c.partition, false)
-	}
-	r.reply = reply
-	r.turnTo(reply.chunks)
-}
-
-// turnTo opens the first of the reply's remaining chunks, or else hands its buffer back.
-func (r *reader) turnTo(chunks []chunk) {
-	if r.chunks = chunks; len(chunks) > 0 {
-		r.decoder.open(&chunks[0])
-		return
-	}
-	r.reply.home <- r.reply
-	r.meterLag(r.term)
-}
-
-// emit fills one frame from the open chunk, and reports whether the position moved.
-func (r *reader) emit(out topology.SpoutOutput) bool {
-	c := r.chunks[0] // A copy: the fetcher reuses the reply as soon as it is handed back.
-	from := c.position.Load()
-	next := from
-	if from < c.next {
-		out.Partition(c.name)
-		next = r.writer.write(&r.decoder, c.partition, out)
-		r.setPosition(c.partition, next, out)
+	if from := c.offset.Load(); next > from {
 		r.done.Add(next - from)
+		r.setPosition(c.partition, next, out)
 	}
-	if next >= c.next {
-		r.settle(r.term, c.partition, c.highWater)
-		r.turnTo(r.chunks[1:])
+	if len(c.records) == 0 {
+		r.settle(r.term, c.partition)
+		r.chunks = r.chunks[1:]
 	}
-	return from < c.next
+	if len(r.chunks) == 0 {
+		r.meterLag(r.term)
+	}
 }
 
 func (r *reader) setPosition(p *partition, offset int64, out topology.SpoutOutput) {
-	p.position.Store(offset)
-	r.positions[p.name] = topology.Position{Offset: offset, Note: p.stamp}
+	p.offset.Store(offset)
+	r.positions[p.name] = position{offset: offset, epoch: p.readEpoch, stamp: p.stamp}.saved()
 	out.SetPosition(p.name, r.positions[p.name])
 }
 
 // settle tells the engine whether a partition has caught up, once all that was fetched of it has been emitted.
-func (r *reader) settle(t *term, p *partition, end int64) {
-	position := p.position.Load()
-	if r.setCaughtUp(p, position >= end); position >= p.goal && position < end {
-		t.unpaced.Store(true)
-	}
-}
-
-func (r *reader) setCaughtUp(p *partition, caughtUp bool) {
-	switch {
-	case p.caughtUp == caughtUp:
-	case caughtUp:
-		r.task.SetLag(p.name, topology.CaughtUp)
+func (r *reader) settle(t *term, p *partition) {
+	switch offset := p.offset.Load(); {
+	case offset >= p.goal && r.end >= 0:
+		r.setLag(p, topology.Ended)
+	case offset >= p.seenEnd.Load() && t.current(p) != nil:
+		r.setLag(p, topology.CaughtUp)
 	default:
-		r.task.SetLag(p.name, topology.Behind)
+		r.setLag(p, topology.Behind)
+		t.unpaced = t.unpaced || offset >= p.goal
 	}
-	p.caughtUp = caughtUp
 }
 
-func (r *reader) drained() bool {
-	if !r.task.Drain || r.term.standby() || r.term.fault != nil {
+func (r *reader) setLag(p *partition, lag topology.Lag) {
+	if p.lag != lag {
+		p.lag = lag
+		r.task.SetLag(p.name, lag)
+	}
+}
+
+// finished reports whether every partition has reached its goal.
+func (r *reader) finished() bool {
+	if !r.finite() || r.term.standby() || r.term.fault != nil {
 		return false
 	}
 	for _, p := range r.term.partitions {
-		if p.position.Load() < p.goal {
+		if p.offset.Load() < p.goal {
 			return false
 		}
 	}

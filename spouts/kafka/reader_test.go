@@ -17,7 +17,25 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
+	"github.com/downspout-go/downspout/tuple"
 )
+
+// An output is a topology.SpoutOutput that keeps one frame at a time.
+type output struct {
+	topology.SpoutOutput
+	frame     *tuple.Frame
+	partition string
+	moves     int
+}
+
+func newOutput() *output {
+	raw, offset := tuple.Field{Name: tuple.RawField, Type: tuple.String}, tuple.Field{Name: tuple.OffsetField, Type: tuple.Int}
+	return &output{frame: tuple.MustSchema(raw, offset).NewFrame()}
+}
+
+func (o *output) Frame(string) *tuple.Frame             { return o.frame }
+func (o *output) Partition(name string)                 { o.partition = name }
+func (o *output) SetPosition(string, topology.Position) { o.moves++ }
 
 // A driver stands in for the engine, to see and steer each call of Next.
 type driver struct {
@@ -115,8 +133,8 @@ func TestManyPartitionsShareASmallMemoryFairly(t *testing.T) {
 	d := drive(t, f.spout(), topology.Task{Memory: memory})
 	for d.total < len(f.sent)*3/4 {
 		d.readUntil(d.total + 1)
-		if len(d.reader.chunks) > 0 && len(d.reader.reply.buffer) > memory/fetchesAhead+10<<10 {
-			t.Fatalf("a reply has %d bytes", len(d.reader.reply.buffer))
+		if held := d.reader.term.fetcher.budget.held.Load(); held > memory*3/2 {
+			t.Fatalf("a poll takes %d bytes", held)
 		}
 	}
 	for index := range int32(partitions) {
@@ -150,17 +168,14 @@ func TestNothingIsEmittedUnderAnExpiredLease(t *testing.T) {
 	d := drive(t, f.spout(), topology.Task{})
 	d.readUntil(1)
 	before, term := d.total, d.reader.term
-	d.reader.member.turn <- struct{}{} // It cannot join again for now.
-	for term.lease.ctx.Err() == nil {  // A heartbeat under way may renew the lease.
-		term.lease.expiry.Store(new(time.Now().Add(-time.Second)))
-		before = d.total
-		_ = d.next(300 * time.Millisecond)
-	}
+	d.reader.member.mu.Lock() // No heartbeat renews the lease, and it cannot join again for now.
+	term.lease.expiry.Store(new(time.Now().Add(-time.Second)))
+	_ = d.next(300 * time.Millisecond)
 	if d.total != before {
 		t.Errorf("%d rows were emitted", d.total-before)
 	}
 	d.expectLag(f.topic+"/0", topology.Behind)
-	<-d.reader.member.turn
+	d.reader.member.mu.Unlock()
 	d.readUntil(10_000)
 	if d.expectSilence(); d.total != 10_000 {
 		t.Errorf("%d rows in all", d.total)

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -191,38 +192,74 @@ func TestRecreatedTopicIsReadFromItsStart(t *testing.T) {
 	f.expectCommitted(20)
 }
 
-// These are the cases that a real broker cannot easily be brought to.
+// These are the cases that a real broker cannot easily be brought to. The leader is in epoch 5, and has 10 to 100.
 func TestResumeRules(t *testing.T) {
-	id := [16]byte{1}
+	id, noID := [16]byte{1}, [16]byte{}
 	ours, later, old := newStamp("me", id), newStamp("me", id), newStamp("me", [16]byte{2})
-	at := func(offset int64, stamp string) *topology.Position {
-		return &topology.Position{Offset: offset, Note: stamp}
-	}
+	at := func(offset int64, stamp string) *position { return &position{offset, noEpoch, stamp} }
+	in := func(epoch int32, offset int64) *position { return &position{offset, epoch, ours} }
 	for name, c := range map[string]struct {
 		id           [16]byte
-		saved, group *topology.Position
+		saved, group *position
+		alone        bool
+		diverged     int64
 		want         int64
 		fresh        bool
-		warning      string
+		says         string
 	}{
-		"a crash between a new stamp's commit and its checkpoint": {id, at(80, ours), at(20, later), 20, true, ""},
-		"a state from a backup":                                   {id, at(20, ours), at(80, ours), 80, true, "older than the group's"},
-		"a standby took over meanwhile":                           {id, at(80, ours), at(60, newStamp("other", id)), 60, true, "another process's"},
-		"a late commit for the topic's previous life":             {id, at(80, old), at(80, old), 10, true, "recreated"},
-		"a crash just after a recreation was seen":                {id, at(80, old), at(10, later), 10, true, ""},
-		"a broker lost the end of its log":                        {id, at(120, ours), at(120, ours), 90, false, "has lost data"},
-		"a recreation before topics had ids":                      {[16]byte{}, at(120, ours), at(120, ours), 10, false, "taken to be recreated"},
-		"an upgrade gave the topic an id":                         {id, at(50, newStamp("me", [16]byte{})), nil, 50, false, "has no offsets"},
+		"a crash between a new stamp's commit and its checkpoint": {id: id, saved: at(80, ours), group: at(20, later), want: 20, fresh: true},
+		"a state from a backup":                                   {id: id, saved: in(5, 20), group: in(5, 80), want: 80, fresh: true, says: "older than the group's"},
+		"a standby took over meanwhile":                           {id: id, saved: at(80, ours), group: at(60, newStamp("other", id)), want: 60, fresh: true, says: "another process's"},
+		"a late commit for the topic's previous life":             {id: id, saved: at(80, old), group: at(80, old), want: 10, fresh: true, says: "recreated"},
+		"a crash just after a recreation was seen":                {id: id, saved: at(80, old), group: at(10, later), want: 10, fresh: true},
+		"a broker lost the end of its log":                        {id: id, saved: at(120, ours), group: at(120, ours), want: 90, says: "has lost data"},
+		"a recreation before topics had ids":                      {id: noID, saved: in(7, 120), group: in(7, 120), want: 10, says: "taken to be recreated"},
+		"an upgrade gave the topic an id":                         {id: id, saved: at(50, newStamp("me", noID)), want: 50, says: "has no offsets"},
+		"a new leader's log differs":                              {id: id, saved: in(4, 80), group: in(4, 80), diverged: 60, want: 60, says: "unclean election"},
+		"a crash before the group heard of that":                  {id: id, saved: in(5, 70), group: in(4, 80), want: 70},
+		"a leader older than the position":                        {id: id, saved: in(6, 120), group: in(6, 120), want: 120, says: "is out of date"},
+		"one broker's word for a short log":                       {id: id, saved: at(120, ours), group: at(120, ours), alone: true, want: 120, says: "no other answers"},
+		"one broker's word for another topic":                     {id: id, saved: at(80, old), alone: true, want: 10, fresh: true, says: "no other answers"},
 	} {
-		p := &partition{place: place{name: "t/0", topic: "t", topicID: c.id}, first: 10, stable: 90, end: 100, start: 90}
-		past := history{positions: map[string]topology.Position{"t/0": *c.saved}, restored: true}
+		p := &partition{first: 10, stable: 90, end: 100, start: 90}
+		p.place = place{name: "t/0", topic: "t", topicID: c.id, epoch: 5, confirmed: !c.alone}
+		past := history{positions: map[string]topology.Position{"t/0": c.saved.saved()}, restored: true}
 		if c.group != nil {
-			past.offsets = map[string]groupOffset{"t/0": stamped("t", 0, *c.group)}
+			past.offsets = map[string]groupOffset{"t/0": {"t", 0, *c.group}}
+		}
+		divergences := map[*partition]int64{}
+		if c.diverged > 0 {
+			divergences[p] = c.diverged
 		}
 		src := &source{task: &topology.Task{StateID: "me"}, start: latest}
-		got := src.resume(&survey{partitions: []*partition{p}}, past)[p]
-		if got.Offset != c.want || got.fresh != c.fresh || !strings.Contains(got.warning, c.warning) || c.warning == "" && got.warning != "" {
+		got := src.choose(p, past, true)
+		if doubt := got.fit(p, divergences); doubt != nil {
+			got.warning = doubt.Error()
+		}
+		src.stamp(&got, p, past)
+		if got.offset != c.want || got.fresh != c.fresh || !strings.Contains(got.warning, c.says) || c.says == "" && got.warning != "" {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
+}
+
+// The first release saved a stamp and no epoch, in the checkpoint and in the group.
+func TestPositionsWithoutAnEpochResume(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	topics, err := f.admin.ListTopics(t.Context(), f.topic)
+	f.must(err)
+	stamp := fmt.Sprintf("STATE/%x/ABCDEFGHIJKL", [16]byte(topics[f.topic].ID))
+	offsets := kadm.Offsets{}
+	offsets.Add(kadm.Offset{Topic: f.topic, At: 4, LeaderEpoch: -1, Metadata: "downspout 4 " + stamp})
+	servertest.Eventually(t, func() error { return f.admin.CommitAllOffsets(t.Context(), f.topic, offsets) })
+
+	saved := map[string]topology.Position{f.topic + "/0": {Offset: 7, Note: stamp}}
+	d := drive(t, f.spout(), topology.Task{StateID: "STATE", Positions: saved})
+	d.readUntil(3)
+	if got, want := d.reader.positions[f.topic+"/0"], (topology.Position{Offset: 10, Note: stamp + " epoch 0"}); d.total != 3 || got != want {
+		t.Errorf("%d rows, up to %+v; want 3, up to %+v", d.total, got, want)
+	}
+	f.must(d.reader.Commit(t.Context(), d.reader.positions))
+	f.expectCommitted(10)
 }

@@ -68,7 +68,7 @@ func (r *reader) keepOwn(t *term, out topology.SpoutOutput) {
 func (r *reader) wasReset(ctx context.Context, t *term) bool {
 	offsets, _ := r.ownOffsets(ctx, t.counts) // The next survey asks again.
 	for p := range t.resumptions {
-		if offset, inGroup := offsets[p.name]; inGroup && offset.stamp() == "" {
+		if offset, inGroup := offsets[p.name]; inGroup && offset.stamp == "" {
 			return true
 		}
 	}

@@ -119,16 +119,16 @@ func TestAReplacedWorkersFirstCommitChangesNothing(t *testing.T) {
 
 	offsets, err := f.admin.FetchOffsets(f.Context(), f.topic)
 	f.must(err)
-	state, _, _ := strings.Cut(groupOffset{offset: 10, metadata: offsets[f.topic][0].Metadata}.stamp(), "/")
+	state, _, _ := strings.Cut(committedPosition(10, noEpoch, offsets[f.topic][0].Metadata).stamp, "/")
 	spout := f.crashing(f.spout())
 	src, err := spout.source(&topology.Task{Topology: f.topic, Shared: true, Workers: 1, StateID: state})
 	f.must(err)
 	defer src.client.Close()
 	found, err := src.describeOwn(f.Context())
 	f.must(err)
-	src.measure(f.Context(), found, earliest)
-	first := src.resume(found, history{restored: true})[found.partitions[0]]
-	f.must(src.group.commit(f.Context(), nil, []groupOffset{stamped(f.topic, 0, first.Position)}))
+	src.measure(f.Context(), found)
+	first := src.resume(f.Context(), found, history{restored: true})[found.partitions[0]]
+	f.must(src.group.commit(f.Context(), nil, []groupOffset{{f.topic, 0, first.position}}))
 	f.expectCommitted(0)
 
 	f.send(10)

@@ -33,9 +33,12 @@ type Spout struct {
 	TopicPattern   string        `option:"topic_pattern" doc:"Also read every topic, present or future, whose whole name matches this regular expression."`
 	Group          string        `option:"group" doc:"The consumer group. It defaults to the topology's name."`
 	Start          string        `option:"start" default:"earliest" doc:"Where to begin if neither the state nor the group has a position: earliest, latest, or a time such as 2026-03-10T08:00:00Z."`
+	End            string        `option:"end" doc:"A time that has passed. Each partition is read up to its first message at or after it, and then the spout ends."`
+	Rack           string        `option:"rack" doc:"The broker.rack of the brokers nearest to this process, such as its availability zone. It reads from those, if the cluster allows that."`
 	Headers        []string      `option:"headers" doc:"Record headers to make fields of: Trace-Id gives _header_trace_id."`
 	SessionTimeout time.Duration `option:"session_timeout" default:"20s" doc:"How long the group waits for a silent process before a standby takes over."`
 
+	sample int // see Latest
 	// Tests shorten these.
 	patience, surveyPeriod time.Duration
 }
@@ -73,6 +76,14 @@ func (s *Spout) Declare(d *topology.Declaration) error {
 	return err
 }
 
+// Latest returns a spout that, in a dry run, begins about count messages before the end of its topics, wherever the
+// group has got to. It is how a sample is taken beside a pipeline that has caught up.
+func (s *Spout) Latest(count int) topology.Spout {
+	sampling := *s
+	sampling.sample = count
+	return &sampling
+}
+
 // Open implements topology.Spout.
 func (s *Spout) Open(_ context.Context, task *topology.Task) (topology.Reader, error) {
 	src, err := s.source(task)
@@ -90,6 +101,9 @@ type source struct {
 	topics  []string
 	pattern *regexp.Regexp
 	start   int64 // a Unix time in milliseconds, or earliest or latest
+	end     int64 // a Unix time in milliseconds, or latest for none
+	rack    string
+	sample  int
 }
 
 func (s *Spout) source(task *topology.Task) (*source, error) {
@@ -108,7 +122,14 @@ func (s *Spout) source(task *topology.Task) (*source, error) {
 	} else if len(src.topics) == 0 {
 		return nil, option.Errorf("topics", "is required, unless topic_pattern is set")
 	}
-	src.start, err = parseStart(s.Start)
+	src.rack = s.Rack
+	if task.DryRun {
+		src.sample = s.sample
+	}
+	if src.start, err = parseStart(s.Start); err != nil {
+		return nil, err
+	}
+	src.end, err = parseEnd(s.End, src.start)
 	return src, err
 }
 
@@ -124,10 +145,34 @@ func parseStart(start string) (int64, error) {
 	case "latest":
 		return latest, nil
 	}
-	moment := tuple.NewColumn(tuple.Field{Type: tuple.Time})
-	_, notNumber := strconv.Atoi(start) // A number would more likely be meant as an offset than as a time.
-	if notNumber == nil || new(tuple.Converter).Parse(moment, []byte(start)) != nil || moment.IsNull(0) {
+	millis, ok := parseTime(start)
+	if !ok {
 		return 0, option.Errorf("start", "cannot be %q; write earliest, latest, or a time such as 2026-03-10T08:00:00Z", start)
 	}
-	return max(moment.Time(0).UnixMilli(), 0), nil
+	return millis, nil
+}
+
+func parseEnd(end string, start int64) (int64, error) {
+	switch millis, ok := parseTime(end); {
+	case end == "":
+		return latest, nil
+	case !ok:
+		return 0, option.Errorf("end", "cannot be %q; write a time such as 2026-03-11T00:00:00Z", end)
+	case start == latest || millis <= start:
+		return 0, option.Errorf("end", "is not after start, so nothing would be read")
+	case time.UnixMilli(millis).After(time.Now()):
+		return 0, option.Errorf("end", "has not come yet; write a time that has passed, or read up to now with run --drain")
+	default:
+		return millis, nil
+	}
+}
+
+// parseTime returns Unix milliseconds. It refuses a bare number, which would more likely be meant as an offset.
+func parseTime(text string) (millis int64, ok bool) {
+	moment := tuple.NewColumn(tuple.Field{Type: tuple.Time})
+	_, notNumber := strconv.Atoi(text)
+	if notNumber == nil || new(tuple.Converter).Parse(moment, []byte(text)) != nil || moment.IsNull(0) {
+		return 0, false
+	}
+	return max(moment.Time(0).UnixMilli(), 0), true
 }

@@ -1,32 +1,17 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/downspout-go/downspout/internal/kafkaclient"
+	"github.com/downspout-go/downspout/topology"
 )
 
-// What ListOffsets takes in place of a time.
-const (
-	latest   = -1
-	earliest = -2
-)
-
-// Isolation levels.
-const (
-	uncommitted = 0
-	committed   = 1
-)
-
-// noGoal is a partition's goal outside a drain.
+// noGoal is a partition's goal while nothing ends the reading.
 const noGoal = math.MaxInt64
 
 // A place is a partition and where it is served.
@@ -36,6 +21,9 @@ type place struct {
 	topicID [16]byte
 	index   int32
 	leader  string
+	epoch   int32 // the leader's
+	// confirmed says that more than one broker's word was heard, or that there is only one.
+	confirmed bool
 }
 
 func partitionName(topic string, index int32) string { return fmt.Sprintf("%s/%d", topic, index) }
@@ -45,16 +33,30 @@ type partition struct {
 	place
 	// fault is why it cannot be read now. The offsets below are then unknown.
 	fault error
+	// doubted says that the fault is a doubt about the position, which stands until the brokers say something else.
+	doubted bool
 	// first is the oldest offset, stable the first in an open transaction, and end the next to be written.
 	first, stable, end int64
 	// start is the first offset at the time that the start option names, or else stable.
 	start int64
+	// last is the first offset at the time that the end option names, or else end. Without that option it is noGoal.
+	last int64
 
-	stamp    string       // see resume.go
-	goal     int64        // where a drain ends
-	position atomic.Int64 // the next offset to emit
-	seenEnd  atomic.Int64 // end, as last heard of
-	caughtUp bool         // what the engine was last told
+	offset  atomic.Int64 // the next to emit
+	seenEnd atomic.Int64 // end, as last heard of
+
+	// These belong to Next.
+	readEpoch int32        // the epoch of the position
+	stamp     string       // the stamp of the position
+	goal      int64        // where reading ends
+	lag       topology.Lag // what the engine was last told
+}
+
+// hearEnd takes news of the partition's end, which may be older than what has been heard.
+func (p *partition) hearEnd(end int64) {
+	for seen := p.seenEnd.Load(); end > seen && !p.seenEnd.CompareAndSwap(seen, end); {
+		seen = p.seenEnd.Load()
+	}
 }
 
 // A survey is the state of the spout's topics at one moment.
@@ -89,9 +91,16 @@ func (s *source) describe(ctx context.Context) (*survey, error) {
 			found.blame(s.client.Problem(ctx, topic, s.key(topic.Name), "Read"))
 			continue
 		}
-		found.counts[topic.Name] = len(topic.Leaders)
-		for i, leader := range topic.Leaders {
-			found.partitions = append(found.partitions, &partition{place: place{partitionName(topic.Name, int32(i)), topic.Name, topic.ID, int32(i), leader}})
+		found.counts[topic.Name] = len(topic.Partitions)
+		for i, served := range topic.Partitions {
+			p := &partition{last: noGoal, place: place{
+				name: partitionName(topic.Name, int32(i)), topic: topic.Name, topicID: topic.ID, index: int32(i),
+				leader: served.Leader, epoch: served.Epoch, confirmed: topic.Confirmed,
+			}}
+			if p.leader == "" {
+				p.fault = fmt.Errorf("partition %s has no leader", p.name)
+			}
+			found.partitions = append(found.partitions, p)
 		}
 	}
 	return found, nil
@@ -104,6 +113,12 @@ func (s *survey) blame(fault error) {
 	}
 }
 
+func (s *survey) blamePartitions() {
+	for _, p := range s.partitions {
+		s.blame(p.fault)
+	}
+}
+
 // key returns the option that brought in a topic.
 func (s *source) key(topic string) string {
 	if slices.Contains(s.topics, topic) {
@@ -112,73 +127,34 @@ func (s *source) key(topic string) string {
 	return "topic_pattern"
 }
 
-// measure asks the leaders for their partitions' offsets. A leader that is down faults only its own.
-// The start is a time to look up, or earliest or latest, which cost nothing more.
-func (s *source) measure(ctx context.Context, found *survey, start int64) {
-	var asking sync.WaitGroup
-	for leader, partitions := range byLeader(found.partitions) {
-		asking.Go(func() {
-			if err := s.measureAt(ctx, leader, partitions, start); err != nil {
-				for _, p := range partitions {
-					p.fault = err
-				}
-			}
-		})
-	}
-	asking.Wait()
-	for _, p := range found.partitions {
-		found.blame(p.fault)
-	}
-}
-
-func (s *source) measureAt(ctx context.Context, leader string, partitions []*partition, start int64) error {
-	if leader == "" {
-		return fmt.Errorf("partition %s has no leader", partitions[0].name)
-	}
-	list := func(moment int64, isolation int8, store func(*partition, int64)) error {
-		request := &kmsg.ListOffsetsRequest{Version: 6, ReplicaID: -1, IsolationLevel: isolation}
-		answers := map[string]kmsg.ListOffsetsResponseTopicPartition{}
-		for _, p := range partitions {
-			if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != p.topic {
-				request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.topic})
-			}
-			topic := &request.Topics[len(request.Topics)-1]
-			topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: moment})
-		}
-		reply, err := request.RequestWith(ctx, s.client.Broker(leader))
-		if err != nil {
-			return err
-		}
-		for _, topic := range reply.Topics {
-			for _, answer := range topic.Partitions {
-				answers[partitionName(topic.Topic, answer.Partition)] = answer
-			}
-		}
-		for _, p := range partitions {
-			answer, answered := answers[p.name]
-			if !answered {
-				return fmt.Errorf("the broker at %s gave no offset for %s", leader, p.name)
-			}
-			p.fault = cmp.Or(p.fault, s.failure(answer.ErrorCode, p.topic))
-			store(p, answer.Offset)
-		}
-		return nil
-	}
+// measure asks the leaders for their partitions' offsets.
+func (s *source) measure(ctx context.Context, found *survey) {
 	// In this order first <= stable <= end, whatever is written meanwhile.
-	if err := list(earliest, committed, func(p *partition, offset int64) { p.first = offset }); err != nil {
-		return err
+	for p, offset := range s.listOffsets(ctx, found, earliest, committed) {
+		p.first = offset
 	}
-	if err := list(latest, committed, func(p *partition, offset int64) { p.stable, p.start = offset, offset }); err != nil {
-		return err
+	for p, offset := range s.listOffsets(ctx, found, latest, committed) {
+		p.stable = offset
+		p.start = offset
 	}
-	if err := list(latest, uncommitted, func(p *partition, offset int64) { p.end = offset }); err != nil || start < 0 {
-		return err
+	for p, offset := range s.listOffsets(ctx, found, latest, uncommitted) {
+		p.end = offset
 	}
-	return list(start, committed, func(p *partition, offset int64) {
-		if offset >= 0 { // No message is as late as a time that gives -1.
-			p.start = min(offset, p.stable)
+	if s.start >= 0 {
+		for p, offset := range s.listOffsets(ctx, found, s.start, committed) {
+			if offset >= 0 {
+				p.start = min(offset, p.stable)
+			}
 		}
-	})
+	}
+	if s.end >= 0 {
+		for p, offset := range s.listOffsets(ctx, found, s.end, uncommitted) {
+			p.last = p.end
+			if offset >= 0 {
+				p.last = min(offset, p.end)
+			}
+		}
+	}
 }
 
 func (s *source) failure(code int16, topic string) error {
@@ -191,19 +167,4 @@ func (s *source) failure(code int16, topic string) error {
 // readable returns the partitions without a fault.
 func (s *survey) readable() []*partition {
 	return slices.DeleteFunc(slices.Clone(s.partitions), func(p *partition) bool { return p.fault != nil })
-}
-
-// sameLayout reports whether reading can go on as it was planned.
-func (s *survey) sameLayout(other *survey) bool {
-	return (s.fault == nil) == (other.fault == nil) && slices.EqualFunc(s.partitions, other.partitions, func(a, b *partition) bool {
-		return a.place == b.place && (a.fault == nil) == (b.fault == nil)
-	})
-}
-
-func byLeader(partitions []*partition) map[string][]*partition {
-	leaders := map[string][]*partition{}
-	for _, p := range partitions {
-		leaders[p.leader] = append(leaders[p.leader], p)
-	}
-	return leaders
 }

@@ -3,30 +3,68 @@ package kafka
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync/atomic"
-	"time"
 
+	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/kafkaclient"
-	"github.com/downspout-go/downspout/internal/outage"
 )
 
 // errReplan ends a term for a reason that is no fault: a rebalance, or a change in the topics.
 var errReplan = errors.New("the group or the topics changed")
 
-// A term is a stretch of reading under one lease, with one layout of partitions and leaders. Whatever
-// upsets it ends it: what was fetched ahead is dropped, and the next term is planned from scratch.
+// A term is a stretch of reading under one lease, with one set of partitions. Leaders may come and go within it.
+// When it ends, what was fetched ahead is dropped, and the next term is planned from scratch.
 type term struct {
 	*survey
 	lease       *lease // nil without a member
 	resumptions map[*partition]resumption
 
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	fetched chan *fetch
-	// unproven counts the leaders that have not yet answered a fetch.
-	unproven int
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	fetcher  *fetcher // nil if there is nothing to read
+	troubles troubles
+	// latest has the partitions as the watcher last found them, by name. It is nil before its first survey.
+	latest atomic.Pointer[map[string]*partition]
 	// unpaced is set once a drain has stopped short in some partition: the others would wait for its event time for ever.
-	unpaced atomic.Bool
+	unpaced bool
+}
+
+// hear takes in a later survey.
+func (t *term) hear(found *survey) {
+	latest := map[string]*partition{}
+	for _, p := range found.readable() {
+		latest[p.name] = p
+	}
+	for p := range t.resumptions {
+		if now := latest[p.name]; now != nil && now.topicID == p.topicID {
+			p.hearEnd(now.end)
+		}
+	}
+	t.latest.Store(&latest)
+}
+
+// current returns a partition as it was last found, which is nil if it could not be read.
+func (t *term) current(p *partition) *partition {
+	if latest := t.latest.Load(); latest != nil {
+		return (*latest)[p.name]
+	}
+	return p
+}
+
+// covers reports whether a later survey calls for no other plan.
+func (t *term) covers(found *survey) bool {
+	if !maps.Equal(t.counts, found.counts) {
+		return false
+	}
+	for i, p := range t.partitions {
+		now := found.partitions[i]
+		healed := p.fault != nil && now.fault == nil && (!p.doubted || now.place != p.place || now.end != p.end)
+		if now.topicID != p.topicID || healed {
+			return false
+		}
+	}
+	return true
 }
 
 func (t *term) standby() bool { return t.lease != nil && t.lease.Rival != nil }
@@ -52,13 +90,13 @@ func (r *reader) nextTerm(cause error) (*term, error) {
 			}
 		}
 		var t *term
-		if t, cause = r.plan(r.ctx); cause != nil {
-			continue
+		cause = guard.Call(func() (err error) {
+			t, err = r.plan(r.ctx)
+			return err
+		})
+		if cause == nil { // The partitions that t.fault spares are read meanwhile.
+			return t, nil
 		}
-		if t.fault != nil { // The partitions that it spares are read meanwhile.
-			return t, r.outage.Failed(r.ctx, t.fault)
-		}
-		return t, nil
 	}
 }
 
@@ -81,7 +119,6 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 		r.joined = true
 	}
 	if t.standby() {
-		r.measure(ctx, found, latest)
 		return t, nil
 	}
 
@@ -94,88 +131,63 @@ func (r *reader) plan(ctx context.Context) (*term, error) {
 			return nil, err
 		}
 	}
-	r.measure(ctx, found, r.start) // After the offsets were read, so that none lies beyond the end by being newer.
-	if !r.proven && kafkaclient.IsMistake(found.fault) {
-		return nil, found.fault
+	r.measure(ctx, found) // After the offsets were read, so that none lies beyond the end by being newer.
+	if !r.proven {
+		found.blame(r.tryReading(ctx, found))
+		if kafkaclient.IsMistake(found.fault) {
+			return nil, found.fault
+		}
 	}
-	t.resumptions = r.resume(found, past)
+	t.resumptions = r.resume(ctx, found, past)
 	if r.task.DryRun {
 		return t, nil
 	}
 	var fresh []groupOffset
 	for _, p := range found.partitions {
 		if resumption := t.resumptions[p]; resumption.fresh {
-			fresh = append(fresh, stamped(p.topic, p.index, resumption.Position))
+			fresh = append(fresh, groupOffset{p.topic, p.index, resumption.position})
 		}
 	}
 	return t, r.group.commit(ctx, t.lease, fresh)
 }
 
-// launch starts a term's fetchers and its watcher.
+// launch starts a term's fetcher and its watcher.
 func (r *reader) launch(t *term) {
 	t.ctx, t.end = context.WithCancelCause(r.ctx)
+	t.troubles.nudge = make(chan struct{}, 1)
 	if t.lease != nil {
 		stop := context.AfterFunc(t.lease.ctx, func() { t.end(context.Cause(t.lease.ctx)) })
 		context.AfterFunc(t.ctx, func() { stop() })
 	}
-	var watching context.Context
-	r.stopWatching()
-	watching, r.stopWatching = context.WithCancel(r.ctx)
-	r.workers.Go(func() { r.watch(watching, t) })
-
 	var unfinished []*partition
-	for _, p := range t.partitions {
-		if _, read := t.resumptions[p]; read && p.position.Load() < p.goal {
+	for p := range t.resumptions {
+		if p.offset.Load() < p.goal {
 			unfinished = append(unfinished, p)
 		}
 	}
-	leaders := byLeader(unfinished)
-	t.fetched, t.unproven = make(chan *fetch, fetchesAhead*len(leaders)), len(leaders)
-	for leader, partitions := range leaders {
-		f := newFetcher(r.source, leader, partitions, r.task.Memory/len(leaders))
+	if len(unfinished) > 0 {
+		f, err := newFetcher(r.source, t, unfinished)
+		if err != nil {
+			t.end(err)
+			return
+		}
+		t.fetcher = f
 		r.workers.Go(func() {
-			if err := f.run(t); err != nil {
-				t.end(err)
-			}
+			<-t.ctx.Done()
+			f.consumer.Close()
 		})
 	}
-}
 
-// watch ends the term when the layout changes, and keeps the lag meter moving while nothing is read.
-// For that it outlives the term, until the next one begins.
-func (r *reader) watch(ctx context.Context, t *term) {
-	period := r.surveyPeriod
-	if t.fault != nil {
-		period = min(period, 100*time.Millisecond)
+	watching, stop := context.WithCancel(r.ctx)
+	stopped := make(chan struct{})
+	r.stopWatching = func() {
+		stop()
+		<-stopped
 	}
-	for ; outage.Sleep(ctx, period) == nil; period = min(2*period, r.surveyPeriod) {
-		found, err := r.describeOwn(ctx)
-		if err != nil {
-			continue // The fetchers report an outage.
+	r.workers.Go(func() {
+		defer close(stopped)
+		if err := guard.Call(func() error { return r.watch(watching, t) }); err != nil {
+			t.end(err)
 		}
-		r.measure(ctx, found, latest)
-		if !found.sameLayout(t.survey) || r.task.Shared && r.wasReset(ctx, t) {
-			t.end(errReplan)
-		}
-		ends := map[string]int64{}
-		for _, p := range found.readable() {
-			ends[p.name] = p.end
-		}
-		for p := range t.resumptions {
-			if end, known := ends[p.name]; known {
-				p.seenEnd.Store(end)
-			}
-		}
-		if ctx.Err() == nil {
-			r.meterLag(t)
-		}
-	}
-}
-
-func (r *reader) meterLag(t *term) {
-	var lag int64
-	for p := range t.resumptions {
-		lag += max(p.seenEnd.Load()-p.position.Load(), 0)
-	}
-	r.lag.Store(lag)
+	})
 }

@@ -124,6 +124,27 @@ func Kafka(t testing.TB) string {
 	return ownKafka.Addr
 }
 
+// OldKafka starts a broker of a version before 3 for one test, and returns its address.
+func OldKafka(t testing.TB, version string, properties ...string) string {
+	t.Helper()
+	broker, zooKeeper, err := devserver.StartOldKafka(t.Context(), version, properties...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(zooKeeper.Close)
+	t.Cleanup(broker.Close)
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(broker.Addr))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	Eventually(t, func() error { // It answers before it has become the controller.
+		_, err := admin.ValidateCreateTopics(t.Context(), 1, 1, nil, "ready")
+		return err
+	})
+	return broker.Addr
+}
+
 // Topic creates a topic with a name of its own, and deletes it after the test.
 func Topic(t testing.TB, broker string, partitions int, configs map[string]*string) string {
 	t.Helper()

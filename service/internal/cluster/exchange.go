@@ -47,7 +47,7 @@ func (x *Exchange) Declare(d *topology.Declaration) error { return x.spout.Decla
 
 // Check implements topology.Checker.
 func (x *Exchange) Check(ctx context.Context, task *topology.Task) ([]string, error) {
-	defer x.writer.Close()
+	defer x.topic.client.Disconnect()
 	switch command, err := x.topic.provide(ctx, true); {
 	case err != nil:
 		return nil, err
@@ -57,7 +57,8 @@ func (x *Exchange) Check(ctx context.Context, task *topology.Task) ([]string, er
 	if _, err := x.writer.Try(ctx); err != nil {
 		return nil, err
 	}
-	return x.spout.Check(ctx, task)
+	lines, err := x.spout.Check(ctx, task)
+	return append(lines, x.topic.fragility(ctx)...), err
 }
 
 // Deliver implements topology.Courier.
@@ -101,6 +102,9 @@ func (in *inbound) Next(ctx context.Context, out topology.SpoutOutput) error {
 	default:
 	}
 	err := in.exchange.topic.await(ctx)
+	for _, warning := range in.exchange.topic.fragility(ctx) {
+		in.task.Log.Warn(warning)
+	}
 	if err == nil || ctx.Err() != nil {
 		close(in.exchange.opened)
 	} else if !kafkaclient.IsMistake(err) {

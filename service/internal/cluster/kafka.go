@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/internal/kafkaclient"
-	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/option"
 )
 
@@ -68,38 +66,19 @@ func (k *Kafka) Join(ctx context.Context, member Member, assigned func(workers [
 		return err
 	}
 	defer group.Client.Close()
-	m := &kafkaMember{Member: member, group: group, seat: kafkaclient.Seat{Instance: "downspout-" + member.ID}}
-	defer func() { group.Leave(m.seat) }()
-	tracker, proven := outage.Track(member.Log, "meeting the other copies in Kafka"), false
-	for ctx.Err() == nil {
-		switch asked, err := m.confirm(ctx); {
-		case err == nil:
-			if tracker.Worked(); time.Since(asked) < member.Timeout/2 { // Or else it is old news, heard after a freeze.
-				assigned(m.holds)
-			}
-			proven = true
-			_ = outage.Sleep(ctx, heartbeatPeriod)
-		case kafkaclient.Outdated(err):
-			if m.seated = false; errors.Is(err, kafka.UnknownMemberId) {
-				m.holds = nil // It timed out, and others have them.
-			}
-		case errors.Is(err, errTwin):
-			m.seat.MemberID = "" // The seat is the twin's.
-			return err
-		case !proven && kafkaclient.IsMistake(err):
-			return err
-		default:
-			_ = tracker.Failed(ctx, err)
-		}
+	m := &kafkaclient.Member{
+		Group: group, Type: kafkaclient.Protocol, Instance: "downspout-" + member.ID,
+		Timeout: member.Timeout, Period: heartbeatPeriod, Log: member.Log, Activity: "meeting the other copies in Kafka",
 	}
-	return nil
+	defer m.Leave()
+	return m.Keep(ctx, &workerRole{Member: member, assigned: assigned})
 }
 
-type kafkaMember struct {
+// A workerRole is a process's part in the group that shares out the workers. It is a kafkaclient.Role.
+type workerRole struct {
 	Member
-	group  *kafkaclient.Group
-	seat   kafkaclient.Seat
-	seated bool
+	assigned func(workers []int)
+	proven   bool // the options have been seen to work, so a mistake is now waited out
 }
 
 // A bid is what a member tells the group's leader, and a verdict is the answer.
@@ -116,42 +95,50 @@ type (
 	}
 )
 
-// confirm makes sure of the member's workers, and returns when it asked.
-func (m *kafkaMember) confirm(ctx context.Context) (time.Time, error) {
-	if m.seated {
-		ctx, cancel := context.WithTimeout(ctx, m.Timeout/3)
-		defer cancel()
-		asked := time.Now()
-		return asked, m.group.Heartbeat(ctx, m.seat)
-	}
-	offer, _ := json.Marshal(bid{m.Started, m.Workers, m.holds, rand.Text()}) // It has nothing that can fail.
-	assignment, asked, err := m.group.Join(ctx, &m.seat, kafkaclient.Offer{Type: kafkaclient.Protocol, Bid: offer, Timeout: m.Timeout, Assign: assign})
-	if err != nil {
-		return asked, err
-	}
-	var v verdict
-	if json.Unmarshal(assignment, &v) != nil || v.Workers != m.Workers {
-		return asked, kafka.RebalanceInProgress // It was meant for this member's previous life.
-	}
-	m.holds, m.seated = v.Given, true
-	return asked, nil
+func (r *workerRole) Bid() []byte {
+	data, _ := json.Marshal(bid{r.Started, r.Workers, r.holds, rand.Text()}) // It has nothing that can fail.
+	return data
 }
 
-// assign shares each number of workers among the members that have it. The state lets only one number run.
-func assign(joined []kmsg.JoinGroupResponseMember) (assignments []kmsg.SyncGroupRequestGroupAssignment) {
+// Assign shares each number of workers among the members that have it. The state lets only one number run.
+func (*workerRole) Assign(bids map[string][]byte) map[string][]byte {
 	byWorkers := map[int][]Member{}
-	for _, member := range joined {
+	for id, data := range bids {
 		var b bid
-		if json.Unmarshal(member.ProtocolMetadata, &b) == nil {
-			byWorkers[b.Workers] = append(byWorkers[b.Workers], Member{ID: member.MemberID, Started: b.Started, holds: b.Holds})
+		if json.Unmarshal(data, &b) == nil {
+			byWorkers[b.Workers] = append(byWorkers[b.Workers], Member{ID: id, Started: b.Started, holds: b.Holds})
 		}
 	}
+	assignments := map[string][]byte{}
 	for workers, members := range byWorkers {
 		shares := share(members, workers)
 		for _, member := range members {
-			answer, _ := json.Marshal(verdict{workers, shares[member.ID]}) // It has nothing that can fail.
-			assignments = append(assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: member.ID, MemberAssignment: answer})
+			assignments[member.ID], _ = json.Marshal(verdict{workers, shares[member.ID]}) // It has nothing that can fail.
 		}
 	}
 	return assignments
+}
+
+func (r *workerRole) Seated(_ kafkaclient.Seat, assignment []byte, asked time.Time) error {
+	var v verdict
+	if json.Unmarshal(assignment, &v) != nil || v.Workers != r.Workers {
+		return kafkaclient.ErrRejoin // It was meant for this member's previous life.
+	}
+	r.holds = v.Given
+	r.proven = true
+	return r.Confirmed(asked)
+}
+
+func (r *workerRole) Confirmed(asked time.Time) error {
+	if time.Since(asked) < r.Timeout/2 { // Or else it is old news, heard after a freeze.
+		r.assigned(r.holds)
+	}
+	return nil
+}
+
+func (r *workerRole) Failed(err error) (giveUp bool) {
+	if errors.Is(err, kafka.UnknownMemberId) {
+		r.holds = nil // It timed out, and others have them.
+	}
+	return !r.proven && kafkaclient.IsMistake(err)
 }

@@ -6,19 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/spouts/kafka"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }
@@ -113,7 +118,7 @@ func TestTheExchangesTopicIsListedCreatedGrownAndTrimmed(t *testing.T) {
 	defer func() { _, _ = admin.DeleteTopic(t.Context(), name+"-exchange") }()
 
 	var x *Exchange
-	for i, want := range []string{"--partitions 2 --create --config", "--partitions 3 --alter"} {
+	for i, want := range []string{"--partitions 2 --create --replication-factor 1 --config", "--partitions 3 --alter"} {
 		if x, err = k.Exchange(name, 2+i); err != nil {
 			t.Fatal(err)
 		}
@@ -133,5 +138,59 @@ func TestTheExchangesTopicIsListedCreatedGrownAndTrimmed(t *testing.T) {
 	err = x.topic.trim(t.Context(), 1, map[string]topology.Position{x.topic.name + "/1": {Offset: 2}})
 	if starts, _ := admin.ListStartOffsets(t.Context(), x.topic.name); err != nil || len(starts[x.topic.name]) != 3 || starts[x.topic.name][1].Offset != 2 {
 		t.Errorf("after trimming (%v), the partitions start at %v", err, starts)
+	}
+}
+
+// The fake refuses what MSK Serverless and Event Hubs are documented to refuse.
+func TestTheExchangesTopicIsReplicatedAndSuitsManagedServices(t *testing.T) {
+	t.Parallel()
+	cluster := kfake.MustCluster(kfake.NumBrokers(4))
+	defer cluster.Close()
+	var created atomic.Pointer[kmsg.CreateTopicsRequestTopic]
+	cluster.ControlKey(int16(kmsg.CreateTopics), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		created.Store(&request.(*kmsg.CreateTopicsRequest).Topics[0])
+		return nil, nil, false
+	})
+	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		topic := request.(*kmsg.ProduceRequest).Topics[0]
+		var batch kmsg.RecordBatch
+		if batch.ReadFrom(topic.Partitions[0].Records) == nil && batch.Attributes == 0 {
+			return nil, nil, false
+		}
+		reply := request.ResponseKind().(*kmsg.ProduceResponse)
+		refusal := []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.UnsupportedForMessageFormat.Code}}
+		reply.Topics = []kmsg.ProduceResponseTopic{{Topic: topic.Topic, Partitions: refusal}}
+		return reply, nil, true
+	})
+	x, err := (&Kafka{Brokers: cluster.ListenAddrs()[:1]}).Exchange("logs", 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer x.writer.Close()
+	if err := x.topic.await(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if replicas := created.Load().ReplicationFactor; replicas != 3 || x.topic.fragility(t.Context()) != nil {
+		t.Errorf("the topic has %d replicas", replicas)
+	}
+	for _, config := range created.Load().Configs {
+		if !slices.Contains([]string{"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"}, config.Name) {
+			t.Errorf("the topic sets %s", config.Name)
+		}
+	}
+
+	frame := tuple.MustSchema(tuple.Field{Name: "to", Type: tuple.Int}, tuple.Field{Name: "message", Type: tuple.String}).NewFrame()
+	frame.Column(0).AppendInt(0)
+	frame.Column(1).AppendString("tuples")
+	frame.EndRow(tuple.NoParent)
+	err = x.writer.Deliver(t.Context(), topology.Batch{Token: "token", Frames: []*tuple.Frame{frame}})
+	if written := cluster.PartitionInfo(x.topic.name, 0).HighWatermark; err != nil || written != 1 {
+		t.Errorf("%d messages were written: %v", written, err)
+	}
+
+	x.topic.name = "made-earlier"
+	if _, err := x.topic.create(t.Context(), 1, false); err != nil || x.topic.fragility(t.Context()) == nil {
+		t.Errorf("one replica goes unremarked: %v", err)
 	}
 }

@@ -131,6 +131,12 @@ func (t *tuner) sample(ctx context.Context, p *pipeline.Pipeline) (*tuple.Frame,
 	sink := nodes[len(nodes)-1]
 	recorder := &standin.Recorder{For: sink.Bolt, Online: true}
 	sink.Bolt = recorder
+	for _, n := range nodes {
+		// A pipeline that has caught up leaves nothing after its position.
+		if spout, ok := n.Spout.(interface{ Latest(int) topology.Spout }); ok {
+			n.Spout = spout.Latest(2 * tuneSampleRows) // Not every message becomes a row.
+		}
+	}
 	if len(t.files) > 0 {
 		lines, err := starter.Take(ctx, &file.Spout{Paths: t.files}, tuneSampleRows, t.wait, warnings(t.stderr))
 		if fault, ok := errors.AsType[*topology.Error](err); ok {
