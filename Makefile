@@ -20,7 +20,7 @@ demo: build dev
 	$(DEV) demo $(ARGS)
 
 test: dev
-	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis apache2 venv chromium
+	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis haproxy apache2 venv chromium
 	$(DEV) with-kafka go test -race -vet=off -p 3 -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
 
 # Other server versions, and clusters. Packages take turns, since each may start several servers.

@@ -83,11 +83,16 @@ func startNginx(t *testing.T, redis string) (conn net.Conn, accessLog string) {
 	dir, addr := t.TempDir(), devserver.FreeAddr()
 	config := strings.NewReplacer("{listen}", addr, "{redis_port}", devserver.Port(redis)).Replace(nginxConfig)
 	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
-	nginx, err := exec.LookPath("nginx")
+	return startWebServer(t, addr, "nginx", "-p", dir, "-c", "nginx.conf", "-e", "stderr"), filepath.Join(dir, "access.log")
+}
+
+// startWebServer runs a program until the test ends, and returns a connection to its address.
+func startWebServer(t *testing.T, addr, program string, args ...string) (conn net.Conn) {
+	path, err := exec.LookPath(program)
 	if err != nil {
-		nginx = "/usr/sbin/nginx"
+		path = "/usr/sbin/" + program
 	}
-	cmd := exec.Command(nginx, "-p", dir, "-c", "nginx.conf", "-e", "stderr")
+	cmd := exec.Command(path, args...)
 	cmd.Stderr = t.Output()
 	devserver.DieWithParent(cmd)
 	must(t, cmd.Start())
@@ -99,5 +104,5 @@ func startNginx(t *testing.T, redis string) (conn net.Conn, accessLog string) {
 		conn, err = net.Dial("tcp", addr)
 		return err
 	})
-	return conn, filepath.Join(dir, "access.log")
+	return conn
 }

@@ -104,6 +104,42 @@ func TestTwoCopiesOnOneChannelThroughRestartsAndKills(t *testing.T) {
 	verify(owner.run)
 }
 
+// With small batches the outbox is soon full, and each copy then has a backlog that only its own spool holds.
+func TestRestartingBothCopiesWhileClickHouseIsDownLosesNothing(t *testing.T) {
+	t.Parallel()
+	for name, batch := range map[string]string{"checkpoints go on": "{interval: 1s}", "reading is paused": "{size: 20}"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
+			settings := rig.Set("name=outage", "state=file://"+t.TempDir(), "grace=4s", "sinks.warehouse.batch="+batch)
+			var services [2]*rig.Service
+			var runs [2]*rig.Process
+			launch := func(i int, until string) {
+				logged := len(services[i].Log())
+				runs[i] = start(t, services[i], settings...)
+				awaitLogged(t, services[i], runs[i], logged, "msg=subscribed")
+				awaitLogged(t, services[i], runs[i], logged, until)
+			}
+			for i := range services {
+				services[i] = newService(t, channel, workload.Text.Format, db)
+			}
+			launch(0, "msg=running")
+			verify := publishSteadily(t, channel, db)
+			launch(1, "in step")
+
+			db.Kill()
+			awaitLogged(t, services[0], runs[0], 0, "retrying until it works")
+			for i := range services {
+				must(t, outage.Sleep(t.Context(), 2*time.Second)) // A backlog gathers.
+				_ = runs[i].Stop(t.Context())                     // It says that rows are undelivered.
+				launch(i, "standing by")
+			}
+			must(t, db.Start(t.Context()))
+			verify(runs[0])
+		})
+	}
+}
+
 func TestAStandbyIsReadyOnlyOnceTheOwnersBacklogIsDelivered(t *testing.T) {
 	t.Parallel()
 	db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)

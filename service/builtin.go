@@ -26,6 +26,7 @@ import (
 	"github.com/downspout-go/downspout/spouts/kafka"
 	"github.com/downspout-go/downspout/spouts/redis"
 	shellspout "github.com/downspout-go/downspout/spouts/shell"
+	"github.com/downspout-go/downspout/spouts/syslog"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -37,6 +38,7 @@ func builtinSpouts() map[string]func() topology.Spout {
 		"shell":        func() topology.Spout { return new(shellspout.Spout) },
 		"file":         func() topology.Spout { return new(file.Spout) },
 		"kafka":        func() topology.Spout { return new(kafka.Spout) },
+		"syslog":       func() topology.Spout { return new(syslog.Spout) },
 		"redis_list":   func() topology.Spout { return new(redis.List) },
 		"redis_stream": func() topology.Spout { return new(redis.Streams) },
 		"redis_pubsub": func() topology.Spout { return new(redis.PubSub) },

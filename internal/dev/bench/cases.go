@@ -40,6 +40,8 @@ var Cases = slices.Concat([]Case{
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},
 	{Name: "list-text", Source: list, Shape: workload.Text},
+	{Name: "syslog-tcp-text", Source: syslog("tcp"), Shape: workload.Text},
+	{Name: "syslog-udp-text", Source: syslog("udp"), Shape: workload.Text},
 	{Name: "file-text", Source: file, Shape: workload.Text},
 	{Name: "file-json", Source: file, Shape: workload.JSON},
 	liveCase, watchedCase, workersCase,

@@ -41,6 +41,8 @@ var Faults = []Fault{
 	{"reply-cut-and-kill", 4, steps(cutReply, kill, retune, restart)},
 
 	{"kafka-restarted", 1, restartKafka},
+	{"pubsub-second-copy", 1, steps(catchUp, runSecondSubscriber)},
+	{"spool-deleted", 1, steps(catchUp, deleteSpool)},
 	{"redis-restarted", 4, steps(expectCut, restartRedis)},
 	{"links-dropped", 4, steps(expectCut, dropLinks)},
 	// No restart may come to the rescue: Downspout has to notice the silence itself.

@@ -72,6 +72,9 @@ const publisherName = "publisher"
 
 var clientName = regexp.MustCompile(`(?m)^id=\d+ addr=\S+`)
 
+// holdsBurst matches a client whose output buffer has the burst. Downspout also subscribes to a channel of its own.
+var holdsBurst = regexp.MustCompile(` obl=\d{4}| oll=[1-9]`)
+
 func (p *pubSubFlow) published() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -83,13 +86,18 @@ func (p *pubSubFlow) publish(ctx context.Context) error {
 	defer p.mu.Unlock()
 	burst := len(p.bursts)
 	transaction := p.client.TxPipeline()
-	clients := transaction.Do(ctx, "CLIENT", "LIST", "TYPE", "pubsub")
 	for i := range burstSize {
 		transaction.Publish(ctx, rig.Key, message(p.load, viaPubSub, burst*burstSize+i))
 	}
+	clients := transaction.Do(ctx, "CLIENT", "LIST", "TYPE", "pubsub")
 	_, _ = transaction.Exec(ctx) // If Redis was down, or died, the burst has no known subscriber.
 	list, _ := clients.Text()
-	subscribers := clientName.FindAllString(list, -1)
+	var subscribers []string
+	for client := range strings.Lines(list) {
+		if holdsBurst.MatchString(client) {
+			subscribers = append(subscribers, clientName.FindString(client))
+		}
+	}
 	for _, name := range subscribers {
 		if _, broken := p.brokenAt[name]; p.crashing && !broken {
 			p.brokenAt[name] = burst
