@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"io"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -104,40 +105,57 @@ func TestTwoCopiesOnOneChannelThroughRestartsAndKills(t *testing.T) {
 	verify(owner.run)
 }
 
-// With small batches the outbox is soon full, and each copy then has a backlog that only its own spool holds.
+// A copy that is given the worker while ClickHouse is down reads nothing. So after both restarts each spool has a
+// hole, past the checkpoint, that only the other's can fill.
 func TestRestartingBothCopiesWhileClickHouseIsDownLosesNothing(t *testing.T) {
 	t.Parallel()
-	for name, batch := range map[string]string{"checkpoints go on": "{interval: 1s}", "reading is paused": "{size: 20}"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
-			settings := rig.Set("name=outage", "state=file://"+t.TempDir(), "grace=4s", "sinks.warehouse.batch="+batch)
-			var services [2]*rig.Service
-			var runs [2]*rig.Process
-			launch := func(i int, until string) {
-				logged := len(services[i].Log())
-				runs[i] = start(t, services[i], settings...)
-				awaitLogged(t, services[i], runs[i], logged, "msg=subscribed")
-				awaitLogged(t, services[i], runs[i], logged, until)
-			}
-			for i := range services {
-				services[i] = newService(t, channel, workload.Text.Format, db)
-			}
-			launch(0, "msg=running")
-			verify := publishSteadily(t, channel, db)
-			launch(1, "in step")
-
-			db.Kill()
-			awaitLogged(t, services[0], runs[0], 0, "retrying until it works")
-			for i := range services {
-				must(t, outage.Sleep(t.Context(), 2*time.Second)) // A backlog gathers.
-				_ = runs[i].Stop(t.Context())                     // It says that rows are undelivered.
-				launch(i, "standing by")
-			}
-			must(t, db.Start(t.Context()))
-			verify(runs[0])
-		})
+	db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
+	settings := rig.Set("name=outage", "state=file://"+t.TempDir())
+	services := []*rig.Service{newService(t, channel, workload.Text.Format, db), newService(t, channel, workload.Text.Format, db)}
+	runs := make([]*rig.Process, len(services))
+	launch := func(i int, until string) {
+		logged := len(services[i].Log())
+		runs[i] = start(t, services[i], settings...)
+		awaitLogged(t, services[i], runs[i], logged, "msg=subscribed")
+		awaitLogged(t, services[i], runs[i], logged, until)
 	}
+	launch(0, "msg=running")
+	verify := publishSteadily(t, channel, db)
+	launch(1, "in step")
+
+	db.Kill()
+	for i := range services {
+		awaitLogged(t, services[i], runs[i], 0, "retrying until it works")
+		logged := len(services[1-i].Log())
+		must(t, runs[i].Stop(t.Context()))
+		awaitLogged(t, services[1-i], runs[1-i], logged, "given workers")
+		launch(i, "standing by")
+	}
+	must(t, db.Start(t.Context()))
+	verify(runs[0])
+}
+
+func TestACopyWithAClonedLocalFolderStandsBy(t *testing.T) {
+	t.Parallel()
+	db, channel := newWarehouse(t, workload.Table), rig.Channel(servertest.Redis(t).Addr)
+	shared := rig.Set("name=cloned", "state=file://"+t.TempDir())
+	original, clone := newService(t, channel, workload.Text.Format, db), newService(t, channel, workload.Text.Format, db)
+	local, clonedLocal := t.TempDir(), t.TempDir()
+	originalRun := start(t, original, append(rig.Set("local="+local), shared...)...)
+	awaitLogged(t, original, originalRun, 0, "msg=running")
+	awaitLogged(t, original, originalRun, 0, "msg=subscribed")
+	verify := publishSteadily(t, channel, db)
+	db.awaitRows(t, originalRun, "logs", 1)
+
+	must(t, os.CopyFS(clonedLocal, os.DirFS(local)))
+	cloneRun := start(t, clone, append(rig.Set("local="+clonedLocal), shared...)...)
+	awaitLogged(t, clone, cloneRun, 0, "standing by")
+	awaitLogged(t, clone, cloneRun, 0, "in step")
+	must(t, originalRun.Stop(t.Context()))
+	if log := original.Log(); strings.Contains(log, "taken over") {
+		t.Errorf("the clone took the worker:\n%s", log)
+	}
+	verify(cloneRun)
 }
 
 func TestAStandbyIsReadyOnlyOnceTheOwnersBacklogIsDelivered(t *testing.T) {

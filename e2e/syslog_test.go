@@ -34,10 +34,14 @@ http {
 ring newlines
   format local
   size 1048576
+  timeout connect 1m
+  timeout server 1m
   server downspout {syslog}
 ring counted
   format rfc5424
   size 1048576
+  timeout connect 1m
+  timeout server 1m
   server downspout {syslog} log-proto octet-count
 frontend web
   mode http

@@ -27,6 +27,12 @@ func (s *Spool) Cursor(position int64) *Cursor { return &Cursor{spool: s, positi
 // Position returns where the next record starts.
 func (c *Cursor) Position() int64 { return c.position }
 
+// Rewind goes back to the position of the record that was read last, so that it is read again.
+func (c *Cursor) Rewind(position int64) {
+	c.Close()
+	*c = Cursor{spool: c.spool, position: position, buffer: c.buffer}
+}
+
 // Next returns a record that is valid until the next call, or nil at the end of what has been written.
 func (c *Cursor) Next() (*Record, error) {
 	if c.position >= c.segment.end {

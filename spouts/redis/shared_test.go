@@ -12,6 +12,7 @@ import (
 
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/internal/dev/redistest"
+	"github.com/downspout-go/downspout/internal/health"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/spouts/internal/spooled"
 	"github.com/downspout-go/downspout/topology"
@@ -160,6 +161,73 @@ func TestCopyThatCameLateReportsTheGap(t *testing.T) {
 	pubSubKind.send(t, r, "logs", numbered(1000, 1500)...)
 	standby.finish(numbered(0, 1500)...)
 	standby.expectMeter("gaps_total", 1)
+}
+
+// Neither copy reads anything between the two restarts, as when the sink is down. Each spool has a hole that only
+// the other can fill.
+func TestACopyBorrowsWhatItsSpoolLacks(t *testing.T) {
+	t.Parallel()
+	r, p := redistest.Single(t), newPipeline(t)
+	var sent []string
+	send := func(n int) {
+		messages := numbered(len(sent), len(sent)+n)
+		pubSubKind.send(t, r, "logs", messages...)
+		sent = append(sent, messages...)
+	}
+	first := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen().run()
+	second := p.replica(pubSubKind.spout(r, "logs"), 0, 1).follow()
+	restart := func(c *replica, meanwhile func()) {
+		c.exit()
+		meanwhile()
+		before := r.Must("get", markerChannel)
+		c.listen()
+		c.await("its marker", func() bool { return r.Must("get", markerChannel) != before })
+		send(100)
+	}
+	send(500)
+	p.awaitRows(len(sent))
+	restart(first, func() {
+		send(30000) // Several answers' worth.
+		sent = append(sent, strings.Repeat("y", topology.MaxMessageSize))
+		r.Must("publish", "logs", sent[len(sent)-1])
+	})
+	restart(second, func() {
+		send(500)
+		first.run() // The lender is away, and is waited for.
+		first.awaitStatus(health.Waiting)
+	})
+
+	// A crash in the middle of the loan, and the lender goes on from the borrower's checkpoint.
+	p.awaitRows(5000)
+	first.Kill()
+	second.run().finish(sent...)
+	for _, c := range []*replica{first, second} {
+		if c.logged("gap in the") > 0 {
+			t.Error("a gap was reported")
+		}
+	}
+
+	// A copy with an empty folder, as a new pod has, borrows the backlog that it came too late for.
+	first.exit()
+	send(500)
+	third := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen()
+	send(500)
+	third.awaitNew("from another copy's", func() { third.run() })
+	third.finish(sent...)
+	third.expectMeter("gaps_total", 0)
+}
+
+func TestWorkingCopysBreakIsCoveredByAStandby(t *testing.T) {
+	t.Parallel()
+	r, p := redistest.Single(t), newPipeline(t)
+	behind, proxy := proxied(t, r)
+	owner := p.replica(pubSubKind.spout(behind, "logs"), 0, 1).listen().run()
+	p.replica(pubSubKind.spout(r, "logs"), 0, 1).follow()
+	pubSubKind.send(t, r, "logs", numbered(0, 500)...)
+	proxy.Silence()
+	pubSubKind.send(t, r, "logs", numbered(500, 1000)...)
+	owner.finish(numbered(0, 1000)...)
+	owner.expectMeter("gaps_total", 0)
 }
 
 // Copies that cannot count alike skip what the last owner may have delivered.

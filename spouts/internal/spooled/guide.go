@@ -34,9 +34,9 @@ type Guide interface {
 	Start() int64
 	// Prepare comes before each round of reading. Its error is retried once the spool has run out.
 	Prepare(ctx context.Context) error
-	// Skips is shown every record in turn, and reports whether the checkpoint has already counted it.
-	// It is shown nil when the spool has run out.
-	Skips(record *spool.Record) bool
+	// Next returns the next record, which is as a rule the cursor's, or nil if there is none for now. It reports
+	// whether a checkpoint has already counted the record.
+	Next(ctx context.Context, cursor *spool.Cursor) (record *spool.Record, counted bool, err error)
 	// Save returns what a checkpoint should say once all before a position has been read. It returns false
 	// while the guide is still looking for the last checkpoint's place.
 	Save(position int64) (topology.Position, bool)
@@ -63,6 +63,11 @@ func (a alone) Start() int64 {
 	return position
 }
 
+func (alone) Next(_ context.Context, cursor *spool.Cursor) (*spool.Record, bool, error) {
+	record, err := cursor.Next()
+	return record, false, err
+}
+
 func (a alone) Save(position int64) (topology.Position, bool) {
 	return topology.Position{Offset: position, Note: a.spool.ID()}, true
 }
@@ -75,5 +80,4 @@ func (a alone) Delivered(saved topology.Position) int64 {
 }
 
 func (alone) Prepare(context.Context) error { return nil }
-func (alone) Skips(*spool.Record) bool      { return false }
 func (alone) Close()                        {}

@@ -121,6 +121,9 @@ func (in *Intake) Add(batch *spool.Batch) *spool.Batch {
 	return in.writer.Add(batch)
 }
 
+// Flush waits until all that was added is in the spool, or has been dropped.
+func (in *Intake) Flush() { in.writer.Flush() }
+
 // Release deletes what the spool holds before a position.
 func (in *Intake) Release(position int64) error {
 	defer in.measure()

@@ -68,7 +68,7 @@ func (r *Reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 		return outage.Sleep(ctx, aheadPause)
 	}
 	r.yield()
-	err := r.emit(out)
+	err := r.emit(ctx, out)
 	if position, found := r.guide.Save(r.cursor.Position()); found {
 		out.SetPosition(Key, position)
 	}
@@ -121,19 +121,18 @@ func (r *Reader) report() {
 }
 
 // emit reads up to one frame.
-func (r *Reader) emit(out topology.SpoutOutput) error {
+func (r *Reader) emit(ctx context.Context, out topology.SpoutOutput) error {
 	out.Partition(Key)
 	frame := out.Frame(topology.Default)
 	addRow := r.format.Rows(frame)
 	from, end := r.cursor.Position(), r.end.Load()
 	size := 0
 	for size < tuple.FrameBytes && frame.Len() < tuple.FrameRows && r.cursor.Position() < min(end, from+maxSkip) {
-		record, err := r.cursor.Next()
-		skipped := r.guide.Skips(record)
+		record, counted, err := r.guide.Next(ctx, r.cursor)
 		if record == nil {
 			return err
 		}
-		if skipped {
+		if counted {
 			continue
 		}
 		switch record.Kind {
@@ -162,7 +161,7 @@ func (r *Reader) reportDamage(position int64) {
 // Stop implements topology.Stopper. It only marks where this run's reading ends: the source goes on filling
 // the spool until the process exits, and the next run reads the rest.
 func (r *Reader) Stop() {
-	r.intake.writer.Flush()
+	r.intake.Flush()
 	r.end.Store(min(r.end.Load(), r.intake.Spool.End()))
 	r.intake.Wake()
 }

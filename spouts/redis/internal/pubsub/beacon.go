@@ -3,6 +3,7 @@ package pubsub
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -22,8 +23,11 @@ const (
 	// controlPrefix starts the name of every pipeline's control channel. No pattern makes rows of these.
 	controlPrefix = "downspout:markers:"
 	markEvery     = time.Second
-	// donePrefix starts a notice that all before a marker has been delivered. Notices are never spooled.
-	donePrefix = "done "
+
+	// All that is said on the control channel, but for markers, is a notice. Notices are never spooled.
+	donePrefix = "done "    // all before a marker has been delivered
+	askPrefix  = "ask "     // a request for a loan
+	farewell   = "farewell" // a copy stops
 
 	noCommonOrder = "the server is Dragonfly, whose subscribers may get messages in different orders; " +
 		"with shared state, each takeover is a gap"
@@ -48,22 +52,24 @@ type beacon struct {
 	intake  *intake
 	channel string
 	topics  string // a route's
-	unique  string // stands for a server whose order of messages no other copy sees
+	unique  string // names this copy, and stands for a server whose order of messages no other copy sees
 	// announced says that the servers' addresses come from Sentinels or a cluster, and so are the same for all.
 	announced bool
 
 	reading  atomic.Bool // this copy has the worker
 	unmarked atomic.Bool // messages have arrived since the last marker
 	news     chan struct{}
+	lender   *lender
 
-	mu       sync.Mutex
-	last     int64
-	markers  []heardMarker // those that are not known to be delivered
-	joined   place         // the first marker since this copy's last break
-	covering bool          // the owner has got past it
-	wanted   bool          // a marker is due at once
-	done     place         // the last notice heard
-	owed     place         // the notice to publish
+	mu         sync.Mutex
+	last       int64
+	markers    []heardMarker // those that are not known to be delivered
+	joined     place         // the first marker since this copy's last break
+	covering   bool          // the owner has got past it
+	wanted     bool          // a marker is due at once
+	done       place         // the last notice heard
+	owed       place         // the notice to publish
+	farewellAt time.Time
 }
 
 type heardMarker struct {
@@ -80,6 +86,7 @@ func newBeacon(in *intake, settings Settings, task *topology.Task) *beacon {
 		unique:    rand.Text(),
 		announced: settings.Cluster || settings.Sentinel != nil,
 		news:      make(chan struct{}, 1),
+		lender:    &lender{intake: in, requests: make(chan request, 1)},
 	}
 }
 
@@ -116,20 +123,38 @@ func (b *beacon) broke(atOnce bool) {
 	})
 }
 
-// hear takes what a subscriber got on the control channel. A marker is spooled once every connection has
-// passed it, so that all messages after it in the spool were published after it.
+// hear takes what a subscriber got on the control channel.
 func (b *beacon) hear(s *subscriber, text string) {
-	notice, isNotice := strings.CutPrefix(text, donePrefix)
-	number, via, _ := strings.Cut(notice, " ")
-	marker, err := strconv.ParseInt(number, 10, 64)
-	if err != nil {
-		return
-	}
-	if isNotice {
-		b.update(func() { b.done = place{marker: marker, route: parseRoute(via)} })
-		return
-	}
 	s.flush()
+	if notice, is := strings.CutPrefix(text, donePrefix); is {
+		number, via, _ := strings.Cut(notice, " ")
+		marker, _ := strconv.ParseInt(number, 10, 64) // Zero says that nothing is delivered.
+		b.update(func() { b.done = place{marker: marker, route: parseRoute(via)} })
+	} else if notice, is := strings.CutPrefix(text, askPrefix); is {
+		var asked request
+		if json.Unmarshal([]byte(notice), &asked) == nil && asked.Borrower != b.unique {
+			select {
+			case b.lender.requests <- asked:
+			default: // The borrower asks again.
+			}
+		}
+	} else if marker, err := strconv.ParseInt(text, 10, 64); err == nil {
+		b.hearMarker(s, marker)
+	} else if text == farewell {
+		b.update(func() { b.farewellAt = time.Now() })
+	}
+}
+
+// lastFarewell returns when another copy last stopped cleanly.
+func (b *beacon) lastFarewell() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.farewellAt
+}
+
+// hearMarker spools a marker once every connection has passed it, so that all messages after it in the spool were
+// published after it.
+func (b *beacon) hearMarker(s *subscriber, marker int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s.marker = marker
@@ -180,7 +205,15 @@ func (b *beacon) before(marker int64) (position int64) {
 	return 0
 }
 
+// sayFarewell has a copy that needs this one's spool wait a while for it to come back.
+func (b *beacon) sayFarewell() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = b.intake.client.Publish(ctx, b.channel, farewell).Err() // It is then as if this copy had crashed.
+}
+
 func (b *beacon) run(ctx context.Context) {
+	defer b.sayFarewell()
 	tracker := outage.Track(b.intake.Task().Log, "publishing markers")
 	ticks := time.Tick(markEvery)
 	established := false

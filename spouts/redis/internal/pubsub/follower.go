@@ -1,11 +1,12 @@
 package pubsub
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"sync/atomic"
+	"time"
 
+	"github.com/downspout-go/downspout/internal/outage"
 	"github.com/downspout-go/downspout/internal/spool"
 	"github.com/downspout-go/downspout/spouts/internal/spooled"
 	"github.com/downspout-go/downspout/topology"
@@ -17,9 +18,10 @@ const takeoverGap = "gap in the takeover: this copy's spool lacks the place wher
 // A follower is the spooled.Guide of a copy with shared state. It keeps track of the place, and when the
 // checkpoint was taken of another copy's spool, it first skips to that place in this one.
 //
-// If this spool lacks the place, reading starts at the first marker that is sure to lie after it. From the
-// same server, that is any later marker: a place names the last one that its spool had, and has no break
-// since. Otherwise it is one published after this copy was given the worker.
+// Where this spool lacks messages, at that place or at a later break, the follower borrows them from another copy.
+// If none has them, reading goes on at the first marker that is sure to lie after the place. From the same server,
+// that is any later marker: a place names the last one that its spool had, and has no break since. Otherwise it is
+// one published after this copy was given the worker.
 type follower struct {
 	task    *topology.Task
 	intake  *intake
@@ -30,6 +32,10 @@ type follower struct {
 	goal     bookmark
 	needsNew bool  // the spool may hold no marker that will do
 	barrier  int64 // that marker, once it is published
+
+	loan       *loan // the one being read, if any
+	askedUntil int64 // the marker of the last loan
+	borrowed   bool  // goal is where a loan has come to
 }
 
 func (f *follower) Start() int64 {
@@ -63,13 +69,76 @@ func (f *follower) Prepare(ctx context.Context) (err error) {
 	return err
 }
 
-func (f *follower) Skips(record *spool.Record) bool {
+func (f *follower) Next(ctx context.Context, cursor *spool.Cursor) (record *spool.Record, counted bool, err error) {
+	if f.loan != nil {
+		if record, err := f.borrow(ctx); record != nil || err != nil {
+			return record, false, err
+		}
+	}
+	record, err = cursor.Next()
 	if record == nil { // A quiet channel would bring no further marker.
 		f.needsNew = true
-		return false
+		return nil, false, err
 	}
-	f.at.pass(record)
-	f.at.time = cmp.Or(record.Time, f.at.time)
+	from, until, known := f.holeAt(record)
+	if !known {
+		cursor.Rewind(record.Position)
+		return nil, false, outage.Sleep(ctx, askEvery/10)
+	}
+	if until.marker > max(from.marker, f.askedUntil) && until.route == from.route && from.marker != 0 {
+		f.askedUntil = until.marker
+		f.loan = &loan{intake: f.intake, at: from, until: until.marker}
+		cursor.Rewind(record.Position) // The record comes again after the loan.
+		return nil, false, nil
+	}
+	return record, f.skips(record, cursor.Position()), nil
+}
+
+// holeAt returns what this spool lacks before a record, if anything: the messages from a bookmark until a marker.
+// That is not known while the marker that ends a break is still to come.
+func (f *follower) holeAt(record *spool.Record) (from bookmark, until place, known bool) {
+	switch {
+	case f.seeking && record.Kind == spool.Marker:
+		return f.goal, placeOf(record), true
+	case f.seeking || !isBreak(record) || f.at.marker == 0:
+		return bookmark{}, place{}, true
+	}
+	ahead := f.intake.Spool.Cursor(record.Position)
+	defer ahead.Close()
+	var heldUp time.Time // when the first message that waits for the marker arrived
+	for {
+		next, err := ahead.Next()
+		switch {
+		case next == nil:
+			overdue := !heldUp.IsZero() && time.Since(heldUp) > f.intake.client.Timeout()
+			return bookmark{}, place{}, overdue || err != nil
+		case next.Kind == spool.Marker:
+			return f.at, placeOf(next), true
+		case !isBreak(next) && heldUp.IsZero():
+			heldUp = time.Unix(0, next.Time)
+		}
+	}
+}
+
+// borrow returns the loan's next record, or nil at its end. The follower then seeks the place where the loan ended.
+func (f *follower) borrow(ctx context.Context) (*spool.Record, error) {
+	record, err := f.loan.next(ctx)
+	if record != nil {
+		f.seeking, f.borrowed = true, true
+		f.goal = f.loan.at
+	} else if err == nil {
+		if f.loan.messages > 0 {
+			f.task.Log.Info("took messages that this copy's spool lacks from another copy's", "messages", f.loan.messages)
+		}
+		f.loan.close()
+		f.loan = nil
+	}
+	return record, err
+}
+
+// skips moves past a record that ends at a position, and reports whether it lies before the goal.
+func (f *follower) skips(record *spool.Record, end int64) bool {
+	f.at.advance(record, end)
 	if !f.seeking {
 		if record.Kind == spool.Break && len(record.Payload) == 8 {
 			f.intake.ReportGap(subscriptionGap, int64(binary.LittleEndian.Uint64(record.Payload)), record.Time)
@@ -96,7 +165,7 @@ func (f *follower) Skips(record *spool.Record) bool {
 
 func (f *follower) Save(position int64) (topology.Position, bool) {
 	if f.seeking {
-		return topology.Position{}, false
+		return f.goal.position(), f.borrowed
 	}
 	f.at.Position = position
 	f.reached.Store(position)
@@ -116,6 +185,9 @@ func (f *follower) Delivered(saved topology.Position) int64 {
 }
 
 func (f *follower) Close() {
+	if f.loan != nil {
+		f.loan.close()
+	}
 	f.intake.beacon.reading.Store(false)
 	f.intake.assess()
 }

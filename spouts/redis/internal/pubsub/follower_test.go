@@ -55,7 +55,7 @@ func TestTakeoverNeverDoubles(t *testing.T) {
 		f := &follower{task: task, intake: in, seeking: true, goal: parseBookmark(goal.position())}
 		for _, record := range hear(flow, "all") {
 			was := f.seeking
-			if !f.Skips(record) && record.Kind == spool.Message && record.Position <= goal.Position {
+			if !f.skips(record, 0) && record.Kind == spool.Message && record.Position <= goal.Position {
 				t.Fatalf("message %d is doubled after %+v", record.Position, goal)
 			}
 			if was && f.at.is(goal.place) {

@@ -67,12 +67,13 @@ func (in *intake) subscribe() {
 		}
 		if in.beacon != nil {
 			in.Go(in.beacon.run)
+			in.Go(in.beacon.lender.run)
 		}
 	})
 }
 
 // assess reports the component as losing while a subscription is broken. A standby loses nothing by that, since
-// nothing reads its spool. The working copy does even if a standby is subscribed, since it reads only its own.
+// nothing reads its spool. The working copy cannot know, until it is back, whether a standby has heard more.
 func (in *intake) assess() {
 	in.assessing.Lock()
 	defer in.assessing.Unlock()

@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -30,15 +31,24 @@ func parseRoute(text string) (r route) {
 
 // pass moves the place past a record.
 func (p *place) pass(record *spool.Record) {
-	switch record.Kind {
-	case spool.Message, spool.Oversize:
-		p.count++
-	case spool.Marker:
-		marker, _ := strconv.ParseInt(string(record.Payload), 10, 64) // Zero is safe.
-		*p = place{marker: marker, route: parseRoute(string(record.Channel))}
-	case spool.Break, spool.Damage:
+	switch {
+	case record.Kind == spool.Marker:
+		*p = placeOf(record)
+	case isBreak(record):
 		*p = place{}
+	default:
+		p.count++
 	}
+}
+
+func placeOf(marker *spool.Record) place {
+	number, _ := strconv.ParseInt(string(marker.Payload), 10, 64) // Zero is safe.
+	return place{marker: number, route: parseRoute(string(marker.Channel))}
+}
+
+// isBreak reports whether messages may be missing where a record stands.
+func isBreak(record *spool.Record) bool {
+	return record.Kind == spool.Break || record.Kind == spool.Damage
 }
 
 // is reports whether two places are known to be the same.
@@ -62,6 +72,13 @@ func parseBookmark(position topology.Position) (b bookmark) {
 
 func (b bookmark) position() topology.Position {
 	return topology.Position{Offset: b.Position, Note: fmt.Sprint(b.ID, " ", b.time, b.marker, b.count, " ", b.route)}
+}
+
+// advance moves the bookmark past a record that ends at a position.
+func (b *bookmark) advance(record *spool.Record, end int64) {
+	b.pass(record)
+	b.Position = end
+	b.time = cmp.Or(record.Time, b.time) // Damage has no time.
 }
 
 // isOf reports whether the bookmark's position is one in this very spool. The ID alone does not show that: a

@@ -4,7 +4,8 @@
 //
 // The intake owns the subscribers and the spool, and outlives a reload. With shared state, a beacon publishes
 // numbered markers among the messages, so that a follower can find another copy's place in its own spool.
-// Without it, a claim keeps a second copy from subscribing.
+// What that spool lacks, the follower reads as a loan from another copy's lender. Without shared state,
+// a claim keeps a second copy from subscribing.
 package pubsub
 
 import (
