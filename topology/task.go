@@ -45,6 +45,8 @@ type Task struct {
 
 	// StateID names the saved state. It lasts across restarts, and changes when the state is lost.
 	StateID string
+	// Ran says that the topology has run on this state before.
+	Ran bool
 	// Dir is the component's own folder under the state directory. The component creates it if it needs it.
 	Dir string
 	// Memory is the task's share of the memory budget in bytes: for a spout, what it may read ahead;

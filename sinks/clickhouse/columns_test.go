@@ -1,6 +1,7 @@
 package clickhouse_test
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -8,9 +9,11 @@ import (
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/bolts/transform"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 // parsed returns a topology that takes lines through a chain of bolts, the last of which is the sink.
@@ -149,4 +152,26 @@ func TestDatesAndZones(t *testing.T) {
 	topologytest.Run(t, parsed([]string{`{"time":"2026-03-10"}`}, &parse.Bolt{Format: []string{"json"}, Zone: "Europe/Berlin"},
 		&transform.Bolt{Fields: []transform.Field{{Name: "day", Expr: "time"}}}, db.sink("copied")))
 	db.want(t, "SELECT * FROM copied", "2026-03-10")
+}
+
+func TestAddedColumnsNeedNoRecordWhenTheStateIsShared(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.table("logs", "id UInt8, team String", "")
+	sink := db.sink("logs")
+	if err := option.Complete(sink); err != nil {
+		t.Fatal(err)
+	}
+	fits := func(ran bool) bool {
+		task := &topology.Task{Input: tuple.MustSchema(fields("id int")...), Log: slog.Default(), Dir: t.TempDir(), Shared: true, Ran: ran}
+		_, err := sink.Check(t.Context(), task)
+		return err == nil
+	}
+	if fits(true) {
+		t.Error("an empty table was taken for one that the sink has filled")
+	}
+	db.Exec("INSERT INTO logs (id) VALUES (1)")
+	if first, later := fits(false), fits(true); first || !later {
+		t.Errorf("it fits a first start: %t, and a later one: %t", first, later)
+	}
 }

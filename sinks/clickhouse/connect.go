@@ -34,6 +34,12 @@ func (s *Sink) target(ctx context.Context, task *topology.Task, mayChange bool) 
 	if err != nil {
 		return batching.Target{}, nil, err
 	}
+	switch tenants, err := s.naming(); {
+	case err != nil:
+		return batching.Target{}, nil, err
+	case tenants != nil:
+		return s.connectTenants(ctx, task, tenants)
+	}
 	if len(s.Shards) == 0 {
 		c, columns, err := s.connect(ctx, task, nil, mayChange)
 		if err != nil {

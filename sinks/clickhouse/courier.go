@@ -84,7 +84,7 @@ func (c *courier) start(ctx context.Context, mayChange bool) ([]batching.Column,
 	}
 	c.table.Store(t)
 	c.first, c.read = t, time.Now()
-	columns, err := c.fit(t)
+	columns, err := c.fit(ctx, t)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/downspout-go/downspout/batching"
+	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
 	"github.com/downspout-go/downspout/internal/disk"
 	"github.com/downspout-go/downspout/option"
 )
@@ -25,12 +27,25 @@ type lastRun struct {
 }
 
 // fit returns what fills t's columns. Those that have appeared since the sink first filled it need no field.
-func (c *courier) fit(t *table) ([]batching.Column, error) {
+func (c *courier) fit(ctx context.Context, t *table) ([]batching.Column, error) {
 	var last lastRun
 	text, _ := os.ReadFile(c.lastRunPath(t)) // Without a record, this is the first start.
 	_ = json.Unmarshal(text, &last)
 	if err := c.checkLastRun(t, last); err != nil {
 		return nil, err
+	}
+	// With shared state the record stays behind on another machine. Any column that has no field may then be new.
+	if last.Columns == nil && c.task.Shared && c.task.Ran && !t.planned {
+		hasRows, err := selectText(ctx, c.client, "ifNull(total_rows, 0) > 0",
+			"system.tables WHERE "+t.inDatabase()+" AND name = "+sqltext.String(t.Name))
+		if err != nil {
+			return nil, err
+		}
+		for _, column := range t.columns {
+			if hasRows == "1" && !column.hasDefault() && c.task.Input.Index(c.sink.sourceIn(t, column)) < 0 && column.Name != c.sink.Rest {
+				last.Added = append(last.Added, column.Name)
+			}
+		}
 	}
 	c.sink.added = nil
 	for _, column := range t.columns {

@@ -30,6 +30,9 @@ type Scratch struct {
 
 // Scratch plans a scratch copy of the sink's table, or of the one that Create would make for input.
 func (s *Sink) Scratch(ctx context.Context, input *tuple.Schema) (*Scratch, error) {
+	if tenants, _ := s.naming(); tenants != nil { // The sample's run has reported a mistake in it.
+		s = s.into(tenants.model())
+	}
 	client, err := s.client()
 	if err != nil {
 		return nil, err

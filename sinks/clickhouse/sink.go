@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/downspout-go/downspout/batching"
@@ -27,7 +28,8 @@ const (
 type Sink struct {
 	URL         option.Secret   `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://. To fail over, list the replicas of one shard: host1:9000,host2:9000."`
 	Password    option.Secret   `option:"password" doc:"The password, if it is not in the url."`
-	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name."`
+	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name. With a field in braces, as in logs_{{ tenant }}, each of its values has a table."`
+	MaxTables   int             `option:"max_tables" default:"100" doc:"The most tables that a name with a field in braces may stand for. A row that needs one more is a dead letter."`
 	Design      *Design         `option:"create" doc:"Create the table from the input's fields if it is missing."`
 	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
 	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
@@ -44,8 +46,9 @@ type Sink struct {
 	// Create is short for an empty Design, as create: true is in a config.
 	Create bool
 
-	table *table   // as Needs found it; nil offline, or if it is yet to be created
-	added []string // the columns that the table has gained since the sink first filled it; set in a task's own copy
+	table     *table      // as Needs found it; nil offline, or if it is yet to be created
+	admitting *sync.Mutex // held by the task that is making tenants' tables
+	added     []string    // the columns that the table has gained since the sink first filled it; set in a task's own copy
 }
 
 // A Column names the field that fills a column.
@@ -62,12 +65,20 @@ type Setting struct {
 
 // Needs implements topology.Needer. It asks for the table's columns.
 func (s *Sink) Needs(ctx context.Context, inquiry topology.Inquiry) (topology.Demand, error) {
+	tenants, err := s.naming()
+	if err != nil {
+		return topology.Demand{}, err
+	}
 	client, err := s.client()
 	if err != nil {
 		return topology.Demand{}, err
 	}
 	defer client.Close()
-	if s.table = nil; !inquiry.Offline {
+	s.table = nil
+	if tenants != nil {
+		return s.demand().With(tenants.field), nil
+	}
+	if !inquiry.Offline {
 		if s.table, err = s.find(ctx, client); err != nil {
 			return topology.Demand{}, server.Explain(err)
 		}
@@ -80,6 +91,12 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 	input, err := d.Input()
 	if err != nil {
 		return err
+	}
+	if tenants, _ := s.naming(); tenants != nil { // Needs has reported a mistake in it.
+		s.admitting = new(sync.Mutex)
+		if _, err := input.Lookup(tenants.field); err != nil {
+			return option.Under("table", err)
+		}
 	}
 	for i, column := range s.Columns {
 		key := "columns." + strconv.Itoa(i)
@@ -138,6 +155,9 @@ func (s *Sink) Check(ctx context.Context, task *topology.Task) ([]string, error)
 	fit := fmt.Sprintf("table %s (%s) fits: the input fills %d of its %d columns", t, t.Engine, filled, len(t.columns))
 	if t.planned {
 		fit = fmt.Sprintf("table %s is missing, and would be made by %s", t, t.Definition)
+	}
+	if hasBraces(s.Table) {
+		fit = fmt.Sprintf("up to %d tables are made on first use, each by %s", s.MaxTables, t.Definition)
 	}
 	if s.Delivery == AtLeastOnce {
 		return append(lines, fit, "delivery is at least once: a batch that is sent again may be stored twice"), nil

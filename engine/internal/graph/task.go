@@ -21,6 +21,7 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 		Worker: g.run.Worker, Workers: g.run.Workers, Shared: g.run.Shared,
 		Drain: g.settings.Drain, DryRun: g.settings.DryRun,
 		StateID: g.run.Last.Load().StateID, Dir: filepath.Join(g.settings.Dir, "components", n.Name),
+		Ran:       g.run.Last.Load().Ran,
 		Positions: n.Restored.Positions, MaxPending: n.MaxPending,
 		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,
 	}
