@@ -19,13 +19,15 @@ type Verdict struct {
 	// ViewDiffers has those for which the counting view has not counted one row with the right value.
 	ViewDiffers []uint64
 	DeadLetters string
+	// Branches says what is wrong with the tables of the other branches.
+	Branches []string
 
 	timeline []moment
 }
 
 // OK reports whether the guarantees held.
 func (v *Verdict) OK() bool {
-	return len(v.Lost)+len(v.Doubled)+len(v.Wrong)+len(v.ViewDiffers)+len(v.DeadLetters) == 0
+	return len(v.Lost)+len(v.Doubled)+len(v.Wrong)+len(v.ViewDiffers)+len(v.DeadLetters)+len(v.Branches) == 0
 }
 
 func (v *Verdict) String() string {
@@ -43,6 +45,9 @@ func (v *Verdict) String() string {
 	line("doubled", v.Doubled)
 	line("with a wrong value, or never sent", v.Wrong)
 	line("miscounted in the view", v.ViewDiffers)
+	for _, fault := range v.Branches {
+		fmt.Fprintln(&text, fault)
+	}
 	if v.DeadLetters != "" {
 		fmt.Fprintf(&text, "dead letters: %.1000s\n", v.DeadLetters)
 	}
@@ -65,6 +70,9 @@ func (s *stage) check(ctx context.Context) (*Verdict, error) {
 		return nil, fmt.Errorf("list the dead letters: %w", err)
 	}
 	v := &Verdict{Kafka: s.kafkaFlow.published(), DeadLetters: string(letters), timeline: s.timeline}
+	if v.Branches, err = s.checkBranches(ctx); err != nil {
+		return nil, err
+	}
 	copies, err := s.checkTable(ctx, v)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -20,7 +21,9 @@ type Fault struct {
 type step func(context.Context, *stage) error
 
 // Faults are all the kinds.
-var Faults = []Fault{
+var Faults = slices.Concat(serverFaults, branchFaults)
+
+var serverFaults = []Fault{
 	{"kill", 10, steps(kill, restart)},
 	{"kill-while-recovering", 4, steps(killRepeatedly, restart)},
 	{"kill-and-retune", 8, steps(kill, retune, restart)},

@@ -43,7 +43,7 @@ type stage struct {
 	load   *workload.Workload
 
 	db                           *rig.Warehouse
-	kafka, redis                 *devserver.Server
+	kafka, redis, lookupRedis    *devserver.Server
 	dbLink, kafkaLink, redisLink *faultproxy.Proxy
 	kafkaFlow                    *kafkaFlow
 	pubSubFlow                   *pubSubFlow
@@ -74,7 +74,7 @@ func (s *stage) close() {
 
 func (s *stage) open(ctx context.Context) (err error) {
 	s.load = workload.New(s.Seed)
-	for _, open := range []func(context.Context) error{s.openClickHouse, s.openRedis, s.openKafka} {
+	for _, open := range []func(context.Context) error{s.openClickHouse, s.openRedis, s.openLookupRedis, s.openKafka} {
 		if err := open(ctx); err != nil {
 			return err
 		}
@@ -87,6 +87,9 @@ func (s *stage) open(ctx context.Context) (err error) {
 		ClickHouse: "clickhouse://" + s.dbLink.Addr + "/default",
 	})
 	if err != nil {
+		return err
+	}
+	if err := s.service.Edit(s.addBranches); err != nil {
 		return err
 	}
 	return s.start()
@@ -107,7 +110,7 @@ func (s *stage) openClickHouse(ctx context.Context) (err error) {
 			statements[i] = strings.Replace(statement, "window = 1000", "window = 0", 1)
 		}
 	}
-	if s.db, err = rig.StartWarehouse(ctx, statements...); err != nil {
+	if s.db, err = rig.StartWarehouseWith(ctx, withCopier, append(statements, branchTables...)...); err != nil {
 		return err
 	}
 	s.onClose(s.db.Close)

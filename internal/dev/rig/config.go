@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/downspout-go/downspout/internal/disk"
 )
 
 // Options are a component's, as a config file has them.
@@ -37,6 +39,23 @@ func NewService(binary, dir string, p Pipeline) (*Service, error) {
 	}
 	service := &Service{Binary: binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
 	return service, os.WriteFile(service.Config, config, 0o600)
+}
+
+// Edit changes the config file. It replaces the file in one step, since a running service may be watching it.
+func (s *Service) Edit(change func(config Options)) error {
+	text, err := os.ReadFile(s.Config)
+	if err != nil {
+		return err
+	}
+	var config Options
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return err
+	}
+	change(config)
+	if text, err = yaml.Marshal(config); err != nil {
+		return err
+	}
+	return disk.WriteFile(disk.OS, s.Config, text)
 }
 
 // Set returns the arguments that override settings, each written key=value.
