@@ -225,16 +225,17 @@ func TestALetterThatLacksAFieldIsKeptOnceWithTheReason(t *testing.T) {
 		options, sink := engine.Options{State: t.TempDir()}, new(topologytest.Collector)
 		finish(t, topologytest.Start(t, chain(finiteNumbers(1, 1), topology.Each(func(t tuple.Tuple, out *topology.Emitter) error {
 			out.Emit(t.Int("id"))
+			out.Emit(t.Int("id")) // With two rows from one message, a replay cannot start from that.
 			return nil
 		}, idField), rejecting(nil)), options))
 		replay := func() []engine.DeadLetter {
 			requestReplay(t, options.State)
 			return finish(t, topologytest.Start(t, chain(finiteNumbers(1, 1), keyer(2), sink), options)).DeadLetters()
 		}
-		if kept := replay(); sink.Len() != 0 || len(kept) != 1 || !strings.HasPrefix(kept[0].Reason, `too large; it lacks the field "key"`) {
+		if kept := replay(); sink.Len() != 0 || len(kept) != 2 || !strings.HasPrefix(kept[0].Reason, `too large; it lacks the field "key"`) {
 			t.Fatalf("the first replay delivered %v, and kept %d letters", sink.JSON(), len(kept))
 		}
-		if kept := replay(); len(kept) != 0 || !slices.Equal(sink.JSON(), []string{`{"id":0,"key":null}`}) {
+		if kept := replay(); len(kept) != 0 || !slices.Equal(sink.JSON(), slices.Repeat([]string{`{"id":0,"key":null}`}, 2)) {
 			t.Errorf("the second replay delivered %v, and kept %d letters", sink.JSON(), len(kept))
 		}
 	})

@@ -112,7 +112,7 @@ func (e *Engine) component(name string) *run.Component {
 func (e *Engine) addParts() {
 	o, parts := &e.options, &e.parts
 	parts.Outboxes = outbox.NewSet(e.run, int64(o.BacklogLimit))
-	parts.Letters = deadletter.NewBox(e.run, e.components, o.DeadLetterLimit, o.OnDeadLetter)
+	parts.Letters = deadletter.NewBox(e.run, e.components, deadletter.Limits{Size: o.DeadLetterLimit, Age: o.DeadLetterAge}, o.OnDeadLetter)
 	parts.Clocks = eventtime.New(e.run, e.components)
 	parts.Clocks.Frozen = o.ReplayOnly
 	parts.Clocks.Draining = o.Drain

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"iter"
 	"slices"
 
@@ -10,8 +11,14 @@ import (
 // A DeadLetter is a tuple that a component could not take, with the reason and the message that it was made from.
 type DeadLetter = deadletter.Letter
 
+// A LetterFilter chooses dead letters by their component, cause and time. The zero value chooses them all.
+type LetterFilter = deadletter.Filter
+
+// A LetterSummary counts dead letters by component and cause.
+type LetterSummary = deadletter.Summary
+
 // DeadLetters is a spout that emits each dead letter once, with the fields time, component, reason, spout,
-// partition, offset, raw and fields. The letters stay in the state directory too. One that fails again in a
+// partition, offset, raw, fields and cause. The letters stay in the state directory too. One that fails again in a
 // replay is not emitted again, and nor is a letter about one of these tuples, which would never end.
 type DeadLetters = deadletter.Spout
 
@@ -56,10 +63,33 @@ func (s *Saved) RecentDeadLetters(limit int) ([]DeadLetter, error) {
 	return recent[:min(limit, len(recent))], nil
 }
 
-// DropDeadLetters deletes the dead letters for good.
-func (s *Saved) DropDeadLetters() error {
+// DropDeadLetters deletes the dead letters that a filter chooses, for good.
+func (s *Saved) DropDeadLetters(filter LetterFilter) error {
 	for _, w := range s.workers {
-		if err := w.store.DropLetters(w.manifest); err != nil {
+		if err := w.dropLetters(filter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w savedWorker) dropLetters(filter LetterFilter) error {
+	if filter == (LetterFilter{}) {
+		return w.store.DropLetters(w.manifest)
+	}
+	files, err := w.store.LetterFiles(w.manifest)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		request, err := w.store.ReplayRequest()
+		if err == nil && request.Through != 0 {
+			err = errors.New("a replay has been asked for; drop some of the dead letters once it has finished")
+		}
+		if err == nil {
+			_, _, err = deadletter.Remove(w.store, file, filter.Matches)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -68,9 +98,12 @@ func (s *Saved) DropDeadLetters() error {
 
 // RequestReplay asks the engines that run on the state, now or next, to feed each of these dead letters to
 // the component that rejected it. A letter leaves the state in the checkpoint that takes it back in.
-func (s *Saved) RequestReplay() error {
+func (s *Saved) RequestReplay() error { return s.RequestReplayOf(LetterFilter{}) }
+
+// RequestReplayOf is RequestReplay for the dead letters that a filter chooses.
+func (s *Saved) RequestReplayOf(filter LetterFilter) error {
 	for _, w := range s.workers {
-		if err := w.store.RequestReplay(w.manifest.ID); err != nil {
+		if err := deadletter.RequestReplay(w.store, w.manifest.ID, filter); err != nil {
 			return err
 		}
 	}
@@ -80,7 +113,7 @@ func (s *Saved) RequestReplay() error {
 // ReplayPending reports whether a requested replay has yet to finish.
 func (s *Saved) ReplayPending() (bool, error) {
 	for _, w := range s.workers {
-		if through, err := w.store.ReplayRequest(); err != nil || through != 0 {
+		if request, err := w.store.ReplayRequest(); err != nil || request.Through != 0 {
 			return true, err
 		}
 	}

@@ -3,6 +3,7 @@ package service_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -235,4 +236,48 @@ func TestDeadLettersAreListedWithoutControlCharacters(t *testing.T) {
 	if err := json.Unmarshal([]byte(listed), &letter); err != nil || letter.Raw != line || !strings.Contains(listed, "é") {
 		t.Errorf("%s reads as %q, %v", listed, letter.Raw, err)
 	}
+}
+
+func TestDeadLettersAreSummedUpAndChosenByCause(t *testing.T) {
+	var log strings.Builder
+	for i := range 30 {
+		fmt.Fprintf(&log, `{"time":"2026-03-10T08:00:00Z","status":"oops%d"}`+"\n", i)
+		fmt.Fprintf(&log, `{"time":"day %d\u001b[2J","status":200}`+"\n", i%10)
+	}
+	inProject(t, strings.Replace(filesToJSON, "combined", "json", 1), log.String())
+	_, logged := downspout(t, 0, "run")
+	if strings.Contains(logged, "oops") {
+		t.Errorf("the log has a value from a line:\n%s", logged)
+	}
+	summary, _ := downspout(t, 0, "dlq summary --since 1h --component parse")
+	if strings.Count(summary, "30 from parse: ") != 2 || strings.Count(summary, " from parse: ") != 2 || strings.Contains(summary, "\x1b") {
+		t.Errorf("want two causes of 30 letters each, got\n%s", summary)
+	}
+	expectContains(t, summary, `"status":"oops0"`, "first  ", "last  ")
+	said, _ := downspout(t, 0, "dlq drop --cause status")
+	expectContains(t, said, "dropped: 30")
+	said, _ = downspout(t, 0, "dlq replay --cause time")
+	expectContains(t, said, "replayed: 30", "now: 30")
+	said, _ = downspout(t, 0, "dlq summary --since 2999-01-01")
+	expectContains(t, said, "no such dead letters")
+}
+
+func TestAReplayedRowIsMendedAndMaskedByATransformThatWasAdded(t *testing.T) {
+	const rejecting = "  check: {type: transform, input: %s, set: [{name: share, expr: 'int(user_agent)'}]}\n"
+	config := func(bolts string) string {
+		config := strings.Replace(filesToJSON, "sinks:\n", bolts+"sinks:\n  other: {type: jsonl, input: parse, path: other.jsonl, fields: [status]}\n", 1)
+		return strings.Replace(config, "input: parse\n    path: out.jsonl\n    fields: [time, status]",
+			"input: check\n    path: out.jsonl\n    fields: [remote_addr, share]", 1)
+	}
+	inProject(t, config(fmt.Sprintf(rejecting, "parse")), goodLine)
+	downspout(t, 0, "run")
+	mend := "  mend: {type: transform, input: parse, set: [{name: user_agent, expr: 'string(status)'}, " +
+		"{name: remote_addr, expr: 'mask_ip(remote_addr)'}]}\n"
+	if err := os.WriteFile("downspout.yaml", []byte(config(mend+fmt.Sprintf(rejecting, "mend"))), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	said, _ := downspout(t, 0, "dlq replay")
+	expectContains(t, said, "replayed: 1", "now: 0")
+	expectFile(t, "out.jsonl", `{"remote_addr":"192.0.2.0","share":200}`+"\n")
+	expectFile(t, "other.jsonl", `{"status":200}`+"\n")
 }

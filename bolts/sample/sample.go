@@ -75,6 +75,9 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 // draw returns a number from 0 up to 1.
 func (e *executor) draw(in *tuple.Frame, row int) float64 {
 	if !slices.ContainsFunc(e.bolt.by, func(i int) bool { return !in.Column(i).IsNull(row) }) {
+		if in.IsReplayed() {
+			return 0 // It was drawn once already, before it became a dead letter.
+		}
 		return rand.Float64()
 	}
 	e.key = in.AppendKey(e.key[:0], row, e.bolt.by)

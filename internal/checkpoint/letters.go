@@ -3,12 +3,12 @@ package checkpoint
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -90,21 +90,40 @@ func firstLetters(data []byte) ([]byte, bool) {
 	return rest[:size], crc32.Checksum(rest[:size], castagnoli) == sum
 }
 
-// RequestReplay asks the engine that owns the store to replay the dead letters up to a checkpoint.
-func (s *Store) RequestReplay(through uint64) error {
-	return s.blobs.Put(replayName, strconv.AppendUint(nil, through, 10))
+// ReplaceLetters gives a file other contents, or deletes it if there are none.
+func (s *Store) ReplaceLetters(file LetterFile, letters Letters) error {
+	if letters.Size > 0 {
+		return s.blobs.Put(file.path(), letters.parts...)
+	}
+	if err := s.blobs.Delete(file.path()); err != nil {
+		return err
+	}
+	return s.blobs.Sync(lettersFolder)
 }
 
-// ReplayRequest returns the checkpoint named by RequestReplay, or 0.
-func (s *Store) ReplayRequest() (uint64, error) {
+// A ReplayRequest asks the engine that owns the store to replay dead letters. The zero value asks for nothing.
+type ReplayRequest struct {
+	// Through is the last checkpoint whose letters are meant.
+	Through uint64
+	// Filter chooses among them. It is the engine's to read.
+	Filter string
+}
+
+// RequestReplay leaves a request, in place of any other.
+func (s *Store) RequestReplay(request ReplayRequest) error {
+	return s.blobs.Put(replayName, fmt.Appendf(nil, "%d\n%s", request.Through, request.Filter))
+}
+
+// ReplayRequest returns the request that was left.
+func (s *Store) ReplayRequest() (request ReplayRequest, err error) {
 	text, err := s.blobs.Get(replayName, 0, Whole)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	}
 	if err != nil {
-		return 0, err
+		return request, unless(err, fs.ErrNotExist)
 	}
-	return strconv.ParseUint(string(text), 10, 64)
+	through, filter, _ := strings.Cut(string(text), "\n")
+	request.Filter = filter
+	request.Through, err = strconv.ParseUint(through, 10, 64)
+	return request, err
 }
 
 // EndReplay withdraws the request.

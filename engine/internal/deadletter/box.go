@@ -18,10 +18,17 @@ const (
 	writeAheadFactor = 3
 )
 
+// Limits bound the dead letters that are kept.
+type Limits struct {
+	Size option.Size
+	// Age is how long a letter is kept, or zero for ever.
+	Age time.Duration
+}
+
 // A Box gathers a run's dead letters. It is a [checkpoint.Part], and is safe for concurrent use.
 type Box struct {
 	run     *run.Run
-	limit   option.Size
+	limits  Limits
 	reports *reports
 	streams []*stream // set before the spouts are launched
 	atLimit *health.Reporter
@@ -37,6 +44,11 @@ type Box struct {
 	savingNews    bool
 	savingDeletes int
 
+	// What the goroutine that tidies remembers.
+	expiredAt time.Time
+	oldest    map[checkpoint.LetterFile]time.Time // each file's oldest letter
+	swept     uint64                              // the last file from which stored letters were removed
+
 	full      atomic.Bool
 	unjoined  atomic.Int64 // files written since the small ones were last joined
 	replaying atomic.Bool
@@ -45,10 +57,10 @@ type Box struct {
 	saved     run.Broadcast
 }
 
-// NewBox returns a Box for the components' letters, which may take limit on disk. If tell is not nil, it is
+// NewBox returns a Box for the components' letters. If tell is not nil, it is
 // given each letter once that is on disk, in place of the log.
-func NewBox(r *run.Run, components []*run.Component, limit option.Size, tell func(Letter)) *Box {
-	return &Box{run: r, limit: limit, reports: newReports(components, tell), atLimit: health.For(r.Log, "keeping dead letters")}
+func NewBox(r *run.Run, components []*run.Component, limits Limits, tell func(Letter)) *Box {
+	return &Box{run: r, limits: limits, reports: newReports(components, tell), atLimit: health.For(r.Log, "keeping dead letters")}
 }
 
 // Post takes letters for the next checkpoint. It never blocks.
@@ -135,10 +147,10 @@ func (b *Box) Saved() {
 	if b.savingNews {
 		b.reports.log(false)
 		for _, s := range b.streams {
-			s.revive()
+			s.place.Revive()
 		}
 	}
-	if b.savingDeletes > 0 || b.savingNews && b.run.Meters.Get(meterSize).Load() >= int64(b.limit) {
+	if b.savingDeletes > 0 || b.savingNews && b.run.Meters.Get(meterSize).Load() >= int64(b.limits.Size) {
 		b.remeasure()
 	}
 }

@@ -2,9 +2,7 @@ package deadletter
 
 import (
 	"errors"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/tuple"
@@ -24,11 +22,16 @@ var (
 		{Name: "raw", Type: tuple.String},
 	}
 	// shownSchema is a letter as users see it.
-	shownSchema = tuple.MustSchema(slices.Concat(commonFields, []tuple.Field{{Name: "fields", Type: tuple.JSON}})...)
+	shownSchema = tuple.MustSchema(slices.Concat(commonFields, []tuple.Field{
+		{Name: "fields", Type: tuple.JSON},
+		{Name: "cause", Type: tuple.String},
+	})...)
 	savedSchema = tuple.MustSchema(slices.Concat(commonFields, []tuple.Field{
 		{Name: "input", Type: tuple.String},
 		{Name: "tuple", Type: tuple.String},
-		{Name: "lacks", Type: tuple.String},
+		{Name: "stage", Type: tuple.String},
+		{Name: "message", Type: tuple.String},
+		{Name: "told", Type: tuple.String},
 		{Name: "streamed", Type: tuple.Bool},
 	})...)
 )
@@ -41,6 +44,8 @@ func (l Letter) appendTo(frame *tuple.Frame) {
 			column.AppendInt(l.Time.UnixNano())
 		case "offset":
 			column.AppendInt(l.Offset)
+		case "cause":
+			column.AppendString(l.Cause())
 		case "streamed":
 			column.AppendBool(l.streamed)
 		case "fields":
@@ -69,9 +74,13 @@ func (l *Letter) text(field string) *string {
 	case "raw":
 		return &l.Raw
 	case "input":
-		return &l.input
-	case "lacks":
-		return &l.lacks
+		return &l.from.Stream
+	case "stage":
+		return &l.from.Stage
+	case "message":
+		return &l.message
+	case "told":
+		return &l.told
 	default:
 		return &l.tuple
 	}
@@ -118,14 +127,4 @@ func decode(t tuple.Tuple) Letter {
 		letter.streamed = t.Bool("streamed")
 	}
 	return letter
-}
-
-var lackInVersion1 = regexp.MustCompile(`; it lacks the field "([^"]*)", which was not in use then;[^;]*$`)
-
-// migrate finds what format version 1 kept in the text of the reason.
-func (l *Letter) migrate() {
-	l.Reason, l.streamed = strings.CutPrefix(l.Reason, "still rejected after a replay: ")
-	if match := lackInVersion1.FindStringSubmatch(l.Reason); match != nil {
-		l.lacks = match[1]
-	}
 }

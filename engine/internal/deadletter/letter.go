@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -25,46 +27,75 @@ type Letter struct {
 	Offset    int64
 	Raw       string
 
-	input    string // the subscription that the tuple came by, or FromOutbox, or FromOutput
+	from     Input
 	tuple    string // as a saved frame; empty if the spout itself rejected the message
-	lacks    string // a field that the tuple lacks, and that the user has been told of
+	message  string // see Message
+	told     string // the obstacles to a replay that the user has been told of, one on each line
 	streamed bool   // the stream of dead letters has emitted it, before a replay
 	again    bool   // it has come back from a replay in this run, so it has been counted; this is not saved
 }
 
+// An Input says how a tuple came to be with the component that rejected it.
+type Input struct {
+	// Stream is the subscription that it came by, as component.stream, if that is known.
+	Stream string
+	// Stage is empty for a tuple as the component got it, or else FromOutbox or FromOutput.
+	Stage string
+}
+
 const (
-	// FromOutbox is the input of a row that was refused after it had been batched.
+	// FromOutbox is the stage of a row that was refused after it had been batched.
 	FromOutbox = "(outbox)"
-	// FromOutput is the input of a row that the bolt itself made. There is nowhere to replay it to.
+	// FromOutput is the stage of a row that the bolt itself made. There is nowhere to replay it to.
 	FromOutput = "(output)"
 )
 
-// New returns the letter for a tuple that came to a component by the given input. Again says that it came by a replay.
-func New(component, input string, t tuple.Tuple, reason error, again bool) Letter {
+// New returns the letter for a tuple that a component rejected. Again says that the tuple came by a replay.
+func New(component string, from Input, t tuple.Tuple, reason error, again bool) Letter {
 	source := t.Frame().Source()
 	return Letter{
 		Component: component, Reason: reason.Error(), Spout: source.Spout, Partition: source.Partition,
-		input: input, tuple: string(bytes.Join(t.Frame().Encode(nil, t.Row(), t.Row()+1), nil)), again: again,
+		from: from, tuple: encodeTuple(t), again: again,
 	}
 }
 
 // Tuple returns the tuple as the component got it.
-func (l Letter) Tuple() (tuple.Tuple, bool) {
-	frame, err := tuple.Decode([]byte(l.tuple), nil)
+func (l Letter) Tuple() (tuple.Tuple, bool) { return decodeTuple(l.tuple) }
+
+func encodeTuple(t tuple.Tuple) string {
+	return string(bytes.Join(t.Frame().Encode(nil, t.Row(), t.Row()+1), nil))
+}
+
+func decodeTuple(saved string) (tuple.Tuple, bool) {
+	frame, err := tuple.Decode([]byte(saved), nil)
 	if err != nil {
 		return tuple.Tuple{}, false
 	}
 	return frame.Tuple(0), true
 }
 
-// NoteLack records that a letter's tuple lacks a field which its component now uses, and reports whether that is
-// news. A replay keeps such a letter the first time, so that the user is told, and the next takes the field as null.
+// A replay that would do less than the user expects keeps the letter the first time, and says why in its reason.
+// The next replay goes ahead.
+
+// NoteLack records that a letter's tuple lacks a field which is now in use, and reports whether that is news.
 func NoteLack(l *Letter, field string) bool {
-	if field == "" || l.lacks == field {
+	return field != "" && l.tell(field, fmt.Sprintf(
+		"it lacks the field %q, which was not in use then; replay it again to take what it lacks as null", field))
+}
+
+// NoteBypass records that a letter cannot pass the bolts that have been put before its component, and reports
+// whether that is news.
+func NoteBypass(l *Letter) bool {
+	return l.tell("(bypass)", "the bolts that are now before this one keep state or branch, so it cannot pass them; "+
+		"replay it again to go round them")
+}
+
+func (l *Letter) tell(obstacle, note string) (isNews bool) {
+	if slices.Contains(strings.Split(l.told, "\n"), obstacle) {
 		return false
 	}
-	l.lacks = field
-	l.Reason += fmt.Sprintf("; it lacks the field %q, which was not in use then; replay it again to take what it lacks as null", field)
+	l.told += obstacle + "\n"
+	l.Reason += "; " + note
 	return true
 }
 
@@ -85,4 +116,4 @@ func (l Letter) MarshalJSON() ([]byte, error) {
 }
 
 // size is roughly the letter's memory.
-func (l Letter) size() int { return 192 + len(l.Reason) + len(l.Raw) + len(l.tuple) }
+func (l Letter) size() int { return 192 + len(l.Reason) + len(l.Raw) + len(l.tuple) + len(l.message) }

@@ -38,10 +38,10 @@ func (b *Box) Measure() error {
 		size += max(file.Size, fileCost)
 	}
 	b.run.Meters.Get(meterSize).Store(size)
-	full := size >= int64(b.limit)
+	full := size >= int64(b.limits.Size)
 	switch was := b.full.Swap(full); {
 	case full && !was:
-		b.run.Log.Error(FullCause, "limit", b.limit)
+		b.run.Log.Error(FullCause, "limit", b.limits.Size)
 		b.atLimit.Set(health.Paused, FullCause)
 	case was && !full:
 		b.run.Log.Info("the dead letters have room again, so reading goes on")

@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"slices"
 	"time"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -21,7 +22,10 @@ type messageID struct {
 }
 
 // Quote sets the letter's Raw and Offset, if the rejected tuple comes from a message.
-func (q *Quoter) Quote(letter *Letter, rejected tuple.Tuple) {
+//
+// If remakes says that the message would give this tuple again, the letter keeps all of the message, so that a
+// replay can start from it.
+func (q *Quoter) Quote(letter *Letter, rejected tuple.Tuple, remakes func(message *tuple.Frame) bool) {
 	origin, known := rejected.Origin()
 	if !known {
 		return
@@ -29,19 +33,35 @@ func (q *Quoter) Quote(letter *Letter, rejected tuple.Tuple) {
 	if offset := origin.Frame().Named(tuple.OffsetField); offset != nil && offset.Type() == tuple.Int {
 		letter.Offset = offset.Ints()[origin.Row()]
 	}
-	// A bolt that splits a message rejects the one line, which is the more useful text.
-	if line := rawText(rejected); line != nil {
-		letter.Raw = string(line)
-		return
-	}
-	raw := rawText(origin)
+	whole := rawText(origin)
 	received, _ := origin.Frame().Received()
-	message := messageID{origin, received, letter.Offset}
-	if message == q.last {
-		raw = raw[:min(len(raw), rawRepeated)]
+	id := messageID{origin, received, letter.Offset}
+	isRepeat := id == q.last
+	// A bolt that splits a message rejects the one line, which is the more useful text.
+	raw := rawText(rejected)
+	if raw == nil {
+		raw = whole
+		if isRepeat {
+			raw = raw[:min(len(raw), rawRepeated)]
+		}
+		q.last = id
 	}
-	q.last = message
 	letter.Raw = string(raw)
+	if !isRepeat && letter.Raw == string(whole) && !hasSibling(rejected) && remakes(origin.Frame()) {
+		letter.message = encodeMessage(origin)
+	}
+}
+
+// hasSibling reports whether the row beside a tuple was made from the same message.
+func hasSibling(t tuple.Tuple) bool {
+	origin, _ := t.Origin()
+	return slices.ContainsFunc([]int{t.Row() - 1, t.Row() + 1}, func(row int) bool {
+		if row < 0 || row >= t.Frame().Len() {
+			return false
+		}
+		other, known := t.Frame().Tuple(row).Origin()
+		return known && other == origin
+	})
 }
 
 // rawText borrows a tuple's message, or returns nil.

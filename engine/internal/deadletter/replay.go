@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -14,9 +15,17 @@ import (
 type Graph interface {
 	// AwaitRoom returns once more may be fed to the named components, or with an error when the run stops.
 	AwaitRoom(components []string) error
-	// Refeed gives letters, which have one component, input and source, to their component. It returns those that
-	// it cannot take. No cut falls within the call.
-	Refeed(input string, letters []Letter) (left []Letter, err error)
+	// Prepare works out what letters become. They have one component, input and source. It changes nothing that a
+	// checkpoint saves.
+	Prepare(from Input, letters []Letter) (Prepared, error)
+}
+
+// Prepared is letters that are ready to go back in.
+type Prepared struct {
+	// Feeds put the tuples into the graph. No cut falls between them.
+	Feeds []func() error
+	// Kept are those that stay dead letters.
+	Kept []Letter
 }
 
 // Replaying reports whether a replay is going on, or has yet to be looked for.
@@ -31,7 +40,7 @@ func (b *Box) Launch(graph Graph) {
 	b.run.Goroutines.Go(func() { b.serve(graph) })
 }
 
-// serve also joins small files, which must not happen during a replay.
+// serve also tidies the files, which must not happen during a replay.
 func (b *Box) serve(graph Graph) {
 	tracker := outage.Track(b.run.Log, "replaying dead letters")
 	for {
@@ -39,8 +48,11 @@ func (b *Box) serve(graph Graph) {
 		if b.replaying.Swap(false) {
 			b.run.MayEnd.Raise()
 		}
-		if err := b.join(); err != nil && b.run.Life.Err() == nil {
-			b.run.Log.Warn("small files of dead letters could not be joined", "error", err)
+		if b.run.Stopping.Err() != nil {
+			return // The replay may be half done.
+		}
+		if err := b.tidy(); err != nil && b.run.Life.Err() == nil {
+			b.run.Log.Warn("the files of dead letters could not be tidied", "error", err)
 		}
 		select {
 		case <-time.After(run.CheckpointInterval):
@@ -51,8 +63,12 @@ func (b *Box) serve(graph Graph) {
 }
 
 func (b *Box) replay(graph Graph) error {
-	through, err := b.run.Store.ReplayRequest()
-	if err != nil || through == 0 {
+	request, err := b.run.Store.ReplayRequest()
+	if err != nil || request.Through == 0 {
+		return err
+	}
+	filter, err := decodeFilter(request.Filter)
+	if err != nil {
 		return err
 	}
 	b.replaying.Store(true)
@@ -63,7 +79,7 @@ func (b *Box) replay(graph Graph) error {
 	if err != nil {
 		return err
 	}
-	files = slices.DeleteFunc(files, func(file checkpoint.LetterFile) bool { return file.First > through })
+	files = slices.DeleteFunc(files, func(file checkpoint.LetterFile) bool { return file.First > request.Through })
 	count := 0
 	for _, file := range files {
 		if err := b.awaitStreams(file.ID); err != nil {
@@ -73,16 +89,27 @@ func (b *Box) replay(graph Graph) error {
 		if err := run.SkipDamage(b.run.Log, err, "some dead letters"); err != nil {
 			return err
 		}
-		if err := b.replayFile(graph, file.ID, letters); err != nil {
+		var chosen, others []Letter
+		for _, letter := range letters {
+			if filter.Matches(letter) {
+				chosen = append(chosen, letter)
+			} else {
+				others = append(others, letter)
+			}
+		}
+		if len(chosen) == 0 && len(others) > 0 {
+			continue
+		}
+		if err := b.replayFile(graph, file.ID, chosen, others); err != nil {
 			return err
 		}
-		count += len(letters)
+		count += len(chosen)
 	}
 	if err := b.awaitDeletes(); err != nil {
 		return err
 	}
 	b.run.Log.Info("replayed the dead letters", "count", count)
-	if again, err := b.run.Store.ReplayRequest(); err != nil || again != through {
+	if again, err := b.run.Store.ReplayRequest(); err != nil || again != request {
 		return err
 	}
 	return b.run.Store.EndReplay()
@@ -99,35 +126,25 @@ func (b *Box) awaitDeletes() error {
 	})
 }
 
-// replayFile feeds a file's letters back in and marks the file for deletion, as one step that no cut can split.
-func (b *Box) replayFile(graph Graph, id uint64, letters []Letter) error {
-	var components []string
-	for _, letter := range letters {
-		if !slices.Contains(components, letter.Component) {
-			components = append(components, letter.Component)
-		}
-	}
-	if err := graph.AwaitRoom(components); err != nil {
+// replayFile feeds a file's chosen letters back in, takes the others anew, and marks the file for deletion, as one
+// step that no cut can split.
+func (b *Box) replayFile(graph Graph, id uint64, chosen, others []Letter) error {
+	prepared, err := prepare(graph, chosen)
+	if err != nil {
 		return err
 	}
 	b.run.Gate.RLock()
 	defer b.run.Gate.RUnlock()
-	for len(letters) > 0 {
-		count := 1
-		for count < min(len(letters), tuple.FrameRows) && letters[count].travelsWith(letters[0]) {
-			count++
-		}
-		left, err := graph.Refeed(letters[0].input, letters[:count])
-		if err != nil {
+	for _, feed := range prepared.Feeds {
+		if err := feed(); err != nil {
 			return err
 		}
-		for _, letter := range left {
-			letter.again = true
-			b.Post(letter)
-		}
-		b.fedBack.Add(int64(count))
-		letters = letters[count:]
 	}
+	for _, letter := range slices.Concat(others, prepared.Kept) {
+		letter.again = true
+		b.Post(letter)
+	}
+	b.fedBack.Add(int64(len(chosen)))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.replayed = append(b.replayed, id)
@@ -135,6 +152,48 @@ func (b *Box) replayFile(graph Graph, id uint64, letters []Letter) error {
 	return nil
 }
 
+func prepare(graph Graph, letters []Letter) (all Prepared, err error) {
+	var components []string
+	for _, letter := range letters {
+		if !slices.Contains(components, letter.Component) {
+			components = append(components, letter.Component)
+		}
+	}
+	if err := graph.AwaitRoom(components); err != nil {
+		return all, err
+	}
+	for len(letters) > 0 {
+		count := 1
+		for count < min(len(letters), tuple.FrameRows) && letters[count].travelsWith(letters[0]) {
+			count++
+		}
+		prepared, err := graph.Prepare(letters[0].from, letters[:count])
+		if err != nil {
+			return all, err
+		}
+		all.Feeds = append(all.Feeds, prepared.Feeds...)
+		all.Kept = append(all.Kept, prepared.Kept...)
+		letters = letters[count:]
+	}
+	return all, nil
+}
+
+// RequestReplay asks the engine that owns a store to replay some of the letters up to a checkpoint.
+func RequestReplay(store *checkpoint.Store, through uint64, filter Filter) error {
+	encoded, err := json.Marshal(filter)
+	if err != nil {
+		return err
+	}
+	return store.RequestReplay(checkpoint.ReplayRequest{Through: through, Filter: string(encoded)})
+}
+
+func decodeFilter(encoded string) (filter Filter, err error) {
+	if encoded != "" {
+		err = json.Unmarshal([]byte(encoded), &filter)
+	}
+	return filter, err
+}
+
 func (l Letter) travelsWith(other Letter) bool {
-	return l.Component == other.Component && l.input == other.input && l.Spout == other.Spout && l.Partition == other.Partition
+	return l.Component == other.Component && l.from == other.from && l.Spout == other.Spout && l.Partition == other.Partition
 }

@@ -1,7 +1,6 @@
 package deadletter
 
 import (
-	"strings"
 	"sync"
 	"time"
 
@@ -74,12 +73,15 @@ func (r *reports) log(final bool) {
 
 func (r *report) log() {
 	rowsIn := r.component.RowsIn().Load()
-	reason, _, _ := strings.Cut(r.example.Reason, "\n")
-	facts := []any{"count", r.count, "reason", reason, "example", r.example.Raw[:min(len(r.example.Raw), 300)]}
+	// The log has no user's data, so it says where the first one is rather than what it holds.
+	facts := []any{"count", r.count, "cause", r.example.Cause()}
+	if r.example.Spout != "" {
+		facts = append(facts, "spout", r.example.Spout, "partition", r.example.Partition, "offset", r.example.Offset)
+	}
 	if r.count >= 10 && r.component.Bolt != nil && r.count*10 >= (rowsIn-r.rowsIn)*9 {
 		r.component.Log.Error("NEARLY EVERYTHING IS BEING REJECTED. Nothing is lost: fix the config, then run `downspout dlq replay`", facts...)
 	} else {
-		r.component.Log.Warn("some tuples went to the dead letters; see `downspout dlq list`", facts...)
+		r.component.Log.Warn("some tuples went to the dead letters; see `downspout dlq summary`", facts...)
 	}
 	*r = report{component: r.component, toldAt: time.Now(), rowsIn: rowsIn}
 }

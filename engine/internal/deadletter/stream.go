@@ -26,25 +26,35 @@ func (*Spout) Open(context.Context, *topology.Task) (topology.Reader, error) {
 	return nil, errors.New("the spout of dead letters must be added to a topology as it is, and not wrapped")
 }
 
+// A Place is a stream's place in the graph.
+type Place struct {
+	// Revive has the Reader asked again. It ends whenever it has caught up.
+	Revive func()
+	// Feeds reports whether the stream's tuples can reach a component.
+	Feeds func(component string) bool
+	// IsStored reports whether a sink is given every one of them, with its message.
+	IsStored func() bool
+}
+
 // A stream is the Reader of a Spout.
 type stream struct {
 	box       *Box
 	component *run.Component
-	revive    func()
-	feeds     func(component string) bool
+	place     Place
 
 	through uint64 // the last file that Next has emitted
 	files   []checkpoint.LetterFile
 	// sent is the checkpoint up to which all letters are in the graph. It trails through by one call of Next.
 	sent     atomic.Uint64
 	advanced run.Broadcast
+	// stored is the last file whose letters a sink has delivered.
+	stored atomic.Uint64
 }
 
-// Stream returns the Reader of a Spout. The Box calls revive when the Reader, which ends whenever it has caught up,
-// should be asked again. Feeds reports whether the stream's tuples can reach a component.
-func (b *Box) Stream(component *run.Component, revive func(), feeds func(component string) bool) topology.Reader {
+// Stream returns the Reader of a Spout.
+func (b *Box) Stream(component *run.Component, place Place) topology.Reader {
 	through := uint64(component.Restored.Positions[checkpoint.LetterPosition].Offset)
-	s := &stream{box: b, component: component, revive: revive, feeds: feeds, through: through}
+	s := &stream{box: b, component: component, place: place, through: through}
 	b.streams = append(b.streams, s)
 	return s
 }
@@ -77,6 +87,14 @@ func (s *stream) Next(_ context.Context, out topology.SpoutOutput) error {
 	return nil
 }
 
+// Commit implements topology.Committer.
+func (s *stream) Commit(_ context.Context, positions map[string]topology.Position) error {
+	if s.place.IsStored() {
+		s.stored.Store(uint64(positions[checkpoint.LetterPosition].Offset))
+	}
+	return nil
+}
+
 func (s *stream) noteSent(id uint64) {
 	s.sent.Store(max(id, s.sent.Load()))
 	s.advanced.Raise()
@@ -100,13 +118,13 @@ func (s *stream) gaveRiseTo(letter Letter) bool {
 	if letter.Spout != "" {
 		return letter.Spout == s.component.Name
 	}
-	return s.feeds(letter.Component)
+	return s.place.Feeds(letter.Component)
 }
 
 // awaitStreams returns once every stream has emitted the files up to id, which a replay is about to delete.
 func (b *Box) awaitStreams(id uint64) error {
 	for _, s := range b.streams {
-		s.revive()
+		s.place.Revive()
 		if err := s.advanced.Await(b.run.Stopping, func() bool { return s.sent.Load() >= id }); err != nil {
 			return err
 		}

@@ -73,16 +73,17 @@ func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 		current.failed = append(current.failed, tracked...)
 		return
 	}
-	input := inputName(t.node.Inputs[current.in.input])
+	input := deadletter.Input{Stream: inputName(t.node.Inputs[current.in.input])}
 	if slices.ContainsFunc(t.streams, func(s *outStream) bool { return s.filling.frame == rejected.Frame() }) {
-		input = deadletter.FromOutput
+		input.Stage = deadletter.FromOutput
 	}
-	t.addLetter(deadletter.New(t.node.Name, input, rejected, reason, isInput && t.Replaying()), rejected, tracked)
+	t.addLetter(deadletter.New(t.node.Name, input, rejected, reason, isInput && t.Replaying()), rejected, isInput, tracked)
 }
 
 // addLetter keeps a letter for the call's output. The trees of its tuple are acked once it is saved.
-func (t *boltTask) addLetter(letter deadletter.Letter, rejected tuple.Tuple, trees []*acks.Tree) {
-	t.quoter.Quote(&letter, rejected)
+func (t *boltTask) addLetter(letter deadletter.Letter, rejected tuple.Tuple, isInput bool, trees []*acks.Tree) {
+	// A tuple that is not of the input is a piece of one, whose other pieces have been processed.
+	t.quoter.Quote(&letter, rejected, func(message *tuple.Frame) bool { return isInput && t.node.graph.isMessage(message) })
 	t.rejected = append(t.rejected, letter)
 	if len(trees) > 0 {
 		t.current.awaitSave = append(t.current.awaitSave, trees)

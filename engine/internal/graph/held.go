@@ -120,9 +120,9 @@ func (h *held) Fail(reason error) {
 func (h *held) Reject(reason error) {
 	if !h.done {
 		n := h.task.node
-		input := inputName(n.Inputs[h.from.input])
+		input := deadletter.Input{Stream: inputName(n.Inputs[h.from.input])}
 		letter := deadletter.New(n.Name, input, h.Tuple(), cmp.Or(reason, topology.ErrFail), h.from.sender == fromReplay)
-		h.task.addLetter(letter, h.Tuple(), h.trees)
+		h.task.addLetter(letter, h.Tuple(), true, h.trees)
 	}
 	h.Ack()
 }

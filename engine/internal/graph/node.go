@@ -96,7 +96,11 @@ func (n *node) isExchange() bool {
 func (n *node) ownOutbox() *outbox.Outbox {
 	if n.outbox == nil {
 		n.outbox = n.graph.parts.Outboxes.Add(n.Component, func(refused outbox.Rejection) {
-			n.graph.parts.Letters.Post(deadletter.New(n.Name, deadletter.FromOutbox, refused.Row, refused.Reason, refused.Again))
+			from := deadletter.Input{Stage: deadletter.FromOutbox}
+			if len(n.Inputs) == 1 {
+				from.Stream = inputName(n.Inputs[0])
+			}
+			n.graph.parts.Letters.Post(deadletter.New(n.Name, from, refused.Row, refused.Reason, refused.Again))
 		})
 	}
 	return n.outbox

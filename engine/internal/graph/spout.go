@@ -10,6 +10,7 @@ import (
 
 	"github.com/downspout-go/downspout/engine/internal/acks"
 	"github.com/downspout-go/downspout/engine/internal/commit"
+	"github.com/downspout-go/downspout/engine/internal/deadletter"
 	"github.com/downspout-go/downspout/engine/internal/eventtime"
 	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/guard"
@@ -74,8 +75,10 @@ func (n *node) openSpouts() error {
 func (t *spoutTask) open() (err error) {
 	n, g := t.node, t.node.graph
 	if n.streamsLetters() {
-		feeds := func(component string) bool { return g.plan.Reaches(n.Name, component) }
-		t.reader = g.parts.Letters.Stream(n.Component, t.revive, feeds)
+		t.reader = g.parts.Letters.Stream(n.Component, deadletter.Place{
+			Revive: t.revive, IsStored: n.storesLetters,
+			Feeds: func(component string) bool { return g.plan.Reaches(n.Name, component) },
+		})
 		return nil
 	}
 	t.reader, err = n.Spout.Open(g.run.Life, t.task)

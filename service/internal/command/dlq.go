@@ -16,35 +16,70 @@ import (
 
 func dlqCommand(registry *pipeline.Registry) *cobra.Command {
 	var source pipeline.Source
+	var filter engine.LetterFilter
 	cmd := parentCommand("dlq", "Show, replay or drop dead letters")
 	addConfigFlags(cmd, &source)
-	cmd.AddCommand(&cobra.Command{
-		Use:   "list",
-		Short: "Print the dead letters as JSON lines, oldest first",
-		Args:  cobra.NoArgs,
-		RunE:  withSaved(&source, listLetters),
-	}, &cobra.Command{
-		Use:   "replay",
-		Short: "Feed each dead letter to the component that rejected it",
-		Long: "Feed each dead letter to the component that rejected it, once. A running service does this under the\n" +
-			"config that it is running; otherwise this command does, and reads no source. What fails again stays.\n" +
-			"With shared state it waits for the service.",
-		Args: cobra.NoArgs,
-		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error { return replay(registry, cmd, source, saved) }),
-	}, &cobra.Command{
-		Use:   "drop",
-		Short: "Delete the dead letters for good",
-		Args:  cobra.NoArgs,
-		RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error {
-			count := countLetters(saved)
-			if err := saved.DropDeadLetters(); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Dead letters dropped: %d.\n", count)
-			return nil
-		}),
+	flags := cmd.PersistentFlags()
+	flags.StringVar(&filter.Component, "component", "", "only those that this component rejected")
+	flags.StringVar(&filter.Cause, "cause", "", "only those whose cause, as summary shows it, has this text in it")
+	flags.Func("since", "only those from this `time` on: 2h, 2026-03-10 or 2026-03-10T08:00:00Z", func(text string) (err error) {
+		filter.Since, err = parseSince(text)
+		return err
 	})
+	add := func(use, short, long string, run func(*cobra.Command, chosenLetters) error) {
+		cmd.AddCommand(&cobra.Command{
+			Use: use, Short: short, Long: long, Args: cobra.NoArgs,
+			RunE: withSaved(&source, func(cmd *cobra.Command, saved *engine.Saved) error {
+				return run(cmd, chosenLetters{saved, filter})
+			}),
+		})
+	}
+	add("summary", "Count the dead letters by component and cause", "", summarizeLetters)
+	add("list", "Print the dead letters as JSON lines, oldest first", "", listLetters)
+	add("replay", "Feed the dead letters back in, through the current config",
+		"Feed each dead letter back to the component that rejected it, once, through the bolts that are now before that.\n"+
+			"A running service does this under the config that it is running; otherwise this command does, and reads no\n"+
+			"source. What fails again stays. With shared state it waits for the service.",
+		func(cmd *cobra.Command, letters chosenLetters) error { return replay(registry, cmd, source, letters) })
+	add("drop", "Delete the dead letters for good", "", dropLetters)
 	return cmd
+}
+
+// parseSince reads an age, a day in the local zone, or a time with its zone.
+func parseSince(text string) (time.Time, error) {
+	if age, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-age), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if since, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return since, nil
+		}
+	}
+	return time.Time{}, errors.New("write an age such as 2h, a day such as 2026-03-10, or a time such as 2026-03-10T08:00:00Z")
+}
+
+// chosenLetters are the dead letters that a command's flags choose.
+type chosenLetters struct {
+	saved  *engine.Saved
+	filter engine.LetterFilter
+}
+
+// each visits the letters, and returns the errors for those that cannot be read.
+func (c chosenLetters) each(visit func(engine.DeadLetter)) error {
+	var errs []error
+	for letter, err := range c.saved.DeadLetters() {
+		if err != nil {
+			errs = append(errs, err)
+		} else if c.filter.Matches(letter) {
+			visit(letter)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c chosenLetters) count() (count int) {
+	_ = c.each(func(engine.DeadLetter) { count++ }) // Those that cannot be read are not counted.
+	return count
 }
 
 func withSaved(source *pipeline.Source, run func(*cobra.Command, *engine.Saved) error) func(*cobra.Command, []string) error {
@@ -61,50 +96,67 @@ func withSaved(source *pipeline.Source, run func(*cobra.Command, *engine.Saved) 
 	}
 }
 
-func listLetters(cmd *cobra.Command, saved *engine.Saved) error {
+func listLetters(cmd *cobra.Command, letters chosenLetters) error {
 	out := bufio.NewWriter(cmd.OutOrStdout())
-	var errs []error
-	for letter, err := range saved.DeadLetters() {
-		if err != nil {
-			errs = append(errs, err)
-			continue
-		}
+	err := letters.each(func(letter engine.DeadLetter) {
 		line, _ := letter.MarshalJSON() // It cannot fail, and Flush reports a failed write.
 		fmt.Fprintln(out, pipeline.Printable(string(line)))
-	}
-	return errors.Join(append(errs, out.Flush())...)
+	})
+	return errors.Join(err, out.Flush())
 }
 
-func countLetters(saved *engine.Saved) (count int) {
-	for _, err := range saved.DeadLetters() {
-		if err == nil {
-			count++
+func summarizeLetters(cmd *cobra.Command, letters chosenLetters) error {
+	var summary engine.LetterSummary
+	err := letters.each(summary.Add)
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	groups := summary.Groups()
+	if len(groups) == 0 {
+		fmt.Fprintln(out, "There are no such dead letters.")
+	}
+	for _, group := range groups {
+		reason, _, _ := strings.Cut(group.Example.Reason, "\n")
+		fmt.Fprintf(out, "%d from %s: %s\n", group.Count, group.Component, pipeline.Printable(group.Cause))
+		fmt.Fprintf(out, "  first    %s\n", group.First.Local().Format(time.RFC3339))
+		fmt.Fprintf(out, "  last     %s\n", group.Last.Local().Format(time.RFC3339))
+		fmt.Fprintf(out, "  example  %.300s\n", pipeline.Printable(reason))
+		if raw := group.Example.Raw; raw != "" {
+			fmt.Fprintf(out, "           %.300s\n", pipeline.Printable(raw))
 		}
 	}
-	return count
+	return errors.Join(err, out.Flush())
 }
 
-func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Source, saved *engine.Saved) error {
+func dropLetters(cmd *cobra.Command, letters chosenLetters) error {
+	count := letters.count()
+	if err := letters.saved.DropDeadLetters(letters.filter); err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters dropped: %d.\n", count)
+	return nil
+}
+
+func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Source, letters chosenLetters) error {
 	p, err := registry.Load(source)
 	if err != nil {
 		return err
 	}
-	count := countLetters(saved)
+	count := letters.count()
 	if count == 0 {
 		fmt.Fprintln(cmd.OutOrStdout(), "There are no dead letters.")
 		return nil
 	}
-	if err := saved.RequestReplay(); err != nil {
+	if err := letters.saved.RequestReplayOf(letters.filter); err != nil {
 		return err
 	}
 	p.Options.ReplayOnly = true
-	if err := awaitReplay(registry, cmd, p, saved); err != nil {
+	if err := awaitReplay(registry, cmd, p, letters.saved); err != nil {
 		return err
 	}
-	if saved, err = engine.OpenSaved(cmd.Context(), p.State); err != nil {
+	saved, err := engine.OpenSaved(cmd.Context(), p.State)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters replayed: %d. Dead letters now: %d.\n", count, countLetters(saved))
+	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters replayed: %d. Dead letters now: %d.\n", count, chosenLetters{saved: saved}.count())
 	return nil
 }
 

@@ -56,6 +56,6 @@ func showState(cmd *cobra.Command, saved *engine.Saved) error {
 			fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("  %s at %d  %s", key, position.Offset, position.Note), " "))
 		}
 	}
-	fmt.Fprintf(out, "dead letters: %d\n", countLetters(saved))
+	fmt.Fprintf(out, "dead letters: %d\n", chosenLetters{saved: saved}.count())
 	return nil
 }
