@@ -15,6 +15,7 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/dev/disktest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -129,7 +130,7 @@ var writeSample = flag.Bool("write-sample", false, "write the sample of the curr
 // The samples are states that releases have written. Never change one: add the next version's beside it.
 func TestSavedStateOfEveryReleasedFormatOpensWhole(t *testing.T) {
 	if *writeSample {
-		interrupted(t, "testdata/state-v1", 100)
+		interrupted(t, fmt.Sprint("testdata/state-v", checkpoint.Version), 100)
 	}
 	samples, _ := filepath.Glob("testdata/state-v*")
 	if len(samples) == 0 {

@@ -263,7 +263,7 @@ func TestDeadLettersAreSummedUpAndChosenByCause(t *testing.T) {
 }
 
 func TestAReplayedRowIsMendedAndMaskedByATransformThatWasAdded(t *testing.T) {
-	const rejecting = "  check: {type: transform, input: %s, set: [{name: share, expr: 'int(user_agent)'}]}\n"
+	const rejecting = "  check: {type: transform, input: %s, fields: [{name: share, expr: 'int(user_agent)'}]}\n"
 	config := func(bolts string) string {
 		config := strings.Replace(filesToJSON, "sinks:\n", bolts+"sinks:\n  other: {type: jsonl, input: parse, path: other.jsonl, fields: [status]}\n", 1)
 		return strings.Replace(config, "input: parse\n    path: out.jsonl\n    fields: [time, status]",
@@ -271,7 +271,7 @@ func TestAReplayedRowIsMendedAndMaskedByATransformThatWasAdded(t *testing.T) {
 	}
 	inProject(t, config(fmt.Sprintf(rejecting, "parse")), goodLine)
 	downspout(t, 0, "run")
-	mend := "  mend: {type: transform, input: parse, set: [{name: user_agent, expr: 'string(status)'}, " +
+	mend := "  mend: {type: transform, input: parse, fields: [{name: user_agent, expr: 'string(status)'}, " +
 		"{name: remote_addr, expr: 'mask_ip(remote_addr)'}]}\n"
 	if err := os.WriteFile("downspout.yaml", []byte(config(mend+fmt.Sprintf(rejecting, "mend"))), 0o600); err != nil {
 		t.Fatal(err)
