@@ -6,7 +6,7 @@ spouts:
 bolts:
   request: {type: parse, input: requests, format: json, fields: [{name: time}, {name: id, type: int}, {name: status}]}
   event: {type: parse, input: events, format: json, fields: [{name: time}, {name: id, type: int}, {name: action}]}
-  joined: {type: join, input: [request, event], by: [id], within: 1h}
+  joined: {type: join, input: [request, event], by: [id], kind: inner, within: 1h}
   hourly:
     type: window
     input: request
