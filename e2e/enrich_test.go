@@ -71,7 +71,7 @@ func TestEnrichAndMaskConfig(t *testing.T) {
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	all := db.Query("SELECT * FROM enriched_logs")
+	all := db.Query("SELECT * FROM enriched_logs SETTINGS asterisk_include_alias_columns = 1")
 	for _, secret := range []string{".77", "::77", "ann", "Gecko"} {
 		if strings.Contains(all, secret) {
 			t.Errorf("the table has %q:\n%s", secret, all)

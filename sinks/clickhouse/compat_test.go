@@ -27,6 +27,9 @@ func TestCompatOlderVersions(t *testing.T) {
 		"Chproxy":        TestAProxyThatDropsParametersIsExact,
 		"Maps":           TestLowCardinalityInsideAMap,
 		"Defaults":       TestNullsTakeTheColumnsDefault,
+		"Design":         TestCreateTakesADesign,
+		"Derived":        TestDerivedColumnsKeepFieldsThatDisagree,
+		"Tenants":        TestTenantsTablesMayDiffer,
 		"Create":         TestCreateMakesATableThatARestartAccepts,
 	}
 	for _, version := range []string{"24.8", "25.8", "26.3"} {

@@ -2,6 +2,8 @@ package clickhouse
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/downspout-go/downspout/batching"
@@ -21,14 +23,14 @@ type derivation struct {
 	separator byte
 	// optionalEnd says that a last part which is empty has no separator before it.
 	optionalEnd bool
-	// sql joins the parts as joins does.
+	// sql is the format of an expression that joins the parts, in the way that joins expects.
 	sql string
 }
 
 // The path is stored and the URI derived, and not the other way round, since queries go by the path.
 var derivations = []derivation{
-	{"uri", []string{"path", "query"}, '?', true, "concat(path, if(empty(query), '', '?'), query)"},
-	{"request", []string{"method", "uri", "protocol"}, ' ', false, "concat(method, ' ', uri, ' ', protocol)"},
+	{"uri", []string{"path", "query"}, '?', true, "concat(%[1]s, if(empty(%[2]s), '', '?'), %[2]s)"},
+	{"request", []string{"method", "uri", "protocol"}, ' ', false, "concat(%s, ' ', %s, ' ', %s)"},
 }
 
 func (d derivation) verbatim() string { return d.name + "_verbatim" }
@@ -46,9 +48,14 @@ func withDerived(columns []storedColumn, mustStore func(name string) bool) []sto
 		if unusable(d.name) || slices.ContainsFunc(d.parts, unusable) || mustStore(d.name) || index(d.verbatim()) >= 0 {
 			continue
 		}
+		// Each ALIAS is spelt out in stored columns. On ClickHouse 24.8 a view cannot read one that names another.
+		var parts []any
+		for _, name := range d.parts {
+			parts = append(parts, cmp.Or(columns[index(name)].Expression, sqltext.Name(name)))
+		}
 		alias := &columns[index(d.name)]
 		alias.Kind = "ALIAS"
-		alias.Expression = "ifNull(" + sqltext.Name(d.verbatim()) + ", " + d.sql + ")"
+		alias.Expression = "ifNull(" + sqltext.Name(d.verbatim()) + ", " + fmt.Sprintf(d.sql, parts...) + ")"
 		alias.codec = ""
 		verbatim := column{Name: d.verbatim(), Type: "Nullable(String)"}
 		columns = append(columns, storedColumn{column: verbatim, codec: generalCodec})

@@ -103,7 +103,7 @@ func TestTenantsTablesMayDiffer(t *testing.T) {
 	db.table("logs_daily", "day Date, visits UInt64", "")
 	lines := []string{`old "GET /a?b HTTP/1.1"`, `daily "GET / HTTP/1.1"`, `new "GET /c?d HTTP/1.1"`}
 	run := topologytest.Run(t, parsed(lines, &parse.Bolt{Format: []string{`$tenant "$request"`}}, db.perTenant()))
-	contains(t, letters(t, run, 1), `"day", "visits" of default.logs_daily have no field`)
+	contains(t, letters(t, run, 1), `"day", "visits" of`, "logs_daily have no field")
 	db.want(t, "SELECT * FROM logs_old", "GET /a?b HTTP/1.1\t/a?b\tx")
 	db.want(t, "SELECT request, uri, uri_verbatim FROM logs_new", "GET /c?d HTTP/1.1\t/c?d\t\\N")
 }
