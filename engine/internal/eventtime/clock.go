@@ -25,12 +25,13 @@ type Clock struct {
 	spoutsAbove map[string]bool // those whose tuples reach it
 	spouts      map[string]bool // those that its event times come from
 
-	progress int64 // how far the slowest active partition above has come; if all are idle, the furthest
-	idle     bool
-	quiet    quiet
-	hold     int64 // the earliest time that the component, or one above it, may still emit
-	given    int64 // the watermark that the last wave brought
-	toSave   int64 // what the next run starts from, in given and in furthest
+	progress  int64 // how far the slowest active partition above has come; if all are idle, the furthest
+	idle      bool
+	quiet     quiet
+	holdsBack bool  // one of its tasks has held time back
+	hold      int64 // the earliest time that the component, or one above it, may still emit
+	given     int64 // the watermark that the last wave brought
+	toSave    int64 // what the next run starts from, in given and in furthest
 
 	// At an origin: each partition's times, and the latest of all.
 	sources        map[tuple.Source]sourceClock
@@ -141,6 +142,7 @@ func (c *Clock) Depart(s Survey, passage Passage) {
 	for _, task := range c.tasks {
 		c.hear(task.emitted, s)
 		c.hold = min(c.hold, task.Hold)
+		c.holdsBack = c.holdsBack || task.Hold != EndOfTime
 	}
 	if c.isOrigin {
 		c.progress, c.idle = c.originProgress(s).result()

@@ -15,8 +15,7 @@ type quiet struct {
 // A bolt that holds tuples back must go on for the sake of one below it.
 func (c *Clock) patience() time.Duration {
 	own, below := c.component.Idle()
-	holdsBack := slices.ContainsFunc(c.tasks, func(t *Task) bool { return t.Hold != EndOfTime })
-	if below > 0 && holdsBack && (own == 0 || below < own) {
+	if below > 0 && c.holdsBack && (own == 0 || below < own) {
 		return below
 	}
 	return own

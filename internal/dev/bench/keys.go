@@ -95,6 +95,7 @@ type keySource struct {
 	keys, sent int
 	results    atomic.Int64
 	waits      int
+	largest    int64
 	stateSize  func() int64
 }
 
@@ -113,9 +114,12 @@ func (s *keySource) Open(_ context.Context, task *topology.Task) (topology.Reade
 func (s *keySource) Next(_ context.Context, out topology.SpoutOutput) error {
 	const start, pause, patience = 1_700_000_000 / 3600 * 3600 * time.Second, 10 * time.Millisecond, 2 * time.Minute
 	if s.sent == 2*s.keys {
-		// What is left once every key has gone is the index.
-		gone := s.results.Load() >= int64(s.keys) && s.stateSize() < 40*int64(s.keys)+1<<20
-		if s.waits++; gone || s.waits > int(patience/pause) {
+		// A table gives its memory back once every key has gone, unless it has little.
+		size := s.stateSize()
+		s.largest = max(s.largest, size)
+		gone := s.results.Load() >= int64(s.keys) && (size < s.largest*3/4 || size < 32<<20)
+		s.waits++
+		if gone || s.waits > int(patience/pause) {
 			return topology.ErrDrained
 		}
 		time.Sleep(pause)
