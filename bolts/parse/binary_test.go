@@ -51,7 +51,7 @@ func TestCompressedMessages(t *testing.T) {
 		if raw := r.DeadLetters()[0].Raw; raw != "junk" {
 			t.Errorf("the dead letter holds %q, want its own line", raw)
 		}
-		newDirect(t, formats("json"), everything).check(kind, lineCase{compressed(kind, "[\n{\"status\":200}\n]"), `{"status":200}`})
+		newDirect(t, formats("json"), everything).check(kind, lineCase{compressed(kind, "[\n"+`{"uri":"\/"}]`), `{"uri":"/"}`})
 	}
 }
 

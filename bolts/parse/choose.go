@@ -37,9 +37,10 @@ func (e *executor) parse(row int, text []byte) (made bool, err error) {
 			}
 			switch fit, err := r.record.Scan(line); {
 			case err == nil && fit == format.Exact:
-				if err = e.fill(r, row); err == nil {
+				if err = r.fill(e.in, row); err == nil {
 					return true, nil
 				}
+				e.abandon(r)
 				refusal = cmp.Or(refusal, err)
 			case err == nil && fit == format.NewHeader:
 				e.headers.save(r, e.in.Source())
@@ -118,9 +119,14 @@ func (e *executor) explain(m *miss) error {
 func (e *executor) fill(r *reader, row int) error {
 	err := r.fill(e.in, row)
 	if err != nil {
-		for _, t := range r.targets {
-			t.column.Truncate(e.frame.Len() + len(e.parents))
-		}
+		e.abandon(r)
 	}
 	return err
+}
+
+// abandon takes back the values of a row that r could not finish.
+func (e *executor) abandon(r *reader) {
+	for _, t := range r.targets {
+		t.column.Truncate(e.frame.Len() + len(e.parents))
+	}
 }

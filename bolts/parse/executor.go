@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -111,15 +112,16 @@ func (e *executor) Execute(ctx context.Context, in *tuple.Frame, out topology.Ou
 	}
 	messages := in.Column(e.text)
 	joined, ends := messages.Strings()
-	onlyText := e.bolt.plan.schemas == nil
+	simple := e.bolt.plan.schemas == nil && !e.otlp
+	e.promiseUnescaped(simple && !e.bolt.plan.splits && bytes.IndexByte(joined, '\\') < 0)
 	start, oneLineEach := uint32(0), isOneLine(joined)
 	for row, end := range ends {
 		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
 		start = end
 		switch {
-		case onlyText && startsPlainly(message) && (oneLineEach || isOneLine(message)):
+		case simple && e.isBare(message) && (oneLineEach || isOneLine(message)):
 			e.index = 0
-			e.line(row, message)
+			e.event(row, message)
 		case messages.IsNull(row):
 			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
 		default:
@@ -129,6 +131,14 @@ func (e *executor) Execute(ctx context.Context, in *tuple.Frame, out topology.Ou
 	e.complete()
 	e.report(e.readers)
 	return nil
+}
+
+// promiseUnescaped tells the formats whether the text that they get is sure to have no backslash. One search of a whole
+// frame costs less than one of each line.
+func (e *executor) promiseUnescaped(sure bool) {
+	for _, r := range e.readers {
+		r.record.Unescaped = sure
+	}
 }
 
 func (e *executor) begin() {

@@ -20,6 +20,10 @@ const (
 
 var errOpensTooLarge = errors.New("the compressed message is more than 64 MiB when opened; send smaller batches")
 
+func isCompressed(message []byte) bool {
+	return bytes.HasPrefix(message, []byte(gzipStart)) || bytes.HasPrefix(message, []byte(zstdStart))
+}
+
 // An inflater opens compressed messages, for one goroutine. The zero value is ready.
 type inflater struct {
 	gzip   gzip.Reader

@@ -11,9 +11,10 @@ import (
 
 var byteOrderMark = []byte("\xef\xbb\xbf")
 
-// startsPlainly reports whether message starts as no compressed or binary one does, nor a marked dead letter.
-func startsPlainly(message []byte) bool {
-	return len(message) > 0 && message[0]-')' <= '~'-')'
+// isBare reports whether a message of one line is an event as it stands: it needs no trimming, and it starts as no
+// array, no compressed or binary message and no marked dead letter does.
+func (e *executor) isBare(message []byte) bool {
+	return len(message) > 0 && message[0]-')' <= '~'-')' && message[len(message)-1] > '\r' && (message[0] != '[' || !e.json)
 }
 
 func isOneLine(text []byte) bool {
@@ -29,6 +30,9 @@ func (e *executor) message(row int, message []byte) {
 		return
 	}
 	defer e.inflater.rest()
+	if isCompressed(message) {
+		e.promiseUnescaped(false)
+	}
 	p := e.bolt.plan
 	if p.json && isConfluent(opened) && opened[confluentFrame] == '{' { // JSON needs no schema to be read.
 		opened = opened[confluentFrame:]
@@ -40,7 +44,7 @@ func (e *executor) message(row int, message []byte) {
 	case p.otlp && opened[0] == '\n' && e.records(row, opened, false) == nil:
 	case p.json && format.IsDocument(bytes.TrimPrefix(opened, byteOrderMark)):
 		e.line(row, opened)
-	case isOneLine(opened) && describeBinary(opened) == nil:
+	case isOneLine(opened) && (opened[0]-' ' <= '~'-' ' || describeBinary(opened) == nil):
 		e.line(row, opened)
 	default:
 		if reason := e.whyNotText(opened); reason != nil {

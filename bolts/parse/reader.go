@@ -54,6 +54,7 @@ const (
 	asAddress
 	asClient // an address or a host name, as text
 	asScalar
+	asSize    // a scalar or text for which a dash is 0, as an integer's may be
 	asRequest // text in which a dash is what the client sent, or all that is known of it
 	asList
 	asJSON
@@ -96,6 +97,9 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 			isDuration: field.Type.Item() == tuple.Float && durationName.MatchString(strings.ToLower(field.Name)),
 			dashIsZero: (is("bytes") || is("body_bytes_sent")) && !r.layout.Keyed(), // Apache's %b writes 0 as a dash.
 		}
+		if t.dashIsZero && (t.form == asText || t.form == asScalar) {
+			t.form = asSize
+		}
 		if from.key == tuple.ExtraField {
 			last = append(last, t) // It takes what the others leave.
 		} else {
@@ -125,18 +129,31 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 			text, kind = record.Get(t.slot)
 		}
 		if kind >= format.Text {
-			switch {
-			case t.form == asText && !format.IsDash(text), t.form == asClient && format.IsPlainAddress(text):
-				if !t.column.TryShortText(text) {
+			switch t.form {
+			case asText:
+				if format.IsDash(text) {
+					t.column.AppendNull()
+				} else if !t.column.TryShortText(text) {
 					t.column.AppendBytes(text)
 				}
 				continue
-			case t.form == asText && !t.dashIsZero:
-				t.column.AppendNull()
-				continue
-			case t.form == asInteger && t.column.TryDigits(text), t.form == asAddress && t.column.TryIPv4(text),
-				t.form == asScalar && !t.dashIsZero && r.converter.Parse(t.column, text) == nil:
-				continue
+			case asInteger:
+				if t.column.TryDigits(text) {
+					continue
+				}
+			case asAddress:
+				if t.column.TryIPv4(text) {
+					continue
+				}
+			case asClient:
+				if format.IsPlainAddress(text) && t.column.TryShortText(text) {
+					continue
+				}
+			case asScalar:
+				if r.converter.Parse(t.column, text) == nil {
+					continue
+				}
+			default:
 			}
 		}
 		if err := r.fillOne(t, text, kind, in, row); err != nil {

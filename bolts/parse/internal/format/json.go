@@ -59,7 +59,13 @@ func (s *jsonScanner) fail(pos int, expected string) int {
 }
 
 func (s *jsonScanner) scan(r *Record, line []byte) (Fit, error) {
-	s.r, s.line, s.backslash, s.keyCount = r, line, indexFrom(line, 0, '\\'), 0
+	s.r = r
+	s.line = line
+	s.keyCount = 0
+	s.backslash = len(line)
+	if !r.Unescaped {
+		s.backslash = indexFrom(line, 0, '\\')
+	}
 	pos := skipSpace(line, 0)
 	if pos == len(line) || line[pos] != '{' {
 		return 0, s.mismatch.set(r, line, pos, "a JSON object")

@@ -49,7 +49,6 @@ var (
 	urlName    = regexp.MustCompile(`_uri$|referr?er$|^args$|query(_string)?$`)
 	paramsName = regexp.MustCompile(`(content_type|http_cookie|set_cookie|_accept(_[a-z]+)?|cache_control|content_disposition|_vary)$`)
 	proseName  = regexp.MustCompile(`(user_agent|^request_body|_dn|_via|_authorization|http_server|_ch_ua)$`)
-	scheme     = regexp.MustCompile(`^[a-zA-Z][\w+.-]*://`)
 	headerName = regexp.MustCompile(`http_|^cookie_|^arg_|^captures$|_headers$`)
 )
 
@@ -123,10 +122,10 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 	if len(text) == 0 || IsDash(text) {
 		return usual
 	}
-	split := bytes.ContainsAny(text, c.neighbours)
+	split := holdsAny(text, c.neighbours)
 	switch c.nature {
 	case tokenText, numberText:
-		return impossibleIf(split || bytes.ContainsAny(text, ` "`) || c.numeric && !startsNumber(text[0]))
+		return impossibleIf(split || holdsAny(text, ` "`) || c.numeric && !startsNumber(text[0]))
 	case timeText:
 		return judgeTime(c, text)
 	case clientText, listText:
@@ -140,11 +139,11 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 			return odd + oddIf(bytes.Contains(text, []byte(" HTTP/")))
 		}
 	case urlText:
-		return oddIf(split) + oddIf(c.rooted && text[0] != '/' && !scheme.Match(text))
+		return oddIf(split) + oddIf(c.rooted && text[0] != '/' && !startsWithScheme(text))
 	case paramsText:
 		return judgeParams(c, text)
 	case proseText:
-		return oddIf(split && bytes.ContainsAny(text, "|\t"))
+		return oddIf(split && holdsAny(text, "|\t"))
 	case headerText, unknownText:
 		if t.exact && c.nature == unknownText {
 			return impossibleIf(split || !c.quoted && bytes.IndexByte(text, c.stop) >= 0)
@@ -156,6 +155,21 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 		return oddIf(split) + impossibleIf(split && c.after.text == "" && c.shape != phrase)
 	}
 	return usual
+}
+
+// holdsAny is bytes.ContainsAny for a few bytes, and several times quicker on long text.
+func holdsAny(text []byte, set string) bool {
+	for i := range len(set) {
+		if bytes.IndexByte(text, set[i]) >= 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func startsWithScheme(text []byte) bool {
+	scheme, _, found := bytes.Cut(text[:min(len(text), len("chrome-extension://"))], []byte("://"))
+	return found && !holdsAny(scheme, delimiters)
 }
 
 func oddIf(condition bool) oddity {

@@ -35,7 +35,10 @@ func (t *templateScanner) rescan(r *Record, line []byte) error {
 	if t.ident > 0 && t.isShifted(r) {
 		return errNoReading
 	}
-	t.finish(r, Exact, !t.raw)
+	if !t.raw {
+		t.unescape(r)
+	}
+	t.noteCut(r, Exact)
 	return nil
 }
 

@@ -35,6 +35,8 @@ var null = span{kind: Null}
 type Record struct {
 	// Reached is how many bytes of the line fitted the format.
 	Reached int
+	// Unescaped promises that lines have no backslash, which saves looking for one in each.
+	Unescaped bool
 
 	layout      *Layout
 	scanner     scanner

@@ -26,11 +26,14 @@ func (t *template) start(line []byte) (pos int, ok bool) {
 // scan takes each value to the first place where the text that follows it is. It looks at other readings only
 // if that one gives a reason for doubt.
 func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
-	pos, ok := t.start(line)
-	if !ok {
-		return 0, t.mismatch.set(r, line, pos-len(t.prefix.text), t.prefix.text)
+	pos := 0
+	if t.skip != nil || t.prefix.text != "" || len(line) > 0 && line[0] <= ' ' {
+		var ok bool
+		if pos, ok = t.start(line); !ok {
+			return 0, t.mismatch.set(r, line, pos-len(t.prefix.text), t.prefix.text)
+		}
 	}
-	escaped := !t.raw && bytes.IndexByte(line, '\\') >= 0
+	escaped := !t.raw && !r.Unescaped && bytes.IndexByte(line, '\\') >= 0
 	fit, spans, doubtful := Exact, r.spans, t.loose != nil
 	for i := 0; i < len(t.captures); i++ {
 		if !escaped {
@@ -72,7 +75,10 @@ func (t *templateScanner) scan(r *Record, line []byte) (Fit, error) {
 	if t.ident > 0 && t.isShifted(r) {
 		return 0, t.mismatch.set(r, line, int(spans[t.captures[t.ident-1].slot].start), "the client's address")
 	}
-	t.finish(r, fit, escaped)
+	if escaped {
+		t.unescape(r)
+	}
+	t.noteCut(r, fit)
 	return fit, nil
 }
 
@@ -98,13 +104,14 @@ func (t *template) olderEnd(c *capture, line []byte, pos int) int {
 	return end
 }
 
-// finish undoes the escapes in the values that have been found, and notes whether the line was cut.
-func (t *template) finish(r *Record, fit Fit, escaped bool) {
-	if escaped {
-		for i := range t.captures {
-			r.spans[t.captures[i].slot] = r.unescaped(r.spans[t.captures[i].slot])
-		}
+// unescape undoes the escapes in the values that have been found.
+func (t *template) unescape(r *Record) {
+	for i := range t.captures {
+		r.spans[t.captures[i].slot] = r.unescaped(r.spans[t.captures[i].slot])
 	}
+}
+
+func (t *template) noteCut(r *Record, fit Fit) {
 	if t.truncated > 0 {
 		r.spans[t.truncated] = span{kind: False}
 		if fit == Cut {
