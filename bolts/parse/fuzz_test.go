@@ -81,6 +81,9 @@ func FuzzPastedFormats(f *testing.F) {
 	f.Add("log_format a escape=none '"+combinedFormat+"' ' $upstream_addr';", combined+" a, b")
 	f.Add(`$remote_addr:$remote_port $request $host$uri$is_args$args|$upstream_status`, "::1:80 GET / HTTP/1.1 h/a?b|1 : 2")
 	f.Add(`LogFormat "%h %{%d/%b/%Y %T}t.%{msec_frac}t \"%m %U%q %H\" %D" a`, `::1 10/Mar/2026 08:00:00.000 "GET /a HTTP/1.1" 7`)
+	f.Add(`log-format "%ci:%cp [%tr] %hr %{+Q}r %[src]"`, `::1:80 [10/Mar/2026:08:00:00.000] {a} "GET / HTTP/1.1" ::1`)
+	f.Add(`[%START_TIME(%Y-%m-%d %T.%3f)%] "%REQ(USER-AGENT)%" %DURATION%`, `[2026-03-10 08:00:00.000] "a" b" 5`)
+	f.Add(`$http_user_agent|$request|$upstream_status, $upstream_addr, $remote_user`, `a|b|GET /a|b HTTP/1.1|1, 2, a:1, b:2, c d`)
 	f.Add(`(?P<request>.*) (?P<status>\d+)?`, "GET / HTTP/1.1 200")
 	f.Fuzz(func(t *testing.T, format, message string) {
 		if _, err := planFor(formats(format), everything); err == nil {
@@ -90,9 +93,10 @@ func FuzzPastedFormats(f *testing.F) {
 }
 
 func FuzzEnvelopes(f *testing.F) {
-	names := []string{"syslog", "syslog", "cri", "compose", "docker", "json"}
+	names := []string{"syslog", "syslog", "cri", "compose", "docker", "json", "timestamp"}
 	for i, message := range []string{
 		`<1>1 - - - - - [a b="c"] 200`, "Mar 10 08:00:00 h t: 200", "2026-03-10T08:00:00Z stdout F 200", "a | 200", `{"log":"200\n"}`, `[{"message":200}]`,
+		"2026-03-10T08:00:00Z 200",
 	} {
 		f.Add(uint8(i), message)
 	}

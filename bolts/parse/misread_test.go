@@ -52,6 +52,7 @@ func TestAListBeforeItsOwnSeparator(t *testing.T) {
 			{`h, 10.0.0.1:1, 10.0.0.2:1, 502, 200, 0.1, 0.2, 200`,
 				`{"upstream_addr":["10.0.0.1:1","10.0.0.2:1"],"upstream_status":[502,200],"upstream_response_time":[0.1,0.2],"status":200}`},
 		},
+		`$upstream_addr:$status`:                      {{`192.0.2.5:80:200`, `{"upstream_addr":["192.0.2.5:80"],"status":200}`}},
 		`$upstream_status : $status`:                  {{`502 : 200 : 201`, `{"upstream_status":[502,200],"status":201}`}},
 		`$upstream_status, $upstream_response_length`: {{`502, 200, 0, 7`, `{"upstream_status":[502,200]}`}, {`502, 200, 7`, twoReadings}},
 		`$http_x_forwarded_for, $remote_addr, $status`: {
@@ -170,7 +171,8 @@ func TestDurationsAreInSeconds(t *testing.T) {
 		"caddy": {{caddy + `"17.5µs"}`, `{"request_time":0.0000175,"remote_addr":"192.0.2.1"}`}, {caddy + `"1m30.5s"}`, `{"request_time":90.5}`}},
 		"json": {
 			{`{"request_time":"5000ms"}`, `{"request_time":5}`},
-			{`{"request_time":"12 ms"}`, `{"request_time":0.012}`},
+			{`{"request_time":"2m"}`, `{"request_time":120}`},
+			{`{"request_time":"12 MS"}`, `{"request_time":0.012}`},
 			{`{"request_time":"0.5 sec"}`, `{"request_time":0.5}`},
 			{`{"request_time":"5 parsecs"}`, "is not a duration"},
 		},
@@ -235,7 +237,8 @@ func TestOlderLayoutsOfPresets(t *testing.T) {
 		"gcp_lb":     {{`{"httpRequest":{"requestUrl":"http://h.test/"},"timestamp":"2026-03-10T08:00:00Z"}`, `{"status":0,"bytes":0}`}},
 		"cloudflare": {{`{"EdgeStartTimestamp":"2026-03-10T08:00:00Z","EdgeEndTimestamp":"2026-03-10T08:00:01Z"}`, `{` + atEight + `,"request_time":null}`}},
 		"json":       {{"{\"status\":200}\x00", `{"status":200}`}, {"\x00\x00\x00\x00\x00\x00{\"time\":\"202603100800\"}", `{` + atEight + `}`}},
-		"csv":        {{"time,request_time,bytes\n(UTC),s,bytes\n2026-03-10 08:00:00,0.5,7", `{` + atEight + `}`}},
+		"csv": {{"time,request_time,bytes\n(UTC),s,bytes\n2026-03-10 08:00:00,0.5,7", `{` + atEight + `}`},
+			{"time,request_time,bytes\n,-,-\n2026-03-10 08:00:00,0.5,7", `{` + atEight + `}`}},
 	})
 }
 

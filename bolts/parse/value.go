@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/tuple"
@@ -30,7 +31,7 @@ func (r *reader) appendValue(t *target, column *tuple.Column, form form, text []
 		return r.appendList(t, text, kind)
 	case form == asAddress, form == asClient:
 		return r.appendAddress(t, column, text)
-	case t.isDuration && bytes.HasSuffix(text, []byte("s")), t.isDuration && bytes.HasSuffix(text, []byte("sec")):
+	case t.isDuration && len(text) > 0 && unicode.IsLetter(rune(text[len(text)-1])):
 		return appendDuration(column, text)
 	default:
 		return r.converter.Parse(column, text)
@@ -84,7 +85,7 @@ var unitSpellings = strings.NewReplacer(" ", "", "seconds", "s", "secs", "s", "s
 
 // appendDuration adds one such as 17.5µs or 1m30s, in seconds.
 func appendDuration(column *tuple.Column, text []byte) error {
-	duration, err := time.ParseDuration(unitSpellings.Replace(string(text)))
+	duration, err := time.ParseDuration(unitSpellings.Replace(strings.ToLower(string(text))))
 	if err != nil {
 		return fmt.Errorf("%s is not a duration", tuple.Quote(text))
 	}

@@ -58,15 +58,10 @@ var unit = regexp.MustCompile(`(?i)^(|-|%|[mnuµ]?s|m?secs?|(milli|micro|nano)?s
 
 // holdsUnits reports whether the cells are a second line of the header, which gives the columns' units.
 func (s *csvScanner) holdsUnits(r *Record) bool {
-	named := false
-	for _, cell := range s.cells {
+	return !slices.ContainsFunc(s.cells, func(cell span) bool {
 		text := r.text[cell.start:cell.end]
-		if len(text) > 0 && isDigit(text[0]) || !unit.Match(text) {
-			return false
-		}
-		named = named || len(text) > 0 && !IsDash(text)
-	}
-	return named
+		return len(text) > 0 && isDigit(text[0]) || !unit.Match(text)
+	})
 }
 
 func (s *csvScanner) learnHeader(r *Record) {

@@ -125,7 +125,7 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 	split := holdsAny(text, c.neighbours)
 	switch c.nature {
 	case tokenText, numberText:
-		return impossibleIf(split || holdsAny(text, ` "`) || c.numeric && !startsNumber(text[0]))
+		return impossibleIf(split || holdsAny(text, ` "`) || c.numeric && (!startsNumber(text[0]) || holdsAny(text, ":")))
 	case timeText:
 		return judgeTime(c, text)
 	case clientText, listText:

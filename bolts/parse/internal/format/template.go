@@ -146,6 +146,9 @@ func (c *capture) characterize(value Value, before string) {
 
 // isLoose reports whether the capture's values often hold the text that follows them.
 func (c *capture) isLoose() bool {
+	if c.name == "upstream_addr" && c.after.text == ":" {
+		return true
+	}
 	if c.quoted || c.after.text == "" || strings.IndexByte(delimiters, c.stop) < 0 {
 		return false
 	}
