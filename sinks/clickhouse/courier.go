@@ -41,6 +41,7 @@ type courier struct {
 	table  atomic.Pointer[table] // The task's checks read it too.
 	host   *host
 	read   time.Time         // when those two were; zero after a fault
+	trust  time.Duration     // if longer than rereadEvery, for how long they are not read again
 	window int               // how many inserts may be unconfirmed; zero is any number
 	paths  map[string]string // each store's path in Keeper
 
@@ -152,7 +153,7 @@ func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
 }
 
 func (c *courier) deliver(ctx context.Context, batch topology.Batch) error {
-	if time.Since(c.read) > rereadEvery {
+	if time.Since(c.read) > max(rereadEvery, c.trust) {
 		if _, err := c.reread(ctx); err != nil {
 			return err
 		}

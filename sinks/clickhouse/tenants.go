@@ -19,6 +19,9 @@ import (
 // partitioned one that remembers 1,000 blocks.
 const tenantWindow = 24
 
+// tenantTrust is how often each tenant's table is read again. That costs the server more than an insert does.
+const tenantTrust = time.Minute
+
 var errOneTable = errors.New("a saved batch is meant for a single table, which may have its rows; " +
 	"put that table back in the table option until the batch is delivered")
 
@@ -222,6 +225,7 @@ func (ts *tenants) start(ctx context.Context, name string) error {
 		c.read = time.Time{} // It looks at the table again before it inserts, and says how to enlarge its window.
 	}
 	c.window = model.window
+	c.trust = tenantTrust
 	ts.couriers[name] = c
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/downspout-go/downspout/tuple"
 )
 
-// Unfilled, in [Sink.Omit], stands for every column that has no field.
+// Unfilled stands, in [Sink.Omit], for every column that has no field.
 const Unfilled = "unfilled"
 
 // omitsUnfilled is false for a table with a column of that very name, which is then what the option means.
