@@ -75,6 +75,11 @@ func (p *puppet) emit(partition string, lag topology.Lag, times ...time.Duration
 	}
 }
 
+// reach has a partition that is behind emit enough rows at one time for that time to be believed.
+func (p *puppet) reach(partition string, at time.Duration) {
+	p.emit(partition, topology.Behind, slices.Repeat([]time.Duration{at}, 8)...)
+}
+
 func (p *puppet) end(err error) { p.steps <- func(topology.SpoutOutput) error { return err } }
 
 // A gauge is a bolt with no state that shows its watermark. With work to do, it does one piece of it at a time.
@@ -143,7 +148,7 @@ func TestWatermarkWaitsForAllButIdlePartitions(t *testing.T) {
 		if !strings.Contains(run.Logs(), "waiting for this spout") {
 			t.Errorf("the log does not say why nothing closes:\n%s", run.Logs())
 		}
-		spout.emit("slow", topology.Behind, time.Minute)
+		spout.reach("slow", time.Minute)
 		g.expect(t, time.Hour, time.Minute, "a slow or disconnected partition is not idle")
 		spout.emit("slow", topology.CaughtUp, 2*time.Minute)
 		g.expect(t, time.Second, 2*time.Minute, "it has only just caught up")
@@ -192,10 +197,11 @@ func TestWrongClocksDoNotCloseEverything(t *testing.T) {
 		spout := newPuppet("p")
 		topo, g := gauged(spout)
 		run := topologytest.Start(t, topo, engine.Options{})
+		spout.reach("p", time.Minute)
 		spout.emit("p", topology.Behind, time.Minute, 5*day, time.Minute, 5*day)
 		g.expect(t, time.Second, time.Minute, "in a backlog, a few rows that are days ahead prove nothing")
 		spout.emit("p", topology.CaughtUp, 6*day, 100*day)
-		g.expect(t, time.Second, 6*day, "the future does not count")
+		g.expect(t, 6*time.Second, 6*day, "the future does not count")
 		for range 70 {
 			spout.emit("p", topology.CaughtUp, time.Since(lastWeek)+2*time.Hour)
 			time.Sleep(time.Second)
@@ -225,11 +231,11 @@ func TestPartitionFarAheadIsPaused(t *testing.T) {
 		a.emit("far", topology.Behind, time.Hour)
 		apart.emit("p", topology.Behind, 9*time.Hour)
 		expect(false, true, "only partitions that meet in a bolt keep pace")
-		a.emit("near", topology.Behind, time.Hour)
+		a.reach("near", time.Hour)
 		expect(true, true, "the other spout has yet to find its partitions")
 		b.emit("p", topology.Behind, 59*time.Minute)
 		expect(false, false, "all are abreast")
-		a.emit("far", topology.Behind, 2*time.Hour)
+		a.reach("far", 2*time.Hour)
 		a.emit("near", topology.CaughtUp)
 		b.end(topology.ErrDrained)
 		expect(false, false, "nothing waits for partitions that have no more to give")
@@ -254,7 +260,8 @@ func TestPartitionThatIsNotBeingReadIsNotIdle(t *testing.T) {
 		topo, g := gauged(a, b)
 		topo.Bolt("sink", new(topologytest.Collector)).From("a").From("b")
 		topologytest.Start(t, topo, engine.Options{Memory: option.MiB, BacklogLimit: option.MiB, Divert: sink})
-		b.emit("p", topology.CaughtUp, time.Minute)
+		b.reach("p", time.Minute)
+		b.emit("p", topology.CaughtUp)
 		for range 200 {
 			a.emit("p", topology.CaughtUp, slices.Repeat([]time.Duration{time.Hour}, tuple.FrameRows)...)
 		}
@@ -271,7 +278,7 @@ func TestDrainLeavesTheWatermarkAtUnreadMessages(t *testing.T) {
 		g.work.Store(5000)
 		run := topologytest.Start(t, topo, engine.Options{})
 		spout.emit("done", topology.CaughtUp, time.Hour)
-		spout.emit("unread", topology.Behind, time.Minute)
+		spout.reach("unread", time.Minute)
 		spout.end(topology.ErrDrained)
 		if err := run.Wait(); err != nil || g.work.Load() > 0 {
 			t.Fatalf("the run ended with %v, and %d pieces of work undone", err, g.work.Load())
@@ -286,7 +293,7 @@ func TestAReplayThatReadsNoSourceLeavesTheWatermarkAlone(t *testing.T) {
 		topo, g := gauged(spout)
 		run := topologytest.Start(t, topo, options)
 		spout.emit("done", topology.CaughtUp, time.Hour)
-		spout.emit("unread", topology.Behind, time.Minute)
+		spout.reach("unread", time.Minute)
 		g.expect(t, 2*time.Second, time.Minute, "a partition is behind")
 		run.Kill()
 

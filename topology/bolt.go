@@ -35,6 +35,10 @@ type Output interface {
 	Input() int
 	// Sender returns the id of the task that sent the frame, or 0 for tuples that come back from a checkpoint.
 	Sender() int
+	// Disorder returns, for each row of the input, how far past its event time the rows before it in its partition had
+	// come. It is nil if no row is out of order. A [Watermarker] that judges lateness by this as well as by its
+	// watermark gives the same results at any pace.
+	Disorder() []time.Duration
 	// Frame returns the frame to append a stream's rows to. It lacks the fields that nothing uses.
 	Frame(stream string) *tuple.Frame
 	// Direct names the task that gets the last row of a direct stream.

@@ -88,10 +88,11 @@ func (e *executor) newStream(task *topology.Task, name string) stream {
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	side := out.Input()
 	key := e.plan.sides[side].key
-	keys, times := e.table.Keys(in, key), e.Times(in)
+	keys, times := e.table.Keys(in, key), e.Times(in, out)
 	e.matcher.place(keys, times, side)
 	for row, time := range times {
 		e.table.Prefetch(keys, row)
+		e.BeginRow(row)
 		e.row = row
 		switch value := e.encode(in, side, row); {
 		case e.IsFuture(time), e.matcher.isLate(keys[row], side, time):

@@ -79,7 +79,7 @@ func newExecutor(b *Bolt, task *topology.Task) (*executor, error) {
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	table := e.windows.table
 	keys := table.Keys(in, e.bolt.key)
-	times := e.Times(in)
+	times := e.Times(in, out)
 	faults := e.windows.read(in)
 	e.kind.place(keys, times)
 	e.late, e.replayed = e.late[:0], e.replayed[:0]
@@ -87,6 +87,7 @@ func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Outp
 	isReplay := e.takesReplays && in.IsReplayed()
 	for row, time := range times {
 		table.Prefetch(keys, row)
+		e.BeginRow(row)
 		switch {
 		case faults != nil && faults[row] != nil:
 			out.Reject(in.Tuple(row), faults[row])

@@ -229,7 +229,7 @@ func TestManyWindowsCloseWithoutFurtherInput(t *testing.T) {
 		topo.Bolt("all", &window.Bolt{Size: time.Minute, Lateness: option.None, Aggregates: []window.Aggregate{{Name: "keys", Function: "count"}}}).From("by_key")
 		topo.Bolt("sink", sink).From("all")
 		topologytest.Start(t, topo, engine.Options{})
-		time.Sleep(3 * time.Second)
+		time.Sleep(8 * time.Second) // One row that leaps ahead is believed once its partition is idle.
 		expect(t, sink, fmt.Sprintf(`{"keys":%d}`, keys))
 	})
 }

@@ -57,10 +57,27 @@ type Span struct {
 type Component struct {
 	Positions map[string]topology.Position `json:"positions,omitempty"`
 	// Batches are not known to be delivered. They are in the order of sending, with the open ones last.
-	Batches   []Batch          `json:"batches,omitempty"`
-	States    map[string]State `json:"states,omitempty"`
-	Held      []Held           `json:"held,omitempty"`
-	Watermark int64            `json:"watermark,omitempty"`
+	Batches []Batch          `json:"batches,omitempty"`
+	States  map[string]State `json:"states,omitempty"`
+	Held    []Held           `json:"held,omitempty"`
+	EventTime
+}
+
+// EventTime is where a component stands in event time. Times are Unix nanoseconds.
+type EventTime struct {
+	Watermark int64 `json:"watermark,omitempty"`
+	// Shift is set if the component changes the times of its tuples. It is the least that it has added to one.
+	Shift *int64 `json:"shift,omitempty"`
+	// Reaches are saved by a component that makes or changes times.
+	Reaches []Reach `json:"reaches,omitempty"`
+}
+
+// A Reach is how far a partition's times have come. Leaps are later times that are not believed yet.
+type Reach struct {
+	Spout     string  `json:"spout"`
+	Partition string  `json:"partition"`
+	Time      int64   `json:"time"`
+	Leaps     []int64 `json:"leaps,omitempty"`
 }
 
 // IsEmpty reports whether dropping the component would lose nothing.

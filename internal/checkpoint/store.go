@@ -119,7 +119,9 @@ func (s *Store) Recover(loaded *Manifest) (*Manifest, error) {
 
 // Save commits the draft. After an error it may be called again with the same draft, and no other.
 func (s *Store) Save(draft *Draft) error {
-	maps.DeleteFunc(draft.Components, func(_ string, c *Component) bool { return c.IsEmpty() && c.Watermark == 0 })
+	maps.DeleteFunc(draft.Components, func(_ string, c *Component) bool {
+		return c.IsEmpty() && c.Watermark == 0 && len(c.Reaches) == 0
+	})
 	if s.volatile {
 		return s.collect(&draft.Manifest)
 	}

@@ -1,5 +1,7 @@
 package rows
 
+import "github.com/downspout-go/downspout/tuple"
+
 // Unfinished is the error of a bolt that has processed the rows of a frame before Row, and must wait before it
 // can go on. What it has emitted stands, and the engine gives it the other rows again.
 type Unfinished struct {
@@ -9,3 +11,14 @@ type Unfinished struct {
 
 func (u *Unfinished) Error() string { return u.Cause.Error() }
 func (u *Unfinished) Unwrap() error { return u.Cause }
+
+// Busy is the Cause of a bolt that works on rows in the background, and is in no trouble.
+type Busy struct {
+	// Await returns, within a moment, when it is worth calling again. Checkpoints go on meanwhile.
+	Await func()
+	// Preview is shown each frame that waits behind the unfinished one, once and in order, so that the bolt can
+	// begin on it. It must not keep the frame.
+	Preview func(*tuple.Frame)
+}
+
+func (*Busy) Error() string { return "its calls have not returned yet" }

@@ -56,22 +56,24 @@ type Clock struct {
 	// and Horizon starts at the earliest.
 	closed [topology.KeyGroups]int64
 
-	timing   Timing
-	task     *topology.Task
-	table    *Table
-	times    []int64
-	arrived  int64
-	future   int64 // the latest time that a row of the current frame may have
-	behind   bool  // the last step left records that are due
-	owed     int   // the expiries that the tuples since then may lead to
-	lateRead bool
-	late     *atomic.Int64
+	timing     Timing
+	task       *topology.Task
+	table      *Table
+	times      []int64
+	disorder   []time.Duration
+	rowHorizon int64
+	arrived    int64
+	future     int64 // the latest time that a row of the current frame may have
+	behind     bool  // the last step left records that are due
+	owed       int   // the expiries that the tuples since then may lead to
+	lateRead   bool
+	late       *atomic.Int64
 }
 
 // NewClock returns the clock of a task's table.
 func NewClock(task *topology.Task, table *Table, timing Timing) *Clock {
 	c := &Clock{
-		Horizon: Never, timing: timing, task: task, table: table,
+		Horizon: Never, rowHorizon: NoTime, timing: timing, task: task, table: table,
 		lateRead: len(task.Subscribers[Late]) > 0, late: task.Meter("late_total"),
 	}
 	for _, group := range table.owned {
@@ -114,8 +116,17 @@ func (c *Clock) Now() int64 {
 	return c.Horizon + int64(max(c.timing.Lateness, 0))
 }
 
+// BeginRow comes before each row of the frame that Times was given. What a row's own partition has left behind is closed
+// for that row, whether or not a watermark has said so yet. So the same rows are late at any pace.
+func (c *Clock) BeginRow(row int) {
+	c.rowHorizon = NoTime
+	if c.disorder != nil && c.disorder[row] > 0 && c.timing.Clock == ByEvent && c.times[row] != NoTime {
+		c.rowHorizon = c.times[row] + int64(c.disorder[row]-max(c.timing.Lateness, 0))
+	}
+}
+
 // Closed returns the time before which a key's tuples are late.
-func (c *Clock) Closed(key Key) int64 { return max(c.Horizon, c.closed[key.group]) }
+func (c *Clock) Closed(key Key) int64 { return max(c.Horizon, c.closed[key.group], c.rowHorizon) }
 
 // HasEnded reports whether the input came to an end, which closed everything, and time has not begun again.
 func (c *Clock) HasEnded(key Key) bool {
@@ -125,7 +136,8 @@ func (c *Clock) HasEnded(key Key) bool {
 func (c *Clock) hasHorizon(group int) bool { return c.table.Note(group, horizonNote) != nil }
 
 // Times returns the time of each row, valid until the next call. No two rows arrive at the same time.
-func (c *Clock) Times(in *tuple.Frame) []int64 {
+func (c *Clock) Times(in *tuple.Frame, out topology.Output) []int64 {
+	c.disorder = out.Disorder()
 	c.table.sweep(expiryStep)
 	if c.behind {
 		c.owed += in.Len() * (1 + c.timing.Expiries)
@@ -171,7 +183,7 @@ func (c *Clock) Refuse(in *tuple.Frame, row int, out topology.Output) bool {
 		c.late.Add(1)
 		remedy := cmp.Or(c.Remedy, "a replay cannot match it any more")
 		reason = fmt.Errorf("it is late: its time is %s, and all before %s is closed; %s. For those to come, raise lateness, or read the stream %s.%s",
-			spell(t), spell(c.Horizon), remedy, c.task.Component, Late)
+			spell(t), spell(max(c.Horizon, c.rowHorizon)), remedy, c.task.Component, Late)
 	}
 	out.Reject(in.Tuple(row), reason)
 	return false

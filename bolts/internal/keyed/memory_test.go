@@ -66,6 +66,7 @@ func (s *stand) check(err error) {
 func (s *stand) Meter(string) *atomic.Int64         { return new(atomic.Int64) }
 func (s *stand) Wake()                              { s.woken = true }
 func (s *stand) Input() int                         { return s.input }
+func (s *stand) Disorder() []time.Duration          { return nil }
 func (s *stand) Sender() int                        { return 1 }
 func (s *stand) Frame(stream string) *tuple.Frame   { return s.frames[stream] }
 func (s *stand) Reject(_ tuple.Tuple, reason error) { s.check(reason) }

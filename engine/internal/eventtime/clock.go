@@ -1,6 +1,7 @@
 package eventtime
 
 import (
+	"sync"
 	"time"
 
 	"github.com/downspout-go/downspout/engine/internal/run"
@@ -20,10 +21,10 @@ type Clock struct {
 	component *run.Component
 	tasks     []*Task
 
-	matters     bool            // the component, or some bolt below it, acts on event time
-	isOrigin    bool            // it matters, and is also where its tuples get their time
-	spoutsAbove map[string]bool // those whose tuples reach it
-	spouts      map[string]bool // those that its event times come from
+	matters      bool            // the component, or some bolt below it, acts on event time
+	makesTime    bool            // it matters, and its tuples have a time that its input does not
+	isBelowActor bool            // some bolt above it acts on event time
+	spoutsAbove  map[string]bool // those whose tuples reach it
 
 	progress  int64 // how far the slowest active partition above has come; if all are idle, the furthest
 	idle      bool
@@ -33,10 +34,21 @@ type Clock struct {
 	given     int64 // the watermark that the last wave brought
 	toSave    int64 // what the next run starts from, in given and in furthest
 
-	// At an origin: each partition's times, and the latest of all.
-	sources        map[tuple.Source]sourceClock
-	furthest       int64
+	// blank says that no tuple with a time has come through yet. Until one has, nobody knows whether times are changed
+	// on the way, so the progress may be on another scale than the tuples will be.
+	blank bool
+
+	furthest       int64 // at an origin, the latest time of any partition
+	start          int64 // at a bolt that acts, the earliest time of its input at the first wave that saw any
 	warnedOfFuture bool
+
+	// The tasks change these between waves.
+	mu             sync.Mutex
+	hasEmitted     bool
+	changesTime    bool
+	shift          int64 // the least that it has added to a time
+	shiftIsCurrent bool  // it is from this run, and not from one that may have had another config
+	sources        map[tuple.Source]*sourceClock
 }
 
 // A Task is one task's part in event time. The task changes it between waves.
@@ -46,13 +58,12 @@ type Task struct {
 	// Hold is the earliest time that the task may yet emit, or EndOfTime.
 	Hold int64
 
-	clock   *Clock
-	emitted map[tuple.Source]reach // since the last wave; a zero reach stands for future times only
+	clock *Clock
 }
 
 // NewTask adds a task. Call it before Trace.
 func (c *Clock) NewTask() *Task {
-	task := &Task{clock: c, emitted: map[tuple.Source]reach{}}
+	task := &Task{clock: c}
 	c.tasks = append(c.tasks, task)
 	return task
 }
@@ -65,21 +76,12 @@ func (c *Clock) reset() {
 	c.hold = EndOfTime
 	c.idle = true
 	c.quiet = quiet{}
-	c.sources = map[tuple.Source]sourceClock{}
+	c.sources = map[tuple.Source]*sourceClock{}
+	c.blank = false
 	c.furthest = 0
 	for _, task := range c.tasks {
 		task.Watermark = StartOfTime
 		task.Hold = EndOfTime
-	}
-}
-
-func (c *Clock) restore(saved *checkpoint.Component) {
-	if saved == nil || saved.Watermark == 0 {
-		return
-	}
-	c.given, c.furthest, c.toSave = saved.Watermark, saved.Watermark, saved.Watermark
-	for _, task := range c.tasks {
-		task.Watermark = saved.Watermark
 	}
 }
 
@@ -90,6 +92,7 @@ func (c *Clock) Arrive() int64 {
 	}
 	var combined progress
 	c.hold = EndOfTime
+	c.blank = true
 	for _, input := range c.component.Inputs {
 		if !c.component.HasTime(input) {
 			continue
@@ -97,17 +100,22 @@ func (c *Clock) Arrive() int64 {
 		from := c.clocks.Of(input.From)
 		combined.add(from.progress, !from.idle)
 		c.hold = min(c.hold, from.hold)
+		c.blank = c.blank && from.blank
 		for _, remote := range c.clocks.Remote(c.component, input) {
 			combined.add(remote.Progress, !remote.Idle)
 			c.hold = min(c.hold, remote.Hold)
+			c.blank = false
 		}
 	}
 	c.progress, c.idle = combined.result()
 	c.passQuietTime()
 	if floor := c.clocks.Floor; floor != 0 {
 		c.progress = max(c.progress, floor)
+		c.blank = false
 	}
-	c.given = max(c.given, min(c.progress, c.hold))
+	if !c.blank {
+		c.given = max(c.given, min(c.progress, c.hold))
+	}
 	if c.Acts && c.given > 0 {
 		c.component.Meters.Get(meterWatermark).Store(c.given / int64(time.Second))
 	}
@@ -116,10 +124,10 @@ func (c *Clock) Arrive() int64 {
 
 // A Passage is what a wave found at one component.
 type Passage struct {
-	// Earliest is the earliest time among the tuples that its tasks hold, or EndOfTime.
+	// Earliest is the earliest time among the tuples that its tasks hold or have yet to process, or EndOfTime.
 	Earliest int64
-	// Stalled says that it, or a bolt above it, is waiting with tuples that it has not processed.
-	Stalled bool
+	// Waiting says that it has tuples that it has not processed, and Starved that a bolt above it has.
+	Waiting, Starved bool
 	// Finished says that its input has ended for good.
 	Finished bool
 }
@@ -129,31 +137,52 @@ func (c *Clock) Depart(s Survey, passage Passage) {
 	if !c.matters {
 		return
 	}
+	// While rows wait above it, a partition that has ended or gone quiet may still have more to give.
+	if c.isOrigin() && !passage.Starved && !passage.Waiting {
+		c.hear(s, passage.Finished)
+	}
+	if c.changesTime {
+		c.progress = shifted(c.progress, c.shift)
+		c.hold = shifted(c.hold, c.shift)
+	}
 	if passage.Finished {
-		for _, task := range c.tasks {
-			c.hear(task.emitted, s)
+		reached := c.progress
+		if c.isOrigin() {
+			reached = shifted(c.furthest, 0)
 		}
-		reached := max(c.progress, c.furthest)
 		c.reset()            // Input that is loaded later starts afresh.
 		c.progress = reached // The bolts below learn where the input ended, before they finish too.
 		return
 	}
 	c.hold = min(c.hold, passage.Earliest)
 	for _, task := range c.tasks {
-		c.hear(task.emitted, s)
 		c.hold = min(c.hold, task.Hold)
 		c.holdsBack = c.holdsBack || task.Hold != EndOfTime
 	}
-	if c.isOrigin {
+	c.blank = !c.makesTime && !c.hasEmitted && (c.blank || !c.Acts)
+	if c.isOrigin() {
 		c.progress, c.idle = c.originProgress(s).result()
 	}
 	switch {
-	case passage.Stalled:
-		c.hold = StartOfTime // The tuples that wait may have any time.
-	case c.isOrigin && !c.Acts && c.furthest > 0:
-		c.toSave = c.furthest
+	case passage.Starved && c.isOrigin(), passage.Waiting && (c.isOrigin() || c.Acts || c.changesTime):
+		c.hold = StartOfTime // The tuples that wait may be given any time.
+	case c.blank:
+	case c.isOrigin() && !c.Acts:
+		c.toSave = max(c.toSave, c.furthest)
 	default:
 		c.toSave = c.given
+	}
+}
+
+// shifted adds to a time, unless it is unknown or the end of time.
+func shifted(t, by int64) int64 {
+	switch {
+	case t <= 0:
+		return StartOfTime
+	case t == EndOfTime:
+		return t
+	default:
+		return t + by
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package eventtime works out each component's watermark, and keeps the spouts' partitions abreast of each other.
 //
 // Watermarks move during waves. Everything that was emitted before a wave has been processed when it arrives, so it
-// does not matter that frames overtake each other in between. All times are Unix nanoseconds.
+// does not matter to a watermark that frames overtake each other in between. All times are Unix nanoseconds.
 package eventtime
 
 import (
@@ -39,11 +39,12 @@ type Clocks struct {
 	// Floor, unless it is zero, is a time that a test has moved every component to. Set it between waves.
 	Floor int64
 
-	run    *run.Run
-	all    []*Clock // each after its inputs
-	used   bool
-	pacing pacing
-	ahead  atomic.Pointer[map[tuple.Source]bool]
+	run         *run.Run
+	all         []*Clock // each after its inputs
+	used        bool
+	frames      atomic.Int64          // how many the spouts have numbered
+	standstills map[string]standstill // by spout
+	ahead       atomic.Pointer[map[tuple.Source]bool]
 
 	mu         sync.Mutex
 	partitions map[tuple.Source]*partition
@@ -86,58 +87,38 @@ func (cs *Clocks) Trace() {
 		if c.matters {
 			cs.used = true
 			c.traceInputs()
-			c.restore(cs.run.Last.Load().Components[c.component.Name])
 		}
 	}
 	for _, c := range cs.all {
-		c.traceSpouts()
+		c.traceAbove()
+		if saved := cs.run.Last.Load().Components[c.component.Name]; saved != nil && c.matters {
+			c.restore(saved.EventTime)
+		}
 	}
 }
 
 func (c *Clock) traceInputs() {
 	for _, schema := range c.component.Outputs {
-		c.isOrigin = c.isOrigin || plan.HasTime(schema, c.component.TimeField())
+		c.makesTime = c.makesTime || plan.HasTime(schema, c.component.TimeField())
 	}
 	for _, input := range c.component.Inputs {
 		c.clocks.Of(input.From).matters = true
-		c.isOrigin = c.isOrigin && !c.component.HasTime(input)
+		c.makesTime = c.makesTime && !c.component.HasTime(input)
 	}
 }
 
-// traceSpouts is called after it has been for the component's inputs.
-func (c *Clock) traceSpouts() {
+// traceAbove is called after it has been for the component's inputs.
+func (c *Clock) traceAbove() {
 	c.spoutsAbove = map[string]bool{}
-	c.spouts = map[string]bool{}
 	if c.component.Spout != nil {
 		c.spoutsAbove[c.component.Name] = true
 	}
 	for _, input := range c.component.Inputs {
 		from := c.clocks.Of(input.From)
 		maps.Copy(c.spoutsAbove, from.spoutsAbove)
-		if c.component.HasTime(input) {
-			maps.Copy(c.spouts, from.spouts)
-		}
-	}
-	if c.isOrigin {
-		c.spouts = c.spoutsAbove
+		c.isBelowActor = c.isBelowActor || from.Acts || from.isBelowActor
 	}
 }
-
-// AddTo implements checkpoint.Part.
-func (cs *Clocks) AddTo(draft *checkpoint.Draft) {
-	for _, c := range cs.all {
-		saved := draft.Component(c.component.Name)
-		if c.toSave > StartOfTime {
-			saved.Watermark = c.toSave
-		}
-		if last := cs.run.Last.Load().Components[c.component.Name]; last != nil {
-			draft.ChangedIf(last.Watermark != saved.Watermark)
-		}
-	}
-}
-
-// Saved implements checkpoint.Part.
-func (*Clocks) Saved() {}
 
 // TimeColumn returns the named field of a frame if it holds times, and otherwise nil.
 func TimeColumn(frame *tuple.Frame, field string) *tuple.Column {
@@ -145,4 +126,17 @@ func TimeColumn(frame *tuple.Frame, field string) *tuple.Column {
 		return nil
 	}
 	return frame.Named(field)
+}
+
+// Earliest returns the earliest time in the named field of a frame, or EndOfTime.
+func Earliest(frame *tuple.Frame, field string) int64 {
+	earliest := int64(EndOfTime)
+	if times := TimeColumn(frame, field); times != nil {
+		for row, at := range times.Ints() {
+			if !times.IsNull(row) {
+				earliest = min(earliest, at)
+			}
+		}
+	}
+	return earliest
 }

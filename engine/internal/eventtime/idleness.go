@@ -100,6 +100,10 @@ func (s Survey) IsBehind(spout string) bool {
 
 // isIdle reports whether the watermark goes on without a partition that last gave a time at heardAt.
 func (s Survey) isIdle(source tuple.Source, heardAt time.Duration) bool {
+	return s.isQuiet(source, heardAt, idleAfter)
+}
+
+func (s Survey) isQuiet(source tuple.Source, heardAt, atLeast time.Duration) bool {
 	p, spout := s.partitions[source], s.spouts[source.Spout]
-	return p.lag != topology.Behind && spout.doubt == 0 && spout.listened-max(heardAt, p.knownAt) >= idleAfter
+	return p.lag != topology.Behind && spout.doubt == 0 && spout.listened-max(heardAt, p.knownAt) >= atLeast
 }

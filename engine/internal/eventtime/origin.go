@@ -1,10 +1,8 @@
 package eventtime
 
 import (
-	"slices"
 	"time"
 
-	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -13,84 +11,136 @@ const (
 	futureLimit = 30 * time.Second
 	// futurePatience is how long a partition may give only future times before they count as the present.
 	futurePatience = time.Minute
-	// steadyRows is how many rows must agree that a backlog has reached a time.
-	steadyRows = 8
+	// briefPause is after how much quiet a leap is believed in a partition whose rows are few and far between.
+	// In one that has been steady, a leap is more likely a wrong clock, and waits until the partition is idle.
+	briefPause = 500 * time.Millisecond
+	// absencePatience is how long a partition that no spout reports is remembered. After a restart, a spout takes a
+	// while to find its partitions.
+	absencePatience = time.Minute
 )
-
-// A reach is how far a partition's event times have come. Zero is not known.
-//
-// In a backlog, a time from a wrong clock is no longer in the future, and cannot be told by that. So a
-// partition that is behind stands at steady, the earliest of the last few rows of a frame, and not at latest.
-type reach struct{ steady, latest int64 }
-
-func (r *reach) extend(to reach) {
-	r.steady = max(r.steady, to.steady)
-	r.latest = max(r.latest, to.latest)
-}
-
-// Emitted notes the times of a frame that the task sends, if its component is where tuples get their time.
-func (t *Task) Emitted(frame *tuple.Frame) {
-	if !t.clock.isOrigin {
-		return
-	}
-	times := TimeColumn(frame, t.clock.component.TimeField())
-	if times == nil {
-		return
-	}
-	seen := reach{steady: EndOfTime}
-	counted, future := 0, false
-	limit := time.Now().Add(futureLimit).UnixNano()
-	for _, at := range slices.Backward(times.Ints()) {
-		switch {
-		case at > limit:
-			future = true
-		case at > 0: // A null is 0.
-			counted++
-			seen.latest = max(seen.latest, at)
-			if counted <= steadyRows {
-				seen.steady = min(seen.steady, at)
-			}
-		}
-	}
-	if counted == 0 && !future {
-		return
-	}
-	total := t.emitted[frame.Source()]
-	if counted > 0 {
-		total.extend(seen)
-	}
-	t.emitted[frame.Source()] = total
-}
 
 // A sourceClock is what an origin has heard from one partition.
 type sourceClock struct {
 	reach
+	last place // of the furthest row
+
+	// Since the last wave, it has given times that count, or times in the future.
+	gaveTimes, gaveFuture bool
+
+	isHeard     bool          // it has given a time in this run
 	heardAt     time.Duration // on its spout's clock of listening
 	futureSince time.Time
+	absentSince time.Time
 }
 
-// hear takes in what one of an origin's tasks has emitted.
-func (c *Clock) hear(emitted map[tuple.Source]reach, s Survey) {
-	for source, seen := range emitted {
-		clock := c.sources[source]
-		switch {
-		case seen.latest > 0:
-			clock.futureSince = time.Time{}
-		case clock.futureSince.IsZero():
-			clock.futureSince = time.Now()
-		case time.Since(clock.futureSince) >= futurePatience:
-			now := time.Now().UnixNano()
-			seen = reach{steady: now, latest: now}
-			c.warnOfFuture(source)
-		}
-		clock.extend(seen)
-		if seen.latest > 0 {
-			clock.heardAt = s.spouts[source.Spout].listened
-			c.furthest = max(c.furthest, seen.latest)
-		}
-		c.sources[source] = clock
+// isOrigin reports whether the component's progress is measured on the tuples that it emits. Below a bolt that acts on
+// time, tuples belong to no partition, so a component that changes their times shifts its input's progress instead.
+func (c *Clock) isOrigin() bool { return c.makesTime || c.changesTime && !c.isBelowActor }
+
+// Emitted notes the times of a frame that the task sends, and returns the frame's Order from then on.
+func (t *Task) Emitted(frame *tuple.Frame, order Order) Order {
+	c := t.clock
+	if !c.matters {
+		return order
 	}
-	clear(emitted)
+	times := TimeColumn(frame, c.component.TimeField())
+	if times == nil {
+		return order
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hasEmitted = true
+	if !c.isOrigin() {
+		return order
+	}
+	if c.sources[frame.Source()] == nil {
+		c.sources[frame.Source()] = new(sourceClock)
+	}
+	order.Disorder = c.sources[frame.Source()].follow(times.Ints(), frame.Parents(), order.Number)
+	// A row could be judged by rows that came after it, if they took another stream or were held back less.
+	if order.Number == 0 || len(c.component.Outputs) > 1 || c.isBelowActor {
+		order.Disorder = nil
+	}
+	return order
+}
+
+// follow takes a frame's times, and returns their disorder. Rows says which message of the spout's frame each row is
+// from. A row that has been overtaken on its way is given no disorder, since the reach includes later rows by then.
+func (s *sourceClock) follow(times []int64, rows []int32, number int64) (disorder []time.Duration) {
+	limit := time.Now().Add(futureLimit).UnixNano()
+	for i, at := range times {
+		if at <= 0 { // A null is 0.
+			continue
+		}
+		if at > limit {
+			s.gaveFuture = true
+			continue
+		}
+		if here := (place{number, rows[i]}); !here.before(s.last) {
+			s.last = here
+			if at < s.reached {
+				if disorder == nil {
+					disorder = make([]time.Duration, len(times))
+				}
+				disorder[i] = time.Duration(s.reached - at)
+			}
+		}
+		s.gaveTimes = true
+		s.add(at)
+	}
+	return disorder
+}
+
+// hear takes in what an origin's tasks have emitted since the last wave.
+func (c *Clock) hear(s Survey, finished bool) {
+	for source, clock := range c.sources {
+		c.hearFuture(source, clock)
+		if clock.gaveTimes {
+			clock.isHeard = true
+			clock.heardAt = s.spouts[source.Spout].listened
+		}
+		clock.gaveTimes, clock.gaveFuture = false, false
+		if finished || s.hasPaused(source, clock) && c.clocks.run.Stopping.Err() == nil {
+			clock.settle()
+		}
+		c.furthest = max(c.furthest, clock.reached)
+
+		switch _, isPresent := s.partitions[source]; {
+		case isPresent:
+			clock.absentSince = time.Time{}
+		case clock.absentSince.IsZero():
+			clock.absentSince = time.Now()
+		case time.Since(clock.absentSince) > absencePatience:
+			delete(c.sources, source)
+		}
+	}
+}
+
+// hasPaused reports whether a partition's last row will be its last for a while.
+func (s Survey) hasPaused(source tuple.Source, clock *sourceClock) bool {
+	p, isPresent := s.partitions[source]
+	if !isPresent {
+		return clock.isHeard
+	}
+	patience := briefPause
+	if clock.isSteady() {
+		patience = idleAfter
+	}
+	return p.readToEnd || s.isQuiet(source, clock.heardAt, patience)
+}
+
+func (c *Clock) hearFuture(source tuple.Source, clock *sourceClock) {
+	switch {
+	case clock.gaveTimes:
+		clock.futureSince = time.Time{}
+	case !clock.gaveFuture:
+	case clock.futureSince.IsZero():
+		clock.futureSince = time.Now()
+	case time.Since(clock.futureSince) >= futurePatience:
+		clock.reach = reach{reached: max(clock.reached, time.Now().UnixNano())}
+		clock.gaveTimes = true
+		c.warnOfFuture(source)
+	}
 }
 
 func (c *Clock) warnOfFuture(source tuple.Source) {
@@ -104,19 +154,28 @@ func (c *Clock) warnOfFuture(source tuple.Source) {
 // originProgress returns where the slowest of the partitions that hold the watermark stands.
 func (c *Clock) originProgress(s Survey) progress {
 	combined := progress{furthest: c.furthest}
-	for source := range c.sources {
-		if _, current := s.partitions[source]; !current {
-			delete(c.sources, source)
+	for source := range s.partitions {
+		var clock sourceClock
+		if heard := c.sources[source]; heard != nil {
+			clock = *heard
 		}
-	}
-	for source, state := range s.partitions {
-		switch clock := c.sources[source]; {
-		case !c.spouts[source.Spout] || s.isIdle(source, clock.heardAt):
-		case state.lag == topology.Behind:
-			combined.add(clock.steady, true)
-		default:
-			combined.add(clock.latest, true)
+		if c.spoutsAbove[source.Spout] && !s.isIdle(source, clock.heardAt) {
+			combined.add(clock.reached, true)
 		}
 	}
 	return combined
+}
+
+// origins returns the components that the times of the component's input were last set by.
+func (c *Clock) origins() (origins []*Clock) {
+	for _, input := range c.component.Inputs {
+		switch from := c.clocks.Of(input.From); {
+		case !c.component.HasTime(input):
+		case from.isOrigin():
+			origins = append(origins, from)
+		default:
+			origins = append(origins, from.origins()...)
+		}
+	}
+	return origins
 }

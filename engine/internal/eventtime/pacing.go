@@ -2,6 +2,7 @@ package eventtime
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,12 +17,6 @@ const (
 	standstillPatience = time.Minute
 )
 
-// pacing is what waves remember in order to keep partitions abreast.
-type pacing struct {
-	start       int64 // the earliest event time at the first wave that saw any
-	standstills map[string]standstill
-}
-
 // A standstill is a spout whose partitions that are behind have not moved since a moment of its listening.
 type standstill struct {
 	at     int64 // the sum of their event times
@@ -34,30 +29,38 @@ func (cs *Clocks) Align(s Survey) {
 	if !cs.used {
 		return
 	}
-	reached := map[tuple.Source]int64{}
-	earliest := int64(EndOfTime)
+	ahead := map[tuple.Source]bool{}
+	anywhere := map[tuple.Source]int64{}
 	for _, c := range cs.all {
-		for source := range s.partitions {
-			if t := c.sources[source].steady; t > 0 {
-				reached[source] = max(reached[source], t)
-				earliest = min(earliest, t)
+		if !c.Acts {
+			continue
+		}
+		spouts, reached := c.timesOfInput(s)
+		if len(reached) > 0 {
+			c.start = cmp.Or(c.start, slices.Min(slices.Collect(maps.Values(reached))))
+		}
+		c.findAhead(spouts, s, reached, ahead)
+		maps.Copy(anywhere, reached)
+	}
+	cs.ahead.Store(&ahead)
+	cs.noteStandstills(s, anywhere)
+}
+
+// timesOfInput returns the spouts that a bolt's event times come from, and where their partitions stand in those times.
+func (c *Clock) timesOfInput(s Survey) (spouts map[string]bool, reached map[tuple.Source]int64) {
+	spouts, reached = map[string]bool{}, map[tuple.Source]int64{}
+	for _, origin := range c.origins() {
+		maps.Copy(spouts, origin.spoutsAbove)
+		for source, clock := range origin.sources {
+			if _, isPresent := s.partitions[source]; isPresent && clock.estimate() > 0 {
+				reached[source] = max(reached[source], clock.estimate())
 			}
 		}
 	}
-	if len(reached) > 0 {
-		cs.pacing.start = cmp.Or(cs.pacing.start, earliest)
-	}
-	ahead := map[tuple.Source]bool{}
-	for _, c := range cs.all {
-		if c.Acts {
-			cs.pacing.findAhead(c.spouts, s, reached, ahead)
-		}
-	}
-	cs.ahead.Store(&ahead)
-	cs.noteStandstills(s, reached)
+	return spouts, reached
 }
 
-func (p *pacing) findAhead(spouts map[string]bool, s Survey, reached map[tuple.Source]int64, ahead map[tuple.Source]bool) {
+func (c *Clock) findAhead(spouts map[string]bool, s Survey, reached map[tuple.Source]int64, ahead map[tuple.Source]bool) {
 	slowest := int64(EndOfTime)
 	unheard := map[string]bool{}
 	for source, state := range s.partitions {
@@ -73,7 +76,7 @@ func (p *pacing) findAhead(spouts map[string]bool, s Survey, reached map[tuple.S
 		limit := slowest
 		// A partition that has given no time may be anywhere. Its own spout goes on, since it may be next in line there.
 		if len(unheard) > 0 && !unheard[source.Spout] {
-			limit = min(limit, p.start)
+			limit = min(limit, c.start)
 		}
 		if spouts[source.Spout] && t-int64(maxLead) > limit {
 			ahead[source] = true
@@ -91,7 +94,7 @@ func (cs *Clocks) noteStandstills(s Survey, reached map[tuple.Source]int64) {
 		}
 	}
 	for spout, now := range current {
-		was, known := cs.pacing.standstills[spout]
+		was, known := cs.standstills[spout]
 		if !known || was.at != now.at {
 			continue
 		}
@@ -102,14 +105,17 @@ func (cs *Clocks) noteStandstills(s Survey, reached map[tuple.Source]int64) {
 		}
 		current[spout] = was
 	}
-	cs.pacing.standstills = current
+	cs.standstills = current
 }
 
 // isAwaited reports whether a spout gives event times, and has a partition that is behind and not paused.
 func (cs *Clocks) isAwaited(spout string, s Survey) bool {
 	for source, state := range s.partitions {
 		if source.Spout == spout && state.lag == topology.Behind && !cs.isAhead(source) {
-			return slices.ContainsFunc(cs.all, func(c *Clock) bool { return c.Acts && c.spouts[spout] })
+			return slices.ContainsFunc(cs.all, func(c *Clock) bool {
+				spouts, _ := c.timesOfInput(s)
+				return c.Acts && spouts[spout]
+			})
 		}
 	}
 	return false

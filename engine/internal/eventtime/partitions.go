@@ -18,10 +18,11 @@ type partition struct {
 }
 
 type partitionState struct {
-	lag     topology.Lag
-	knownAt time.Duration // on its spout's clock of listening
-	unnamed bool          // it stands for the partitions of a task that has yet to name any
-	drained bool          // it is behind, and will not be read again in this run
+	lag       topology.Lag
+	knownAt   time.Duration // on its spout's clock of listening
+	unnamed   bool          // it stands for the partitions of a task that has yet to name any
+	drained   bool          // it is behind, and will not be read again in this run
+	readToEnd bool          // it has caught up, and will not be read again in this run
 }
 
 // A Reader is the partitions of one spout task. It is safe for concurrent use.
@@ -81,7 +82,7 @@ func (r *Reader) SetLag(name string, lag topology.Lag) (changed bool) {
 	p.reader = r
 	p.next = lag
 	p.nextAt = r.listening.listened
-	p.drained = false
+	p.drained, p.readToEnd = false, false
 	if lag == topology.Behind || !r.emitting.Load() {
 		p.lag = lag
 	} else {
@@ -138,6 +139,8 @@ func (r *Reader) End(endless bool) {
 			p.drained = true
 		case p.lag == topology.Behind || r.alone:
 			p.lag, p.next = topology.Ended, topology.Ended
+		default:
+			p.readToEnd = true
 		}
 	}
 	r.listening.changedAt = r.listening.listened

@@ -7,6 +7,7 @@ import (
 
 	"github.com/downspout-go/downspout/engine/internal/acks"
 	"github.com/downspout-go/downspout/engine/internal/commit"
+	"github.com/downspout-go/downspout/engine/internal/eventtime"
 	"github.com/downspout-go/downspout/engine/internal/outbox"
 	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/guard"
@@ -24,7 +25,12 @@ type envelope struct {
 	sender int
 	size   int        // taken from the budget
 	trees  acks.Trees // nil unless a spout tracks some row
-	record *parkedRecord
+	order  eventtime.Order
+	turn   int64
+
+	// Of a frame that is parked.
+	record    *parkedRecord
+	previewed bool
 
 	tick    time.Time
 	barrier *barrier

@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/downspout-go/downspout/engine/internal/acks"
 	"github.com/downspout-go/downspout/engine/internal/deadletter"
@@ -13,6 +14,8 @@ import (
 
 func (t *boltTask) Input() int  { return t.current.in.input }
 func (t *boltTask) Sender() int { return max(t.current.in.sender, 0) }
+
+func (t *boltTask) Disorder() []time.Duration { return t.current.in.order.Disorder }
 
 // Replaying reports whether the frame being executed is made of replayed dead letters.
 func (t *boltTask) Replaying() bool { return t.current.in.sender == fromReplay }
@@ -45,6 +48,8 @@ func (t *boltTask) flush() error {
 				p.trees.Attach(row, current.in.trees.Of(int(parent))...)
 			}
 		}
+		t.node.turns.await(t.node.graph.run.Life, current.in.turn)
+		p.order = t.clock.Derive(p.frame, current.view, current.in.order, t.holds.frames != nil)
 		if current.view != nil {
 			p.frame.Descend(current.view)
 		}

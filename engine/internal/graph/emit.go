@@ -108,7 +108,7 @@ func (em *emitter) send(stream *outStream, p parcel) error {
 	n := em.node
 	n.rowsOut.Add(int64(p.frame.Len()))
 	n.observe(stream.name, p.frame)
-	em.clock.Emitted(p.frame)
+	p.order = em.clock.Emitted(p.frame, p.order)
 	for _, route := range stream.routes {
 		if err := route.send(p); err != nil {
 			return err

@@ -69,6 +69,7 @@ func (t *boltTask) processFrame(message envelope) (*setback, error) {
 	began := time.Now()
 	defer func() { t.node.busy.Add(int64(time.Since(began))) }()
 	err := t.execute(message)
+	t.node.turns.pass(message.turn)
 	if err == nil {
 		t.outage.Worked()
 		t.finish(message, message.frame.Len())
@@ -91,7 +92,10 @@ func (t *boltTask) processFrame(message envelope) (*setback, error) {
 
 // selection returns an envelope with some of the frame's rows.
 func (e envelope) selection(rows []int32) envelope {
-	return envelope{frame: e.frame.Select(rows), input: e.input, sender: e.sender, size: e.size, trees: e.trees.Select(rows)}
+	return envelope{
+		frame: e.frame.Select(rows), input: e.input, sender: e.sender, size: e.size, trees: e.trees.Select(rows),
+		order: e.order.Select(rows), turn: e.turn,
+	}
 }
 
 // finish lets go of a frame, of which the task has processed the given number of rows.

@@ -123,6 +123,9 @@ func (g *Graph) OpenBolts(patiently func(attempt func() error) error) error {
 // Launch sets the tasks going. Bolts get back the tuples that they held before any spout is read.
 func (g *Graph) Launch() error {
 	for _, n := range g.nodes {
+		n.takeTurns()
+	}
+	for _, n := range g.nodes {
 		for _, t := range n.bolts {
 			g.run.Goroutines.Go(t.serve)
 		}

@@ -31,13 +31,15 @@ type heldFrame struct {
 	envelope
 	view     *tuple.Frame
 	rows     int
-	earliest int64 // event time
+	timed    []*held // its rows that have an event time, if any bolt below acts on that
+	earliest *held   // the first of those in time, when it was last looked for
 }
 
 type held struct {
 	task  *boltTask
 	from  *heldFrame
 	row   int
+	time  int64
 	trees []*acks.Tree
 	done  bool
 
@@ -62,7 +64,9 @@ func (t *boltTask) Hold(kept tuple.Tuple) topology.Held {
 	h.from.rows++
 	if t.node.clock.Matters() {
 		if times := eventtime.TimeColumn(kept.Frame(), t.node.InputTimeField()); times != nil && !times.IsNull(h.row) {
-			h.from.earliest = min(h.from.earliest, times.Ints()[h.row])
+			h.time = times.Ints()[h.row]
+			h.from.timed = append(h.from.timed, h)
+			h.from.earliest = nil
 		}
 	}
 	for _, tree := range h.trees {
@@ -82,7 +86,7 @@ func (hs *holds) frameOf(current *call) *heldFrame {
 		return hs.current
 	}
 	current.in.frame.Retain()
-	hs.current = &heldFrame{envelope: current.in, view: current.view, earliest: eventtime.EndOfTime}
+	hs.current = &heldFrame{envelope: current.in, view: current.view}
 	if hs.frames == nil {
 		hs.frames = map[*heldFrame]bool{}
 	}
@@ -158,7 +162,7 @@ func (hs *holds) forget(h *held) {
 	}
 }
 
-// earliestHeld returns the earliest event time among the tuples that the component's tasks hold.
+// earliestHeld returns the earliest event time among the tuples that the component's tasks hold, or have parked.
 func (n *node) earliestHeld() int64 {
 	earliest := int64(eventtime.EndOfTime)
 	if !n.clock.Matters() {
@@ -166,10 +170,22 @@ func (n *node) earliestHeld() int64 {
 	}
 	for _, t := range n.bolts {
 		for frame := range t.holds.frames {
-			earliest = min(earliest, frame.earliest)
+			earliest = min(earliest, frame.earliestTime())
 		}
+		earliest = min(earliest, t.wait.earliest(n.InputTimeField()))
 	}
 	return earliest
+}
+
+func (f *heldFrame) earliestTime() int64 {
+	if f.earliest == nil || f.earliest.done {
+		f.timed = slices.DeleteFunc(f.timed, func(h *held) bool { return h.done })
+		if len(f.timed) == 0 {
+			return eventtime.EndOfTime
+		}
+		f.earliest = slices.MinFunc(f.timed, func(a, b *held) int { return cmp.Compare(a.time, b.time) })
+	}
+	return f.earliest.time
 }
 
 // saveHolds adds the newly held tuples to blob, and returns every record that is still needed.

@@ -42,10 +42,12 @@ type node struct {
 	bolts     []*boltTask
 	here      []int           // the tasks in this worker
 	queues    []chan envelope // by task; nil for those in other workers
+	turns     *turns
 	outbox    *outbox.Outbox
 	states    *keyedstate.States
 	stateSize atomic.Int64 // of keyed state and held tuples, at the last checkpoint
 	waiting   atomic.Int32 // the tasks that are retrying a call
+	troubled  atomic.Int32 // those of them whose call has failed, and is not just slow
 
 	tapping sync.Mutex
 	taps    atomic.Pointer[[]*tap]

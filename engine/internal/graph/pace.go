@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/downspout-go/downspout/engine/internal/deadletter"
 	"github.com/downspout-go/downspout/engine/internal/exchange"
@@ -82,8 +83,11 @@ func (n *node) spoutHoldUp() holdUp {
 func (n *node) holdUp() holdUp {
 	g := n.graph
 	for _, other := range n.below.nodes {
-		if other.waiting.Load() > 0 {
+		if other.troubled.Load() > 0 {
 			return troubled("reading is paused until %q works again", other.Name)
+		}
+		if other.waiting.Load() > 0 && slices.ContainsFunc(other.bolts, func(t *boltTask) bool { return t.wait.isCrowded() }) {
+			return holdUp{held: true}
 		}
 		if g.stateFull.Load() && other.stateSize.Load() > 0 {
 			return troubled("reading is paused, because %q keeps state and state_memory is used up", other.Name)

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/downspout-go/downspout/engine/internal/acks"
+	"github.com/downspout-go/downspout/engine/internal/eventtime"
 	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
@@ -22,6 +23,8 @@ type parcel struct {
 	trees  acks.Trees
 	direct []int // the task for each row of a direct stream
 	sender int
+	order  eventtime.Order
+	turn   int64 // at the bolt that it is being queued for
 }
 
 // A route is one task's way to one subscription.
@@ -70,6 +73,11 @@ func (r *route) send(p parcel) error {
 	case r.kind == topology.KindDirect, r.kind == topology.KindCustom:
 	case tasks == 1, r.kind == topology.KindGlobal:
 		return r.sendWhole(0, p)
+	case r.to.turns != nil:
+		return r.to.turns.issue(func(turn int64) error {
+			p.turn = turn
+			return r.sendWhole(r.to.here[turn%int64(len(r.to.here))], p)
+		})
 	case r.kind == topology.KindLocalOrShuffle, r.kind == topology.KindNone:
 		return r.sendWhole(r.leastBusy(), p)
 	case r.kind == topology.KindAll:
@@ -91,7 +99,8 @@ func (r *route) send(p parcel) error {
 		if len(rows) == p.frame.Len() && r.kind != topology.KindCustom {
 			err = r.sendWhole(task, p)
 		} else if len(rows) > 0 {
-			err = r.enqueue(task, parcel{frame: p.frame.Select(rows), trees: p.trees.Select(rows), sender: p.sender})
+			selected := parcel{frame: p.frame.Select(rows), trees: p.trees.Select(rows), sender: p.sender, order: p.order.Select(rows)}
+			err = r.enqueue(task, selected)
 		}
 		if err != nil {
 			return err
@@ -219,7 +228,10 @@ func (r *route) enqueue(task int, p parcel) error {
 		return nil
 	}
 	run := r.to.graph.run
-	message := envelope{frame: p.frame, input: r.input, sender: p.sender, size: p.frame.Footprint(), trees: p.trees}
+	message := envelope{
+		frame: p.frame, input: r.input, sender: p.sender, size: p.frame.Footprint(), trees: p.trees,
+		order: p.order, turn: p.turn,
+	}
 	message.trees.Retain()
 	run.Budget.Take(message.size)
 	if err := put(run.Life, queue, message); err != nil {

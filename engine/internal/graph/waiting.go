@@ -1,10 +1,15 @@
 package graph
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/downspout-go/downspout/engine/internal/eventtime"
 	"github.com/downspout-go/downspout/internal/checkpoint"
+	"github.com/downspout-go/downspout/internal/rows"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 // A task whose call has failed for now must not hold up the waves, which serve every other task too. So while it
@@ -18,8 +23,9 @@ type wait struct {
 	// turn is held by the stand-in while it is at a barrier, and by the task while it changes what a checkpoint saves.
 	// So an attempt that only hangs on a dead server delays no wave.
 	turn       chan struct{}
-	hasStandIn bool // this and hasTurn are the task's own
+	hasStandIn bool // this and the next two are the task's own
 	hasTurn    bool
+	isTroubled bool
 
 	saved []*parkedRecord // those that the last checkpoint listed
 }
@@ -79,12 +85,69 @@ func (w *wait) endTurn() {
 	}
 }
 
+// A bolt that is only busy goes on being given frames, so that it can work ahead, until it has this many parked,
+// or this many rows.
+const (
+	crowdOfFrames = 64
+	crowdOfRows   = 2 * tuple.FrameRows
+)
+
+func (w *wait) isCrowded() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	count := 0
+	for _, message := range w.parked {
+		if message.frame != nil {
+			count += message.frame.Len()
+		}
+	}
+	return len(w.parked) >= crowdOfFrames || count >= crowdOfRows
+}
+
+// earliest returns the earliest time in a field of the parked frames, or EndOfTime.
+func (w *wait) earliest(field string) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	earliest := int64(eventtime.EndOfTime)
+	for _, message := range w.parked {
+		if message.frame != nil {
+			earliest = min(earliest, eventtime.Earliest(message.frame, field))
+		}
+	}
+	return earliest
+}
+
+// takeUnseen returns the parked frames after the first that it has not returned before.
+func (w *wait) takeUnseen() (frames []*tuple.Frame) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := 1; i < len(w.parked); i++ {
+		if message := &w.parked[i]; message.frame != nil && !message.previewed {
+			message.previewed = true
+			frames = append(frames, message.frame)
+		}
+	}
+	return frames
+}
+
+// handOver gives up the turns of the parked frames, and takes out a barrier that is parked behind them, if any is.
+func (w *wait) handOver(turns *turns) (parked *barrier) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, message := range w.parked {
+		turns.pass(message.turn)
+		parked = cmp.Or(parked, message.barrier)
+	}
+	w.parked = slices.DeleteFunc(w.parked, func(message envelope) bool { return message.barrier != nil })
+	return parked
+}
+
 // waitOut retries work until it is done, or the run is over.
 func (t *boltTask) waitOut(last *setback) {
 	w, r := &t.wait, t.node.graph.run
 	w.putFirst(last.rest)
 	defer t.startStandIn()()
-	for t.outage.Failed(r.Life, last.cause) == nil {
+	for t.awaitRetry(last.cause) {
 		if t.keepsState || t.batch != nil || t.holds.count > 0 {
 			w.takeTurn() // The Executor changes these as it goes, and not only when its output is sent.
 		}
@@ -106,14 +169,34 @@ func (t *boltTask) waitOut(last *setback) {
 	}
 }
 
+// awaitRetry returns false if the run is over.
+func (t *boltTask) awaitRetry(cause error) bool {
+	life := t.node.graph.run.Life
+	if busy, isBusy := errors.AsType[*rows.Busy](cause); isBusy {
+		for _, frame := range t.wait.takeUnseen() {
+			busy.Preview(t.node.merge(frame))
+		}
+		busy.Await()
+		return life.Err() == nil
+	}
+	if !t.wait.isTroubled {
+		t.wait.isTroubled = true
+		t.node.troubled.Add(1)
+	}
+	return t.outage.Failed(life, cause) == nil
+}
+
 func (t *boltTask) startStandIn() (stop func()) {
 	w, r := &t.wait, t.node.graph.run
 	w.hasStandIn = true
 	t.node.waiting.Add(1)
 	stopping, stopped := make(chan struct{}), make(chan struct{})
+	parked := w.handOver(t.node.turns)
 	go func() {
 		defer close(stopped)
-		t.standIn(stopping)
+		if parked == nil || t.answerInstead(parked, stopping) {
+			t.standIn(stopping)
+		}
 	}()
 	return func() {
 		close(stopping)
@@ -121,6 +204,10 @@ func (t *boltTask) startStandIn() (stop func()) {
 		w.endTurn()
 		w.hasStandIn = false
 		t.node.waiting.Add(-1)
+		if w.isTroubled {
+			w.isTroubled = false
+			t.node.troubled.Add(-1)
+		}
 		r.Budget.Room.Raise()
 		r.MayEnd.Raise()
 	}
@@ -138,20 +225,28 @@ func (t *boltTask) standIn(stopping <-chan struct{}) {
 			return
 		}
 		if message.barrier == nil {
+			t.node.turns.pass(message.turn)
 			w.putLast(message)
-			continue
-		}
-		select {
-		case w.turn <- struct{}{}:
-		case <-stopping:
-			w.putLast(message)
+		} else if !t.answerInstead(message.barrier, stopping) {
 			return
 		}
-		if err := t.standStill(message.barrier, true); err != nil {
-			t.fail(err)
-		}
-		<-w.turn
 	}
+}
+
+// answerInstead is the stand-in's part in a wave. It returns false if it has left the barrier to the task.
+func (t *boltTask) answerInstead(b *barrier, stopping <-chan struct{}) bool {
+	w := &t.wait
+	select {
+	case w.turn <- struct{}{}:
+	case <-stopping:
+		w.putLast(envelope{barrier: b})
+		return false
+	}
+	if err := t.standStill(b, true); err != nil {
+		t.fail(err)
+	}
+	<-w.turn
+	return true
 }
 
 // saveParked adds the newly parked frames to blob, and returns the records of them all.

@@ -51,7 +51,9 @@ func (g *Graph) Pause(w Wave, still func()) (stalled bool, err error) {
 		if waits {
 			waiting = append(waiting, n)
 		}
-		n.clock.Depart(survey, eventtime.Passage{Earliest: n.earliestHeld(), Stalled: waits || starved, Finished: b.Finish && !waits})
+		n.clock.Depart(survey, eventtime.Passage{
+			Earliest: n.earliestHeld(), Waiting: waits, Starved: starved, Finished: b.Finish && !waits,
+		})
 	}
 	g.parts.Clocks.Align(survey)
 	if g.parts.Exchange != nil {
