@@ -24,7 +24,14 @@ type Basic struct {
 	Keyed bool
 	// New makes one task's executor.
 	New func(ctx context.Context, task *Task) (TupleExecutor, error)
+
+	reads    []tuple.Field              // what its struct takes, beside Uses
+	declare  []func(*Declaration) error // further checks
+	passesOn bool
 }
+
+// valuesState is the name of the state of the bolts that keep one value for each key.
+const valuesState = "values"
 
 // A TupleExecutor is one task of a [Basic] bolt. It may also be a [TupleTicker], a [TupleFinisher] and an io.Closer.
 type TupleExecutor interface {
@@ -65,15 +72,43 @@ func EachByKey[V any](execute func(t tuple.Tuple, value *V, out *Emitter) error,
 		Streams: Streams{Emits: emits},
 		Keyed:   true,
 		New: func(_ context.Context, task *Task) (TupleExecutor, error) {
-			state, err := OpenState[V](task, "values")
+			state, err := OpenState[V](task, valuesState)
 			return TupleFunc(func(t tuple.Tuple, out *Emitter) error { return execute(t, state.Of(t), out) }), err
 		},
 	}
 }
 
+// PassingOn makes each tuple of the default stream also have every field of the tuple that was being executed, except
+// those that the bolt emits itself. They are null in what a tick or a timer emits. It returns b.
+func (b *Basic) PassingOn() *Basic {
+	b.passesOn = true
+	return b
+}
+
 // Needs implements Needer.
-func (b *Basic) Needs(context.Context, Inquiry) (Demand, error) {
-	return Demand{Rest: b.Uses == nil, Facts: b.Uses == nil}.With(b.Uses...), nil
+func (b *Basic) Needs(_ context.Context, inquiry Inquiry) (Demand, error) {
+	needs := Demand{Rest: b.Uses == nil, Facts: b.Uses == nil}.With(b.Uses...).Union(Demand{Fields: b.reads})
+	if !b.passesOn {
+		return needs, nil
+	}
+	passed := inquiry.WantedOf(Default)
+	passed.Fields = slices.DeleteFunc(slices.Clone(passed.Fields), b.makes)
+	if passed.Wants(tuple.Field{Name: tuple.ExtraField}) {
+		for _, field := range b.Emits {
+			passed = passed.With(field.Name) // That takes its key out of extra, where it would bring back the old value.
+		}
+	}
+	return needs.Union(passed), nil
+}
+
+func (b *Basic) makes(field tuple.Field) bool {
+	return slices.ContainsFunc(b.Emits, func(made tuple.Field) bool { return made.Name == field.Name })
+}
+
+func isKeyed(input Input) bool { return input.Grouping.Kind == KindFields }
+
+func allKeyed(inputs []Input) bool {
+	return !slices.ContainsFunc(inputs, func(input Input) bool { return !isKeyed(input) })
 }
 
 // Declare implements Bolt.
@@ -81,10 +116,23 @@ func (b *Basic) Declare(d *Declaration) error {
 	if b.New == nil {
 		return errors.New("a Basic bolt needs the function New")
 	}
-	if b.Keyed && slices.ContainsFunc(d.Inputs, func(input Input) bool { return input.Grouping.Kind != KindFields }) {
+	if b.Keyed && !allKeyed(d.Inputs) {
 		return errNoKey
 	}
-	b.DeclareIn(d)
+	for _, check := range b.declare {
+		if err := check(d); err != nil {
+			return err
+		}
+	}
+	streams := b.Streams
+	if b.passesOn {
+		input, err := d.Input()
+		if err != nil {
+			return err
+		}
+		streams.Emits = append(slices.DeleteFunc(slices.Clone(input.Fields()), b.makes), b.Emits...)
+	}
+	streams.DeclareIn(d)
 	for _, name := range b.Uses {
 		var err error
 		for _, input := range d.Inputs {
@@ -107,6 +155,15 @@ func (b *Basic) Open(ctx context.Context, task *Task) (Executor, error) {
 	}
 	basic := &basicExecutor{executor: executor}
 	basic.emitter = Emitter{rows: b.writer(), task: task}
+	if b.passesOn {
+		basic.emitter.passer = rows.NewPasser(task.Input, task.Outputs[Default], b.Emits)
+		if b.Emits == nil {
+			basic.emitter.rows.Declare(Default, nil, false)
+		}
+	}
+	if line, hasTimers := executor.(*timeline); hasTimers && !line.timing.ByArrival {
+		return eventTimeExecutor{tickingExecutor{basic}, line}, nil
+	}
 	if _, ticks := executor.(TupleTicker); ticks {
 		return tickingExecutor{basic}, nil
 	}
@@ -129,10 +186,7 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 		if e.task.lacksKey { // Every other tuple would fail too.
 			return errNoKey
 		}
-		e.rows.Undo()
-		if e.anchored {
-			e.Flush() // Drops the anchors of the rows that were taken back, before other rows take their places.
-		}
+		e.takeBack()
 		if e.held != nil {
 			e.held.Ack() // The tuple is about to be repeated or rejected instead.
 		}
@@ -148,10 +202,7 @@ func (b *basicExecutor) Execute(ctx context.Context, in *tuple.Frame, out Output
 // executeRest runs until a tuple fails, so that a frame pays for one recover rather than one for each row.
 func (b *basicExecutor) executeRest() error {
 	for e := &b.emitter; e.row < e.in.Len(); e.row++ {
-		if e.rows.Fills(1) {
-			e.Flush()
-		}
-		e.rows.Keep()
+		e.held = nil
 		e.startCall()
 		if err := b.executor.Execute(e.in.Tuple(e.row), e); err != nil {
 			return err

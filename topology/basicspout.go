@@ -15,6 +15,8 @@ type BasicSpout struct {
 	Streams
 	// New makes one task's reader.
 	New func(ctx context.Context, task *Task) (TupleReader, error)
+
+	fault error // of the struct that it emits
 }
 
 // A TupleReader is one task of a [BasicSpout]. It may also be an [Acker] and an io.Closer.
@@ -45,7 +47,7 @@ func (s *BasicSpout) Declare(d *Declaration) error {
 		return errors.New("a BasicSpout needs the function New")
 	}
 	s.DeclareIn(d)
-	return nil
+	return s.fault
 }
 
 // Open implements Spout.

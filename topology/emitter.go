@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/downspout-go/downspout/internal/guard"
 	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -13,14 +14,16 @@ import (
 // A tuple is emitted as one value for each of its stream's fields, in order: see [tuple.Converter.Append].
 // A value that does not fit its field panics, which makes a dead letter of the tuple being executed.
 type Emitter struct {
-	rows rows.Writer
-	task *Task
+	rows   rows.Writer
+	task   *Task
+	passer *rows.Passer // nil unless the bolt passes its fields on
 
 	ctx      context.Context
 	out      Output
 	in       *tuple.Frame
 	row      int
 	held     Held
+	about    Held // a tuple that was held until its turn, while it is executed
 	fansOut  bool // the call has passed maxUnsent, so there is no more reason to keep its rows back
 	anchored bool // the tuple being executed has anchored a row to held tuples
 }
@@ -31,17 +34,40 @@ const maxUnsent = 16
 func (e *Emitter) begin(ctx context.Context, out Output, in *tuple.Frame) {
 	e.ctx, e.out, e.in = ctx, out, in
 	e.row = 0
-	e.startCall()
+	e.held = nil
+	e.anchored, e.fansOut = false, false
 	e.rows.Begin(out)
 	if in == nil {
 		e.row = tuple.NoParent
 	}
 }
 
-// startCall comes before each call of the author's code.
+// startCall comes before a call of the author's code whose rows may have to be taken back.
 func (e *Emitter) startCall() {
-	e.held = nil
+	if e.rows.Fills(1) {
+		e.Flush()
+	}
+	e.rows.Keep()
 	e.anchored, e.fansOut = false, false
+}
+
+func (e *Emitter) takeBack() {
+	e.rows.Undo()
+	if e.anchored {
+		e.Flush() // Drops the anchors of the rows that were taken back, before other rows take their places.
+	}
+}
+
+// attempt calls the author's code about a held tuple or none, and takes back what it emitted if it fails.
+func (e *Emitter) attempt(about Held, call func() error) error {
+	e.startCall()
+	e.about = about
+	err := guard.Call(call)
+	e.about = nil
+	if err != nil {
+		e.takeBack()
+	}
+	return err
 }
 
 // Emit emits a tuple on the default stream.
@@ -57,11 +83,33 @@ func (e *Emitter) EmitDirect(task int, stream string, values ...any) {
 }
 
 func (e *Emitter) emit(stream string, direct bool, values []any) {
+	e.makeRoom()
+	must(e.rows.Write(stream, direct, e.row, values))
+	e.complete(stream)
+}
+
+func (e *Emitter) makeRoom() {
 	if e.rows.Fills(maxUnsent) || e.fansOut && e.rows.Fills(1) {
 		e.fansOut = true
 		e.Flush()
 	}
-	must(e.rows.Write(stream, direct, e.row, values))
+}
+
+// complete gives the row that was written last what it inherits from the tuple being executed.
+func (e *Emitter) complete(stream string) {
+	if e.about != nil {
+		e.Anchor(e.about)
+	}
+	if e.passer == nil || stream != Default {
+		return
+	}
+	var from tuple.Tuple
+	if e.about != nil {
+		from = e.about.Tuple()
+	} else if e.in != nil {
+		from = e.in.Tuple(e.row)
+	}
+	e.passer.Complete(e.out.Frame(Default), from)
 }
 
 // Anchor makes the tuple that was emitted last a descendant of held tuples too.

@@ -52,15 +52,18 @@ var errNoKey = option.Errorf("input", "needs the fields grouping, which names th
 
 // OpenState returns the task's share of the bolt's named state, as of the last checkpoint.
 func OpenState[V any](task *Task, name string) (*State[V], error) {
+	by := keyFields(task, nil)
+	if by == nil && task.Count > 1 {
+		return nil, option.Errorf("input", "needs the fields grouping, since the bolt keeps state by key and has %d tasks", task.Count)
+	}
+	return openState[V](task, name, fmt.Sprintf("%s by %v", reflect.TypeFor[V]().Kind(), by))
+}
+
+func openState[V any](task *Task, name, layout string) (*State[V], error) {
 	if err := checkSavable[V](); err != nil {
 		return nil, fmt.Errorf("state %q: %w", name, err)
 	}
 	state := &State[V]{task: task, entries: map[string]*stateEntry[V]{}}
-	by := state.keyFields(nil)
-	if by == nil && task.Count > 1 {
-		return nil, option.Errorf("input", "needs the fields grouping, since the bolt keeps state by key and has %d tasks", task.Count)
-	}
-	layout := fmt.Sprintf("%s by %v", reflect.TypeFor[V]().Kind(), by)
 	return state, task.Restore(name, layout, (*stateLog[V])(state))
 }
 
@@ -72,7 +75,7 @@ func (s *State[V]) Of(t tuple.Tuple) *V { return s.Update(s.Key(t)) }
 func (s *State[V]) Key(t tuple.Tuple) []byte {
 	if schema := t.Frame().Schema(); schema != s.keyed {
 		s.keyed, s.fields = nil, s.fields[:0]
-		names := s.keyFields(schema)
+		names := keyFields(s.task, schema)
 		if names == nil {
 			s.task.lacksKey = true
 			panic(errNoKey)
@@ -90,8 +93,8 @@ func (s *State[V]) Key(t tuple.Tuple) []byte {
 
 // keyFields returns the fields that the input with the given schema is grouped by, or else those of the first
 // input that has a Fields grouping.
-func (s *State[V]) keyFields(schema *tuple.Schema) (names []string) {
-	for _, input := range s.task.Inputs {
+func keyFields(task *Task, schema *tuple.Schema) (names []string) {
+	for _, input := range task.Inputs {
 		if input.Grouping.Kind == KindFields && (names == nil || input.Schema == schema) {
 			names = input.Grouping.Fields
 		}

@@ -3,7 +3,6 @@ package tuple
 import (
 	"fmt"
 	"net/netip"
-	"reflect"
 	"time"
 )
 
@@ -38,8 +37,9 @@ func (c *Column) Value(row int) any {
 	}
 }
 
-// Append adds a Go value to dst, converted to its type. It takes what [Column.Value] returns, and also
-// int, int32, uint32, float32, []byte and []string.
+// Append adds a Go value to dst, converted to its type. It takes what [Column.Value] returns, any other
+// number, string or bool, named or not, and slices of these. A time.Duration is a number of seconds. A map from
+// strings to any, string, int, int64, float64 or bool is a JSON object.
 func (v *Converter) Append(dst *Column, value any) error {
 	switch value := value.(type) {
 	case nil:
@@ -85,7 +85,7 @@ func (v *Converter) Append(dst *Column, value any) error {
 	case []any:
 		return appendList(dst, len(value), func(i int) error { return v.Append(dst.items, value[i]) })
 	default:
-		return fmt.Errorf("a Go %s cannot be a field's value", reflect.TypeOf(value))
+		return v.appendOther(dst, value)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package rows writes tuples into a task's frames one at a time.
+// Package rows is the plumbing of components that take one tuple at a time: it writes values and structs into a task's
+// frames, and reads structs from them.
 package rows
 
 import (
