@@ -24,7 +24,7 @@ func ProcessConcurrently[In, Out any](limit int, timeout time.Duration, call fun
 	bolt := newStructBolt(func(_ *Task, s *structs[In, Out]) (TupleExecutor, error) {
 		c := &concurrent[In, Out]{structs: s, call: call, timeout: timeout, places: make(chan struct{}, limit)}
 		c.ctx, c.cancel = context.WithCancel(context.Background())
-		c.busy = Temporary(&rows.Busy{Await: c.await, Preview: func(frame *tuple.Frame) { c.enqueue(frame, 0) }})
+		c.busy = Temporary(&rows.Busy{Await: c.await, Preview: c.Preview})
 		return c, nil
 	})
 	bolt.declare = append(bolt.declare, func(*Declaration) error {
@@ -109,6 +109,9 @@ func (call *slowCall[In, Out]) isDone() bool {
 		return false
 	}
 }
+
+// Preview begins on a frame that Execute will be given later.
+func (c *concurrent[In, Out]) Preview(frame *tuple.Frame) { c.enqueue(frame, 0) }
 
 func (c *concurrent[In, Out]) enqueue(frame *tuple.Frame, from int) {
 	var readable []*slowCall[In, Out]

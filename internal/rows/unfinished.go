@@ -22,3 +22,13 @@ type Busy struct {
 }
 
 func (*Busy) Error() string { return "its calls have not returned yet" }
+
+// WorksAhead reports whether an executor may be [Busy]. Such a one counts on being given the rows that it has begun on
+// next, so nothing else may be slipped in.
+func WorksAhead(executor any) bool {
+	if basic, wraps := executor.(interface{ Unwrap() any }); wraps {
+		executor = basic.Unwrap()
+	}
+	_, worksAhead := executor.(interface{ Preview(*tuple.Frame) })
+	return worksAhead
+}

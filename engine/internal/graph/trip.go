@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/downspout-go/downspout/internal/guard"
+	"github.com/downspout-go/downspout/internal/rows"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -91,7 +93,7 @@ type tally struct {
 // execute runs on the bolt's own goroutine, and takes over the frame. It returns only an error that may pass.
 func (d *detour) execute(executor topology.Executor, in *tuple.Frame, letters []int32) error {
 	defer in.Release()
-	if d.hop.node.bolts[0].holds.count > 0 {
+	if d.hop.node.bolts[0].holds.count > 0 || rows.WorksAhead(executor) {
 		d.untraceable = true // It might finish those tuples in this call.
 		return nil
 	}
@@ -149,8 +151,9 @@ func (d *detour) judge() {
 	}
 }
 
-func (d *detour) Input() int { return d.hop.input }
-func (*detour) Sender() int  { return 0 }
+func (d *detour) Input() int              { return d.hop.input }
+func (*detour) Sender() int               { return 0 }
+func (*detour) Disorder() []time.Duration { return nil }
 
 func (d *detour) Frame(stream string) *tuple.Frame {
 	if d.frames[stream] == nil {
