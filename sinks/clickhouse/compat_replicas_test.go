@@ -3,12 +3,12 @@
 package clickhouse_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
@@ -35,6 +35,8 @@ func startPair(t *testing.T) *pair {
 	replica := func(name string) database {
 		db := servertest.ClickHouse(t, devserver.ClickHouseOptions{HTTP: true, Replica: true, Files: map[string]string{
 			"config.xml": "<clickhouse><zookeeper><node><host>127.0.0.1</host><port>" + devserver.Port(keeper.Addr) + "</port></node>" +
+				// Embedded servers have the same UUID, so under one path each would end the other's session.
+				"<sessions_path>/sessions/" + name + "</sessions_path>" +
 				"<operation_timeout_ms>4000</operation_timeout_ms><session_timeout_ms>8000</session_timeout_ms></zookeeper>" +
 				"<macros><replica>" + name + "</replica></macros>" + queryLog + "</clickhouse>",
 		}})
@@ -157,26 +159,20 @@ func TestCompatReplicas(t *testing.T) {
 		contains(t, check(t, p.a.sink("logs")), "each for 3600 seconds",
 			"ALTER TABLE `default`.`logs` MODIFY SETTING replicated_deduplication_window_seconds = 604800")
 		p.renew("SETTINGS replicated_deduplication_window_seconds = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 1, " +
-			"cleanup_delay_period_random_add = 0, use_async_block_ids_cache = 0")
-		next := 100
+			"cleanup_delay_period_random_add = 0")
 		run := forgetBatch(t, p.a, func() {
-			tokens := fmt.Sprintf("SELECT count() FROM system.zookeeper WHERE path IN ('/tables/%d/blocks', '/tables/%[1]d/deduplication_hashes')", p.tables-1)
-			written := p.a.Query("SELECT now() + 1")
-			if p.a.Query(tokens) == "0" {
-				t.Fatal("the batch left no token")
-			}
-			servertest.Eventually(t, func() error { // Tokens expire as another writer adds later ones.
-				p.b.Exec(fmt.Sprint("INSERT INTO logs (id) SELECT ", next))
-				next++
-				time.Sleep(300 * time.Millisecond)
-				if p.a.Query(tokens+" AND ctime <= '"+written+"'") != "0" {
-					return errors.New("the batch's tokens have not expired")
+			// Another writer adds later tokens. Once one that is younger than the batch's has expired, its row doubles.
+			servertest.Eventually(t, func() error {
+				p.b.Exec("INSERT INTO logs (id) SETTINGS async_insert = 0, insert_deduplication_token = 'canary' VALUES (1000)",
+					"INSERT INTO logs (id) SETTINGS async_insert = 0, insert_deduplication_token = '"+rand.Text()+"' VALUES (2000)")
+				if p.b.Query("SELECT count() > 1 FROM logs WHERE id = 1000") != "1" {
+					return errors.New("no token has expired")
 				}
 				return nil
 			})
 		})
 		contains(t, run.Logs(), "query log shows that it landed")
-		p.want(t, next)
+		p.a.want(t, "SELECT count(), uniqExact(id) FROM logs", "100\t100")
 	})
 
 	t.Run("AQuorumThatIsNotMetIsNotDelivery", func(t *testing.T) {

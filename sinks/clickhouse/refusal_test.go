@@ -88,7 +88,7 @@ func TestARowThatAViewRefusesIsStoredNowhereUntilItIsReplayed(t *testing.T) {
 		sink.Batch, sink.Delivery = batching.Limits{Size: 100, Interval: -1}, delivery
 		run := topologytest.Start(t, pipe(topologytest.Rows(fields("id int"), numbered(300)...), sink), options)
 		finish(t, run)
-		contains(t, letters(t, run, 4), "materialized view", ".counter", ".copier", "constraint c")
+		contains(t, letters(t, run, 4), "view default.counter", "view default.copier", "constraint c")
 		db.want(t, totals, thrice(296))
 		db.want(t, "SELECT count() FROM copies", "296")
 

@@ -28,7 +28,7 @@ var uncached = []proto.Error{704, 719}
 var (
 	// hostFaults are troubles of one replica: its disk, its memory, its link to Keeper, or its shutting down.
 	hostFaults = []proto.Error{
-		proto.ErrNoZookeeper, proto.ErrKeeperException, proto.ErrTableIsReadOnly, proto.ErrAborted,
+		proto.ErrNoZookeeper, proto.ErrKeeperException, proto.ErrUnexpectedZookeeperError, proto.ErrTableIsReadOnly, proto.ErrAborted,
 		proto.ErrMemoryLimitExceeded, proto.ErrNotEnoughSpace, proto.ErrSystemError,
 	}
 	// outsideFaults are those of what the server reads and writes: files, buckets, and the sources of dictionaries.

@@ -25,6 +25,13 @@ const keeperPOM = `<project>
   </dependencies>
 </project>`
 
+const keeperConfig = `dataDir=data
+tickTime=500
+forceSync=no
+admin.enableServer=false
+clientPortAddress=127.0.0.1
+`
+
 // StartKeeper starts a one-node ZooKeeper for replicas of ClickHouse. The first call downloads it with Maven.
 func StartKeeper(ctx context.Context) (*Server, error) {
 	jars, err := cached("zookeeper-"+keeperVersion, func(dir string) error {
@@ -40,7 +47,7 @@ func StartKeeper(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := fmt.Sprintf("dataDir=data\ntickTime=500\nclientPortAddress=127.0.0.1\nclientPort=%s\nadmin.enableServer=false\n", Port(server.Addr))
+	config := keeperConfig + "clientPort=" + Port(server.Addr)
 	if err := os.WriteFile(filepath.Join(server.Dir, "zoo.cfg"), []byte(config), 0o600); err != nil {
 		return nil, err
 	}

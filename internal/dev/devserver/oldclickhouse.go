@@ -9,12 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 // chdbWheels are the releases of chDB for Python that hold each older version of ClickHouse.
 var chdbWheels = map[string]string{
 	"24.5": "chdb==2.0.4",
-	"24.8": "chdb==2.1.1",
+	"24.8": "chdb==3.3.0",
 	"25.8": "chdb==3.7.2",
 	"26.3": "chdb-core==26.3.0",
 }
@@ -29,7 +30,7 @@ func startOldClickHouse(ctx context.Context, version string) (*ClickHouse, error
 	if wheel == "" {
 		return nil, fmt.Errorf("no build of ClickHouse %s is known", version)
 	}
-	installed, err := cached("chdb-wheel-"+version, func(dir string) error {
+	installed, err := cached(strings.Replace(wheel, "==", "-", 1), func(dir string) error {
 		if err := run(ctx, dir, "python3", "-m", "venv", "."); err != nil {
 			return err
 		}

@@ -9,17 +9,20 @@ from unittest.mock import MagicMock
 
 sys.modules["pyarrow"] = MagicMock()  # chDB imports it for results that are never asked for here.
 
-from chdb.session import Session
+import chdb.session
 
-engine = Session(os.path.abspath("data"))
-engine.query("CREATE DATABASE IF NOT EXISTS stored ENGINE = Atomic")  # The default one of 24.8 keeps nothing.
+engine = chdb.session.Session(os.path.abspath("data"))
+prefix = ""
+if chdb.__version__.startswith("2."):  # It starts anew for each statement, and its default database keeps nothing.
+    engine.query("CREATE DATABASE IF NOT EXISTS stored ENGINE = Atomic")
+    prefix = "USE stored; "
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         statement = self.rfile.read(int(self.headers["Content-Length"])).decode()
         try:
-            result = engine.query("USE stored; " + statement, self.path[1:])
+            result = engine.query(prefix + statement, self.path[1:])
             status, body = 200, result.bytes() if result is not None else b""
         except Exception as fault:
             status, body = 500, str(fault).encode()
