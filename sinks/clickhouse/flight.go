@@ -1,7 +1,9 @@
 package clickhouse
 
 import (
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 
 	"github.com/downspout-go/downspout/topology"
@@ -71,10 +73,11 @@ func (l *largest) set(size int) {
 
 func (l *largest) ofAllTasks() int {
 	most := l.size
-	paths, _ := filepath.Glob(l.notes.path(largestNote, "*"))
-	for _, path := range paths {
+	dir, pattern := filepath.Split(l.notes.path(largestNote, "*"))
+	names, _ := fs.Glob(os.DirFS(dir), pattern)
+	for _, name := range names {
 		size := anySize
-		loadNote(path, &size)
+		loadNote(filepath.Join(dir, name), &size)
 		most = max(most, size)
 	}
 	return most
