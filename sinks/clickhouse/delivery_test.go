@@ -216,7 +216,7 @@ func TestAResendThatOthersMayHavePushedOutIsCounted(t *testing.T) {
 	feeder.End()
 	run = topologytest.Start(t, pipe(feeder, db.sink("logs")), options)
 	finish(t, run)
-	contains(t, run.Logs(), "may be stored twice", "remembers 10")
+	contains(t, run.Logs(), "may be stored twice", "blocks since, and remembers")
 	if run.Meter("out", "resends_outside_window_total") == 0 {
 		t.Error("the resend was not counted")
 	}
