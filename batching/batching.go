@@ -74,13 +74,17 @@ func (b *batcher) limit(limits Limits) {
 	if limits.Size == option.None {
 		b.maxRows = math.MaxInt
 	}
-	if b.bytesExplained = limits.Bytes > 0 && int(limits.Bytes) <= b.maxBytes; b.bytesExplained {
+	b.bytesExplained = limits.Bytes > 0 && int(limits.Bytes) <= b.maxBytes
+	if b.bytesExplained {
 		b.maxBytes = int(limits.Bytes)
 	}
 	if interval := max(limits.Interval, 0); interval != b.interval {
 		b.interval = interval
 		b.task.TickEvery(interval)
 	}
+	b.task.Meter("batch_limit_rows").Store(int64(max(limits.Size, 0)))
+	b.task.Meter("batch_limit_bytes").Store(int64(b.maxBytes))
+	b.task.Meter("batch_limit_nanoseconds").Store(int64(b.interval))
 }
 
 type batcher struct {

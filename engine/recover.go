@@ -10,6 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/downspout-go/downspout/engine/internal/exchange"
+	"github.com/downspout-go/downspout/engine/internal/outbox"
 	"github.com/downspout-go/downspout/engine/internal/run"
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/disk"
@@ -116,6 +117,7 @@ func (e *Engine) load(store *checkpoint.Store) (*checkpoint.Manifest, error) {
 			return nil, run.Unusable(name, saved, "is no longer in the topology")
 		}
 		c.Restored = *saved
+		outbox.CountRestored(c)
 	}
 	return manifest, nil
 }

@@ -24,6 +24,9 @@ const (
 	Losing
 )
 
+// Rejecting is the activity of a component that works, and makes a dead letter of nearly every row.
+const Rejecting = "rejecting rows"
+
 // Statuses lists every Status.
 var Statuses = []Status{Working, Paused, Waiting, Losing}
 
@@ -54,7 +57,20 @@ type Condition struct {
 
 // IsWorse reports whether c has a worse status than other, or the same one for longer.
 func (c Condition) IsWorse(other Condition) bool {
-	return c.Status > other.Status || c.Status == other.Status && c.Since.Before(other.Since)
+	switch {
+	case c.Status != other.Status:
+		return c.Status > other.Status
+	case c.IsTrouble() != other.IsTrouble():
+		return c.IsTrouble()
+	default:
+		return c.Since.Before(other.Since)
+	}
+}
+
+// IsTrouble reports whether an operator should look. That is also so for a component that works, and rejects nearly
+// all that it is given.
+func (c Condition) IsTrouble() bool {
+	return c.Activity != ""
 }
 
 // A Board holds the troubles of every component. The zero value is ready, and is safe for concurrent use.
@@ -90,7 +106,7 @@ func (b *Board) Condition(component string) Condition {
 	return worst
 }
 
-// Troubled returns the names of the components that are not working, in order.
+// Troubled returns the names of the components that have a trouble, in order.
 func (b *Board) Troubled() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -128,7 +144,7 @@ func (r *Reporter) Set(status Status, cause string) {
 }
 
 func (b *Board) beginning(component string, status Status) time.Time {
-	if past := b.ended[component]; past.Status == status && time.Since(past.until) < relapse {
+	if past := b.ended[component]; past.IsTrouble() && past.Status == status && time.Since(past.until) < relapse {
 		return past.Since
 	}
 	return time.Now()

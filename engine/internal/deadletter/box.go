@@ -16,6 +16,8 @@ const (
 	// it. The two also bound the size of a file.
 	checkpointBytes  = 2 << 20
 	writeAheadFactor = 3
+	// remeasureTicks is how often the files are listed while they are below their limit.
+	remeasureTicks = 30
 )
 
 // Limits bound the dead letters that are kept.
@@ -43,6 +45,7 @@ type Box struct {
 	saving        []Letter
 	savingNews    bool
 	savingDeletes int
+	ticks         int
 
 	// What the goroutine that tidies remembers.
 	expiredAt time.Time
@@ -127,6 +130,7 @@ func (b *Box) release(letters []Letter) {
 
 // AddTo implements checkpoint.Part.
 func (b *Box) AddTo(draft *checkpoint.Draft) {
+	b.reports.noteCut()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.saving = b.takeUnsaved()
@@ -144,6 +148,7 @@ func (b *Box) Saved() {
 	b.undeleted.Add(-int64(b.savingDeletes))
 	b.release(b.saving)
 	b.saving = nil
+	b.reports.judgeFloods()
 	if b.savingNews {
 		b.reports.log(false)
 		for _, s := range b.streams {
@@ -158,13 +163,14 @@ func (b *Box) Saved() {
 // Tick is called about once a second.
 func (b *Box) Tick() {
 	b.reports.log(false)
-	if b.Full() {
-		b.remeasure() // Another process may have made room.
+	b.ticks++
+	if b.Full() || b.ticks%remeasureTicks == 0 && b.run.Meters.Get(meterSize).Load() > 0 {
+		b.remeasure() // Another process may have dropped some.
 	}
 }
 
 // Close tells the log what it has not been told yet.
 func (b *Box) Close() {
-	b.reports.log(true)
+	b.reports.close()
 	b.atLimit.Clear()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine/internal/run"
+	"github.com/downspout-go/downspout/internal/health"
 )
 
 const meterLetters = "dead_letters_total"
@@ -24,15 +25,15 @@ type reports struct {
 type report struct {
 	component *run.Component
 	toldAt    time.Time
-	rowsIn    int64 // the component's count at toldAt
 	count     int64
 	example   Letter
+	flood     flood
 }
 
 func newReports(components []*run.Component, tell func(Letter)) *reports {
 	r := &reports{tell: tell, byComponent: map[string]*report{}}
 	for _, component := range components {
-		r.byComponent[component.Name] = &report{component: component}
+		r.byComponent[component.Name] = &report{component: component, flood: flood{trouble: health.For(component.Log, health.Rejecting)}}
 	}
 	return r
 }
@@ -43,6 +44,7 @@ func (r *reports) add(letters []Letter) {
 	for _, letter := range letters {
 		report := r.byComponent[letter.Component] // A replay can keep a letter of a component that is gone.
 		if report != nil && !letter.again {
+			report.flood.latest = letter
 			report.component.Meters.Get(meterLetters).Add(1)
 		}
 		if r.tell != nil {
@@ -72,16 +74,16 @@ func (r *reports) log(final bool) {
 }
 
 func (r *report) log() {
-	rowsIn := r.component.RowsIn().Load()
 	// The log has no user's data, so it says where the first one is rather than what it holds.
 	facts := []any{"count", r.count, "cause", r.example.Cause()}
 	if r.example.Spout != "" {
 		facts = append(facts, "spout", r.example.Spout, "partition", r.example.Partition, "offset", r.example.Offset)
 	}
-	if r.count >= 10 && r.component.Bolt != nil && r.count*10 >= (rowsIn-r.rowsIn)*9 {
+	if r.flood.raging {
 		r.component.Log.Error("NEARLY EVERYTHING IS BEING REJECTED. Nothing is lost: fix the config, then run `downspout dlq replay`", facts...)
 	} else {
 		r.component.Log.Warn("some tuples went to the dead letters; see `downspout dlq summary`", facts...)
 	}
-	*r = report{component: r.component, toldAt: time.Now(), rowsIn: rowsIn}
+	r.toldAt = time.Now()
+	r.count = 0
 }

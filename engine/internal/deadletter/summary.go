@@ -20,29 +20,48 @@ type Group struct {
 	Count     int       `json:"count"`
 	First     time.Time `json:"first"`
 	Last      time.Time `json:"last"`
-	Example   Letter    `json:"example"`
+	Example   Letter    `json:"-"`
 }
 
 // Add counts a letter.
 func (s *Summary) Add(letter Letter) {
+	s.add(Group{Component: letter.Component, Cause: letter.Cause(), Count: 1, First: letter.Time, Last: letter.Time, Example: letter})
+}
+
+// Merge counts the letters of another summary too.
+func (s *Summary) Merge(other *Summary) {
+	for _, group := range other.groups {
+		s.add(*group)
+	}
+}
+
+func (s *Summary) add(more Group) {
 	if s.groups == nil {
 		s.groups = map[[2]string]*Group{}
 	}
-	cause := letter.Cause()
-	if len(s.groups) >= maxGroups && s.groups[[2]string{letter.Component, cause}] == nil {
-		cause = "(other causes)"
+	if len(s.groups) >= maxGroups && s.groups[more.key()] == nil {
+		more.Cause = "(other causes)"
 	}
-	key := [2]string{letter.Component, cause}
-	if s.groups[key] == nil {
-		s.groups[key] = &Group{Component: letter.Component, Cause: cause, First: letter.Time, Example: letter}
+	group := s.groups[more.key()]
+	if group == nil {
+		s.groups[more.key()] = &more
+		return
 	}
-	group := s.groups[key]
-	group.Count++
-	if letter.Time.Before(group.First) {
-		group.First = letter.Time
+	group.Count += more.Count
+	if more.First.Before(group.First) {
+		group.First = more.First
 	}
-	if letter.Time.After(group.Last) {
-		group.Last = letter.Time
+	if more.Last.After(group.Last) {
+		group.Last = more.Last
+	}
+}
+
+func (g Group) key() [2]string { return [2]string{g.Component, g.Cause} }
+
+// DropExamples frees the memory of the examples, each of which may hold megabytes.
+func (s *Summary) DropExamples() {
+	for _, group := range s.groups {
+		group.Example = Letter{}
 	}
 }
 

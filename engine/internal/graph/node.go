@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	meterRowsOut   = "rows_out_total"
 	meterBusy      = "busy_nanoseconds_total"
 	meterStateSize = "state_bytes"
 )
@@ -58,7 +57,7 @@ type node struct {
 func newNode(g *Graph, component *run.Component) *node {
 	return &node{
 		Component: component, graph: g, clock: g.parts.Clocks.Of(component.Name), states: keyedstate.New(g.run, component),
-		rowsIn: component.RowsIn(), rowsOut: component.Meters.Get(meterRowsOut), busy: component.Meters.Get(meterBusy),
+		rowsIn: component.RowsIn(), rowsOut: component.RowsOut(), busy: component.Meters.Get(meterBusy),
 	}
 }
 

@@ -36,6 +36,7 @@ func (a *Appender) add(frame *tuple.Frame, from, to int) {
 		o.set.mu.Unlock()
 	}
 	o.append(a.batch, frame, from, to)
+	o.openRows.Add(int64(to - from))
 }
 
 // append copies rows into a batch that is not sealed, and counts them.
@@ -69,6 +70,7 @@ func (a *Appender) Seal() {
 	o := a.outbox
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
+	o.openRows.Add(-int64(a.batch.rows))
 	o.enqueue(len(o.queue), a.batch)
 	a.batch = nil
 }

@@ -15,6 +15,7 @@ import (
 
 const (
 	meterUndelivered = "undelivered_rows"
+	meterOpenRows    = "open_batch_rows"
 	meterBacklog     = "backlog_bytes"
 	meterPressure    = "batches_sealed_by_pressure_total"
 )
@@ -49,13 +50,14 @@ type Outbox struct {
 	// behind is set from the start of an outage until the batches that piled up in it have been delivered.
 	behind bool
 
-	undelivered, backlog *atomic.Int64
+	undelivered, openRows, backlog *atomic.Int64
 }
 
 // Add returns a new outbox. It passes the rows that the destination refuses to reject, which must not block.
 func (s *Set) Add(component *run.Component, reject func(Rejection)) *Outbox {
 	o := &Outbox{
 		set: s, component: component, reject: reject, appenders: map[int]*Appender{}, senders: map[int]*sender{},
+		openRows:    component.Meters.Get(meterOpenRows),
 		undelivered: component.Meters.Get(meterUndelivered), backlog: component.Meters.Get(meterBacklog),
 	}
 	s.mu.Lock()
@@ -176,11 +178,24 @@ func (o *Outbox) markSaved() {
 	o.moved.Raise()
 }
 
+// CountRestored shows the rows of a component's saved batches as undelivered, from the moment that the checkpoint is
+// loaded. A start can wait long for a server before the outbox exists.
+func CountRestored(component *run.Component) {
+	rows := 0
+	for _, batch := range component.Restored.Batches {
+		rows += batch.Rows
+	}
+	if rows > 0 {
+		component.Meters.Get(meterUndelivered).Store(int64(rows))
+	}
+}
+
 // Restore queues the batches of the last checkpoint, and leaves their rows on disk. Those that were open are
 // sealed as they stood.
 func (o *Outbox) Restore() {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
+	CountRestored(o.component)
 	for _, old := range o.component.Restored.Batches {
 		b := o.newBatch()
 		b.token = old.Token
@@ -192,7 +207,6 @@ func (o *Outbox) Restore() {
 			b.bytes += record.Size
 		}
 		b.footprint = b.bytes
-		o.undelivered.Add(int64(b.rows))
 		o.enqueue(len(o.queue), b)
 	}
 	o.behind = o.backedUp()

@@ -19,6 +19,7 @@ const (
 	meterDeliveryTime = "delivery_nanoseconds_total"
 	meterRetries      = "delivery_retries_total"
 	meterFailing      = "failing_deliveries"
+	meterLastRows     = "last_batch_rows"
 	meterDelay        = "last_delay_nanoseconds"
 )
 
@@ -156,6 +157,7 @@ func (s *sender) measure(b *batch) {
 	observe := s.outbox.set.run.Observe
 	component.Meters.Get(meterDelivered).Add(int64(b.rows))
 	component.Meters.Get(meterBatches).Add(1)
+	component.Meters.Get(meterLastRows).Store(int64(b.rows))
 	observe(component.Name, run.SampleBatchRows, float64(b.rows))
 	observe(component.Name, run.SampleDeliverySeconds, s.lastTook.Seconds())
 	if !b.oldest.IsZero() {

@@ -23,6 +23,9 @@ type Component struct {
 // RowsIn returns the count of the rows that the component has been given.
 func (c *Component) RowsIn() *atomic.Int64 { return c.Meters.Get(meterRowsIn) }
 
+// RowsOut returns the count of the rows that it has emitted.
+func (c *Component) RowsOut() *atomic.Int64 { return c.Meters.Get(meterRowsOut) }
+
 // Fault returns err with the component's name, or nil.
 func (c *Component) Fault(err error) error {
 	if err == nil {

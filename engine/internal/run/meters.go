@@ -8,6 +8,7 @@ import (
 const (
 	meterCheckpoints = "checkpoints_total"
 	meterDamaged     = "damaged_records_total"
+	meterRowsOut     = "rows_out_total"
 	meterRowsIn      = "rows_in_total"
 )
 

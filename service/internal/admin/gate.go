@@ -48,6 +48,15 @@ func (g gate) private(next http.HandlerFunc) http.Handler {
 	})
 }
 
+// graded serves a page that is open, and says more to a caller who may see what is private.
+func (g gate) graded(next func(w http.ResponseWriter, r *http.Request, trusted bool)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status, _ := g.judge(r)
+		w.Header().Set("Cache-Control", "no-store")
+		next(w, r, status == http.StatusOK)
+	})
+}
+
 // judge returns http.StatusOK if a request may see what is private.
 func (g gate) judge(r *http.Request) (status int, why string) {
 	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -22,7 +23,7 @@ type metrics struct {
 	current    func() *Pipeline
 	registry   *prometheus.Registry
 	histograms map[string]*prometheus.HistogramVec
-	refused    atomic.Bool // the last reload
+	reload     atomic.Pointer[reload] // the last one; nil before the first
 }
 
 func newMetrics(current func() *Pipeline) *metrics {
@@ -51,8 +52,19 @@ func (m *metrics) Observe(component, sample string, value float64) {
 	m.histograms[sample].WithLabelValues(component).Observe(value)
 }
 
-// Reloaded notes whether a new config was taken.
-func (m *metrics) Reloaded(ok bool) { m.refused.Store(!ok) }
+// A reload is what became of a changed config.
+type reload struct {
+	at      time.Time
+	refusal error
+}
+
+// Reloaded notes that a new config was taken, or why it was refused.
+func (m *metrics) Reloaded(refusal error) { m.reload.Store(&reload{time.Now(), refusal}) }
+
+func (m *metrics) refused() bool {
+	last := m.reload.Load()
+	return last != nil && last.refusal != nil
+}
 
 // Describe says nothing, since components name their own meters.
 func (*metrics) Describe(chan<- *prometheus.Desc) {}
@@ -60,7 +72,7 @@ func (*metrics) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	p, isCurrent := m.current(), 1.0
-	if m.refused.Load() {
+	if m.refused() {
 		isCurrent = 0
 	}
 	out <- prometheus.MustNewConstMetric(configDesc, prometheus.GaugeValue, isCurrent)

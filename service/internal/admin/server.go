@@ -96,6 +96,7 @@ type Server struct {
 	started  time.Time
 	pipeline atomic.Pointer[Pipeline]
 	http     *http.Server
+	census   engine.LetterCensus
 }
 
 // New returns a server that is not listening yet.
@@ -165,10 +166,8 @@ func (s *Server) routes(g gate) http.Handler {
 	// Restarting would not cure an outage or bad data, and would open a gap in Pub/Sub.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
-	mux.HandleFunc("GET /api/status", func(w http.ResponseWriter, r *http.Request) {
-		status, _ := g.judge(r)
-		s.serveStatus(w, status == http.StatusOK)
-	})
+	mux.Handle("GET /api/status", g.graded(s.serveStatus))
+	mux.Handle("GET /api/dead-letters/summary", g.graded(s.serveLetterSummary))
 	mux.Handle("GET /api/dead-letters", g.private(s.serveDeadLetters))
 	mux.Handle("GET /api/tap", g.private(s.serveTap))
 	if s.settings.Pprof {

@@ -61,15 +61,16 @@ type status struct {
 	Components []Component      `json:"components"`
 	Meters     map[string]int64 `json:"meters"`
 	Condition  engine.Condition `json:"condition"` // the engine's own
+	Verdict    verdict          `json:"verdict"`
 }
 
 // serveStatus gives the causes of troubles only to a trusted caller, since they quote other servers' errors.
-func (s *Server) serveStatus(w http.ResponseWriter, trusted bool) {
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request, trusted bool) {
 	p := s.current()
 	meters, plan := p.meters(), p.plan()
 	now := status{
 		Name: p.Name, Running: plan != nil, StandingBy: p.StandingBy, Workers: p.Workers, Owned: slices.Sorted(maps.Keys(p.Engines)),
-		Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""], Run: p.run, Refused: s.refused.Load(),
+		Uptime: time.Since(s.started).Seconds(), Components: slices.Clone(p.Components), Meters: meters[""], Run: p.run, Refused: s.refused(),
 	}
 	if plan != nil {
 		now.Components = Settled(p.Components, plan)
@@ -89,6 +90,7 @@ func (s *Server) serveStatus(w http.ResponseWriter, trusted bool) {
 			now.Components[i].LocalTasks = p.localTasks(plan.Node(c.Name))
 		}
 	}
+	now.Verdict = now.judge(s.reload.Load(), trusted)
 	writeJSON(w, now)
 }
 
@@ -107,7 +109,7 @@ func (p *Pipeline) localTasks(node *plan.Node) (count int) {
 	return count
 }
 
-// meters sums the workers' counts, and takes the largest of their times.
+// meters sums the workers' counts, and takes the largest of their times, limits and latest values.
 func (p *Pipeline) meters() map[string]map[string]int64 {
 	all := map[string]map[string]int64{}
 	for _, e := range p.Engines {
@@ -116,7 +118,7 @@ func (p *Pipeline) meters() map[string]map[string]int64 {
 				all[component] = map[string]int64{}
 			}
 			for name, value := range meters {
-				if strings.HasSuffix(name, "seconds") {
+				if strings.HasSuffix(name, "seconds") || strings.HasPrefix(name, "last_") || strings.HasPrefix(name, "batch_limit_") {
 					all[component][name] = max(all[component][name], value)
 				} else {
 					all[component][name] += value
@@ -125,21 +127,6 @@ func (p *Pipeline) meters() map[string]map[string]int64 {
 		}
 	}
 	return all
-}
-
-const shownDeadLetters = 50
-
-func (s *Server) serveDeadLetters(w http.ResponseWriter, r *http.Request) {
-	var letters []engine.DeadLetter
-	saved, err := engine.OpenSaved(r.Context(), s.current().State)
-	if err == nil {
-		letters, err = saved.RecentDeadLetters(shownDeadLetters)
-	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	writeJSON(w, append([]engine.DeadLetter{}, letters...))
 }
 
 func writeJSON(w http.ResponseWriter, value any) {

@@ -36,7 +36,7 @@ func (v *supervisor) reload(ctx context.Context, forced bool) {
 	if len(c.paths) == 0 && !forced || len(c.paths) > 0 && v.retune(c.next, c.paths) {
 		v.pipeline.Config = c.next.Config
 		v.pipeline.Source = c.next.Source
-		v.admin.Reloaded(true)
+		v.admin.Reloaded(nil)
 		return
 	}
 	if err := c.checkWhole(); err != nil {
@@ -152,7 +152,7 @@ func (v *supervisor) apply(c *change) {
 	}
 	v.previous = cmp.Or(v.previous, v.pipeline)
 	v.pipeline = c.next
-	v.admin.Reloaded(true)
+	v.admin.Reloaded(nil)
 	if !v.pipeline.IsShared() {
 		return
 	}
@@ -163,5 +163,5 @@ func (v *supervisor) apply(c *change) {
 
 func (v *supervisor) refuse(why error) {
 	v.log.Error("the new config is refused, and the old one goes on running", "error", why)
-	v.admin.Reloaded(false)
+	v.admin.Reloaded(why)
 }

@@ -47,6 +47,26 @@ func (b browser) eval(expression string) string {
 	return text
 }
 
+// open goes to a dashboard, and fails the test at its end if any of the page's scripts has.
+func (b browser) open(addr string) {
+	b.t.Helper()
+	servertest.Eventually(b.t, func() error { return chromedp.Do(b.ctx, chromedp.Navigate("http://"+addr)) })
+	b.eval(`window.faults = [], ["error", "unhandledrejection", "securitypolicyviolation"].map(
+		kind => addEventListener(kind, e => faults.push(e.message ?? e.reason ?? e.blockedURI)))`)
+	b.t.Cleanup(func() { b.expect("faults", "") })
+}
+
+// awaitTrue waits until an expression holds.
+func (b browser) awaitTrue(expression string) {
+	b.t.Helper()
+	servertest.Eventually(b.t, func() error {
+		if b.eval(expression) != "true" {
+			return fmt.Errorf("%s does not hold on a page that shows\n%s", expression, b.eval("document.body.innerText"))
+		}
+		return nil
+	})
+}
+
 // await waits until an element is shown with a text.
 func (b browser) await(selector, want string) {
 	b.t.Helper()

@@ -3,7 +3,13 @@ import * as format from "./format.js";
 
 const [shortestSpan, longestSpan] = [60, 300]; // seconds
 const longestGap = 4; // seconds without a reading that break a line
-const colours = 4;
+const palette = ["blue", "green", "violet", "amber"];
+
+// paint gives the ith series its colour. Past the palette, each hue is far from those before it.
+function paint(node, i) {
+  node.style.setProperty("--series", i < palette.length ? `var(--${palette[i]})` : `oklch(0.65 0.17 ${(i * 137.5 + 160) % 360})`);
+  return node;
+}
 
 const total = (components, read) => {
   const values = components.map(read).filter((value) => value !== undefined);
@@ -11,29 +17,39 @@ const total = (components, read) => {
 };
 const having = (role, components) => components.filter((c) => c.role === role);
 
+// Dead letters that go to a table have been counted once already, as they were read.
+function withoutLetters(all) {
+  const isLetters = (c) => c.type === "dead_letters" ||
+    c.inputs.length > 0 && c.inputs.every(({ from }) => all.some((other) => other.name === from && isLetters(other)));
+  return all.filter((c) => !isLetters(c));
+}
+
 // Each chart reads the components into series: a label, a value that may be missing, and its format.
 const charts = [
   {
     title: "Throughput", hint: "Rows a second",
     read: (all) => [
-      ["read", total(having("spout", all), (c) => c.rowsOut), format.rate],
-      ["delivered", total(having("sink", all), (c) => c.delivered), format.rate],
+      ["delivered", total(having("sink", withoutLetters(all)), (c) => c.delivered), format.rate],
+      ["read", total(having("spout", withoutLetters(all)), (c) => c.rowsOut), format.rate],
     ],
+    // With sinks that deliver, their rate is the figure even when it is zero.
+    lead: (all) => (all.some(({ meters }) => meters.undelivered_rows !== undefined) ? 0 : 1),
   },
   {
-    title: "Lag", hint: "Waiting at the sources",
-    read: (all) => having("spout", all).flatMap(({ name, meters, lagBytes }) => [
+    title: "Lag", hint: "Unread, or held for a sink",
+    read: (all) => all.flatMap(({ name, meters, trouble }) => [
       [name, meters.lag_messages, format.count],
-      [name, lagBytes, format.bytes],
+      [name, meters.lag_bytes, format.bytes],
+      [name, trouble && meters.undelivered_rows, format.rows],
     ].filter(([, value]) => value !== undefined)),
   },
   {
-    title: "Batch size", hint: "Rows in each write",
-    read: (all) => having("sink", all).map((c) => [c.name, c.batchRows, format.count]),
+    title: "Batch size", hint: "Rows in the last write",
+    read: (all) => having("sink", all).map((c) => [c.name, c.meters.last_batch_rows, format.count]),
   },
   {
     title: "Delay", hint: "From source to delivery",
-    read: (all) => having("sink", all).map((c) => [c.name, c.batchRows && c.meters.last_delay_nanoseconds / 1e9 || undefined, format.duration]),
+    read: (all) => having("sink", all).map((c) => [c.name, c.meters.last_delay_nanoseconds / 1e9 || undefined, format.duration]),
   },
 ];
 
@@ -47,7 +63,8 @@ class Chart {
   #readings = [];
   #pointer; // from 0 to 1, while it is over the plot
 
-  constructor({ title, hint, read }) {
+  constructor({ title, hint, read, lead }) {
+    this.lead = lead;
     this.read = read;
     this.figure = html("p", { class: "figure" });
     this.plot = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title} over time` });
@@ -66,7 +83,7 @@ class Chart {
   }
 
   add(time, components) {
-    this.#readings = [...this.#readings.filter((r) => time - r.time <= longestSpan), { time, series: this.read(components) }];
+    this.#readings = [...this.#readings.filter((r) => time - r.time <= longestSpan), { time, series: this.read(components), lead: this.lead?.(components) }];
     this.draw();
   }
 
@@ -89,19 +106,19 @@ class Chart {
         runs.at(-1).push([x(reading), 100 - (valueAt(reading, label) / (tops.get(unit) || 1)) * 100]);
         previous = reading.time;
       }
-      return svg("g", { class: `series-${i % colours}` },
+      return paint(svg("g", {},
         svg("path", { class: "area", d: runs.map((run) => `M${run[0][0]},100L${run.join("L")}V100Z`).join("") }),
-        svg("path", { class: "line", d: runs.map((run) => `M${run[0]}L${run.join("L")}`).join("") }));
+        svg("path", { class: "line", d: runs.map((run) => `M${run[0]}L${run.join("L")}`).join("") })), i);
     });
     const cursor = shown === latest ? "" : `M${x(shown)},0V100`;
     this.plot.replaceChildren(svg("path", { class: "grid", d: `M0,0H100M0,50H100M0,100H100${cursor}` }), ...shapes.reverse());
 
     const texts = latest.series.map(([label, , unit]) => (valueAt(shown, label) === undefined ? "–" : unit(valueAt(shown, label))));
-    write(this.figure, texts[Math.max(latest.series.findIndex(([label]) => valueAt(shown, label) > 0), 0)] ?? "–");
+    write(this.figure, texts[latest.lead ?? Math.max(latest.series.findIndex(([label]) => valueAt(shown, label) > 0), 0)] ?? "–");
     write(this.top, [...tops].filter(([, top]) => top).map(([unit, top]) => unit(top)).join(" · "));
     write(this.since, `${format.duration(Math.round(span / 6) * 6)} ago`);
     write(this.until, shown === latest ? "now" : new Date(shown.time * 1000).toLocaleTimeString());
-    this.legend.replaceChildren(...latest.series.map(([label], i) => html("li", { class: `series-${i % colours}` }, label, html("b", {}, texts[i]))));
+    this.legend.replaceChildren(...latest.series.map(([label], i) => paint(html("li", {}, label, html("b", {}, texts[i])), i)));
   }
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,10 +21,10 @@ import (
 
 const (
 	markup = "<img src=x onerror=alert(1)><b id=injected>"
-	lines  = `203.0.113.7 - - [02/Jan/2026:15:04:05 +0000] "GET / HTTP/1.1" 200 5 "-" "` + markup + "\"\n</code>" + markup + "\n"
+	lines  = `203.0.113.7 - - [02/Jan/2026:15:04:05 +0000] "GET / HTTP/1.1" 200 5 "-" "` + markup + "\"\n</code>" + markup
 	config = `
 name: <i>shop</i>
-http: {listen: "%s", token: sesame}
+http: {listen: "%s", token: sésame}
 grace: 100ms
 spouts:
   logs: {type: file, paths: [access.log], follow: true}
@@ -48,7 +49,7 @@ func serve(t *testing.T, config string) {
 	group.Go(func() {
 		defer log.Close()
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			_, _ = log.WriteString(lines)
+			_, _ = log.WriteString(lines + strings.Repeat("x", 1100) + "the end\n")
 		}
 	})
 	t.Cleanup(func() { cancel(); group.Wait() })
@@ -70,9 +71,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	}
 	defer idle.Close()
 	b := startBrowser(t)
-	b.do(chromedp.Navigate("http://" + addr))
-	b.eval(`window.faults = [], ["error", "unhandledrejection", "securitypolicyviolation"].map(
-		kind => addEventListener(kind, e => faults.push(e.message ?? e.reason ?? e.blockedURI)))`)
+	b.open(addr)
 	b.await("#state", "Starting")
 	pipeline.Workers, pipeline.StandingBy = 3, true
 	idle.Show(pipeline)
@@ -88,7 +87,8 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	b.expect(`document.body.textContent.includes("onerror")`, "false")
 	b.do(chromedp.SendKeys("#token", "wrong\r"))
 	b.await("#refusal", "not the token")
-	b.do(chromedp.SendKeys("#token", "sesame\r"))
+	b.expect("document.activeElement.id", "token")
+	b.do(chromedp.SendKeys("#token", "sésame\r"))
 	b.await("#tap td", markup)
 	b.await("#letters code", "</code>"+markup)
 	b.await("#letters p", "does not fit combined")
@@ -96,15 +96,15 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	b.await(".flowing .rate", "/s")
 	b.do(chromedp.Click("[data-name=store]"))
 	b.await("#meters", "rows delivered")
+	b.await("#selected-name", "store")
 	b.do(chromedp.EmulateViewport(360, 700))
 	b.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 
-	write(t, "spouts: [")
-	b.await("#notice", "refused")
-	redis.Kill()
-	b.await("#verdict", "Outage: store cannot deliver")
-	b.await(".node.outage", "store")
-	b.expect("faults", "")
+	b.await("#letters-size", "kept")
+	b.await("#causes", "parse: ")
+	b.do(chromedp.Click("#letters .more"))
+	b.await("#letters code", "the end")
+	b.await("#letters-pause", "Resume")
 	b.expect(`performance.getEntriesByType("resource").map(r => r.name).filter(url => !url.startsWith(origin))`, "")
 
 	checkRates(b)
@@ -122,6 +122,5 @@ func checkRates(b browser) {
 	b.expect(`after(1, {rows_in_total: 1000, busy_nanoseconds_total: 5e9}, {})`, "100 undefined")
 	b.expect(`after(1, {rows_in_total: 1000, busy_nanoseconds_total: 9e9}, {})`, "100 parse")
 	b.expect(`after(1, {rows_in_total: 1000, busy_nanoseconds_total: 10e9}, {delivery_nanoseconds_total: 9e9})`, "100 store")
-	b.expect(`after(1, {rows_in_total: 500}, {undelivered_rows: 7}, {undelivered_rows: 7})`, "0 store")
 	b.expect(`after(2, {rows_in_total: 20}, {})`, "undefined undefined") // A reload is no negative rate.
 }

@@ -3,6 +3,7 @@ const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 export const count = (n) => compact.format(n < 10 ? Math.round(n * 10) / 10 : Math.round(n));
 export const rate = (n) => `${count(n)}/s`;
+export const rows = (n) => `${count(n)} rows`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
 export function bytes(n) {
@@ -24,6 +25,12 @@ export function meter(name, value) {
   if (name.includes("_milliseconds")) return [label, duration(value / 1e3)];
   if (/_bytes(_total)?$/.test(name) && !name.includes("_by_")) return [label.replace(" bytes", ""), bytes(value)];
   return [label, value.toLocaleString("en")];
+}
+
+// when leaves out the date of a time that is today's.
+export function when(time) {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
 }
 
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);

@@ -17,24 +17,16 @@ export class Rates {
 
     const [first] = this.#recent;
     const seconds = status.uptime_seconds - first.uptime_seconds;
-    const outage = status.components.some(({ meters }) => meters?.failing_deliveries > 0);
     return status.components.map((component) => {
       const meters = component.meters ?? {};
       const before = first.components.find(({ name }) => name === component.name)?.meters ?? {};
       const rate = (meter) => (seconds > 0 ? ((meters[meter] ?? 0) - (before[meter] ?? 0)) / seconds : undefined);
       const share = (meter) => Math.min(rate(meter) / 1e9 / Math.max(component.local_tasks, 1), 1) || 0;
-      const [delivered, batches] = [rate("rows_delivered_total"), rate("batches_delivered_total")];
-      // A write is timed only when it ends, so one that hangs is told by the batches that wait for it.
-      const hangs = seconds >= smoothing && before.undelivered_rows > 0 && batches === 0;
-      const [working, delivering] = [share("busy_nanoseconds_total"), hangs ? 1 : share("delivery_nanoseconds_total")];
+      const [working, delivering] = [share("busy_nanoseconds_total"), share("delivery_nanoseconds_total")];
       return {
         ...component, meters, inputs: component.inputs ?? [], streams: component.streams ?? [],
-        rowsIn: rate("rows_in_total"), rowsOut: rate("rows_out_total"),
-        delivered, batchRows: batches > 0 ? delivered / batches : undefined,
+        rowsIn: rate("rows_in_total"), rowsOut: rate("rows_out_total"), delivered: rate("rows_delivered_total"),
         load: Math.max(working, delivering), activity: delivering > working ? "writing" : "busy",
-        // A paused spout does not measure its lag, but in an outage the whole spool is waiting.
-        lagBytes: outage ? meters.spool_bytes : meters.lag_bytes,
-        failing: meters.failing_deliveries > 0,
       };
     });
   }
@@ -45,5 +37,5 @@ export class Rates {
 export function bottleneck(components) {
   const full = components.filter(({ load }) => load >= saturated);
   const feedsFull = ({ name }) => full.some(({ inputs }) => inputs.some(({ from }) => from === name));
-  return components.find(({ failing }) => failing) ?? full.filter((c) => !feedsFull(c)).sort((a, b) => b.load - a.load)[0];
+  return full.filter((c) => !feedsFull(c)).sort((a, b) => b.load - a.load)[0];
 }

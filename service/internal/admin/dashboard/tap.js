@@ -5,12 +5,15 @@ import { clip, parseJSON } from "./format.js";
 const rowsPerSecond = 3, keptRows = 40;
 const picker = byId("stream"), note = byId("tap-note");
 const { tHead: head, tBodies: [body] } = byId("tap");
-let streams = [], running = false, paused = false, columns, connection;
+let all = [], streams = [], running = false, paused = false, columns, connection;
+
+const streamName = (component, stream) => (stream === "default" ? component : `${component}.${stream}`);
 
 // showTap offers the components' streams, and connects again if the tap has ended.
 export function showTap(components, isRunning) {
   const read = (c, stream) => components.some(({ inputs }) => inputs.some((input) => input.from === c.name && input.stream === stream));
-  const offered = components.flatMap((c) => c.streams.filter((s) => read(c, s)).map((s) => (s === "default" ? c.name : `${c.name}.${s}`)));
+  const offered = components.flatMap((c) => c.streams.filter((s) => read(c, s)).map((s) => streamName(c.name, s)));
+  all = components;
   running = isRunning;
   if (running && offered.join() !== streams.join()) {
     const parsed = components.find(({ type }) => type === "parse")?.name;
@@ -76,7 +79,10 @@ byId("pause").onclick = ({ target }) => {
   write(target, paused ? "Resume" : "Pause");
   reconnect();
 };
+// A click on a component taps its main stream, or else its first. A sink emits nothing, so its input is tapped.
 byId("graph").addEventListener("pick", ({ detail }) => {
-  const stream = streams.find((name) => name.split(".")[0] === detail);
+  const inputs = all.find(({ name }) => name === detail)?.inputs ?? [];
+  const stream = [detail, ...streams.filter((name) => name.startsWith(`${detail}.`)), ...inputs.map(({ from, stream }) => streamName(from, stream))]
+    .find((name) => streams.includes(name));
   if (stream) choose(stream);
 });
