@@ -148,6 +148,8 @@ func TestConfigMistakesNameTheFileLineKeyAndFix(t *testing.T) {
 		{"    paths: [access.log]\n", "", "downspout.yaml:3: spouts.logs.paths: is required"},
 		{"name: test", "memory: 5KiB", "downspout.yaml:1: memory: must be at least 1MiB"},
 		{"name: test", "http: {listen: 9464}", "downspout.yaml:1: http.listen: \"9464\" is not an address; write host:port"},
+		{"name: test", "```yaml", "downspout.yaml:1: not valid YAML (found character that cannot start any token); remove the lines with ```"},
+		{"name: test", "name:\u00a0test", "downspout.yaml:1: not valid YAML (mapping values are not allowed in this context); this line has a no-break"},
 		{"sinks:", "sink:", `downspout.yaml:11: sink: unknown key; did you mean "sinks"?`},
 		{"  out:", "  logs:", "downspout.yaml:12: sinks.logs: this name is taken by spouts.logs"},
 	} {

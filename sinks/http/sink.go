@@ -95,8 +95,11 @@ func (s *Sink) columns(input *tuple.Schema, shape *shape) (columns []batching.Co
 		if _, err := input.Lookup(use.field); err != nil {
 			return nil, option.Under(use.option, err)
 		}
-		name := templateColumn + use.field
-		if !slices.ContainsFunc(columns, func(c batching.Column) bool { return c.Name == name }) {
+		name := use.field
+		if shape.sendsFields {
+			name = templateColumn + name
+		}
+		if !slices.ContainsFunc(columns, func(c batching.Column) bool { return c.Name == name || c.Name == use.field }) {
 			columns = append(columns, batching.Column{Name: name, From: use.field})
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// templateColumn starts the name of a batch's column that only the templates use.
+	// templateColumn starts the name of a batch's column that is no part of a row that is sent whole.
 	templateColumn = "#"
 	// keyField stands in a template for the request's idempotency key.
 	keyField = "_idempotency_key"

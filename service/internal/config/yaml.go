@@ -69,10 +69,24 @@ func syntaxError(file string, text []byte, err error) error {
 	line, _ := strconv.Atoi(match[1])
 	advice := "check the indentation, and put a value that holds : # [ { or % in single quotes"
 	for i, content := range strings.Split(string(text), "\n") {
-		if strings.HasPrefix(strings.TrimLeft(content, " "), "\t") && strings.TrimSpace(content) != "" {
-			line, advice = i+1, "indent with spaces, not tabs"
+		if cause := pastingMistake(content); cause != "" {
+			line, advice = i+1, cause
 			break
 		}
 	}
 	return &Error{File: file, Line: max(line, 1), Err: fmt.Errorf("not valid YAML (%s); %s", match[2], advice)}
+}
+
+// pastingMistake returns advice on a line that has what an editor, a web page or a chat puts in, or "".
+func pastingMistake(line string) string {
+	key, _, _ := strings.Cut(line, ": ")
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && strings.TrimSpace(line) != "":
+		return "indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "remove the lines with ```, which are Markdown's"
+	case strings.Contains(key, "\u00a0") && !strings.Contains(key, "#"):
+		return "this line has a no-break space; type an ordinary one"
+	}
+	return ""
 }

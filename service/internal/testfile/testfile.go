@@ -171,9 +171,13 @@ const advanceKey = "advance_to"
 func (r *reader) step(item *yaml.Node, before Input) standin.Step {
 	step := standin.Step{After: len(before.Messages)}
 	for _, value := range r.members(item, advanceKey) {
-		var err error
-		step.To, err = time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(r.text(value)), " ", "T", 1))
-		if err != nil || step.To.Unix() <= 0 || step.To.Year() > 2200 {
+		text := strings.Replace(strings.ToUpper(r.text(value)), " ", "T", 1)
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+			if at, err := time.Parse(layout, text); err == nil {
+				step.To = at
+			}
+		}
+		if step.To.Unix() <= 0 || step.To.Year() > 2200 {
 			r.fail(value, "%s takes a time with its zone, such as 2026-03-10T08:05:00Z", advanceKey)
 		}
 	}
