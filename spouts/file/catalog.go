@@ -5,6 +5,8 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+
+	"github.com/downspout-go/downspout/topology"
 )
 
 // Files can begin alike without being copies of each other. These say how many lines make it no coincidence.
@@ -22,12 +24,17 @@ var errUnsettled = errors.New("it is too soon to tell what the file is")
 type catalog struct {
 	ledger *ledger
 	files  []*logFile
+	alike  alikeIndex
 	log    *slog.Logger
 	follow bool
 	// patient says that there will be further rounds.
 	patient bool
 	// history has, for each pattern, the age up to which the rotated files beside it are left alone.
 	history map[string]int64
+}
+
+func newCatalog(positions map[string]topology.Position, log *slog.Logger, follow bool) catalog {
+	return catalog{ledger: newLedger(positions), alike: alikeIndex{}, log: log, follow: follow}
 }
 
 // attach gives each file the record that was saved for it. Whether it still has that text is seen later.
@@ -49,6 +56,7 @@ func (c *catalog) attach() {
 			other.owner = nil
 		}
 		r.owner, f.record = f, r
+		c.alike.put(f)
 	}
 }
 
@@ -58,6 +66,7 @@ func (c *catalog) detach(f *logFile) {
 		f.record.owner = nil
 	}
 	f.record, f.cursor, f.opening = nil, nil, nil
+	c.alike.remove(f)
 	for _, other := range f.copies {
 		other.repeats = nil
 		other.due = true
@@ -73,6 +82,7 @@ func (c *catalog) advance(f *logFile, to extent, isRepeat bool) {
 	c.ledger.move(f.record, to)
 	f.record.set(repeated, isRepeat)
 	c.describe(f, false)
+	c.alike.put(f)
 	f.copies = slices.DeleteFunc(f.copies, func(other *logFile) bool {
 		if other.repeats != nil && other.repeats.size <= to.size {
 			c.advance(other, *other.repeats, true)

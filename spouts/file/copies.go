@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,11 @@ func (c *catalog) passOverCopy(f *logFile) (isCopy bool, err error) {
 		own = f.record.size
 	}
 	head := headOf(f.opening)
-	for _, other := range c.files {
+	candidates := c.files
+	if key := alikeKey(f.opening); key != "" {
+		candidates = slices.AppendSeq(slices.Collect(maps.Keys(c.alike[key])), maps.Keys(c.alike[""]))
+	}
+	for _, other := range candidates {
 		if other == f || other.record == nil || other.record.size <= own || !other.mayStartWith(f.opening, head) {
 			continue
 		}
@@ -47,6 +52,34 @@ func (c *catalog) passOverCopy(f *logFile) (isCopy bool, err error) {
 		return true, nil
 	}
 	return false, nil
+}
+
+// An alikeIndex has the files that have a record, by their first bytes. It spares comparing each of thousands of
+// files with every other. Those whose first bytes are not known are under "".
+type alikeIndex map[string]map[*logFile]bool
+
+func alikeKey(opening []byte) string {
+	const length = 96 // A log's line has its time within that.
+	if len(opening) < length {
+		return ""
+	}
+	return string(opening[:length])
+}
+
+func (a alikeIndex) put(f *logFile) {
+	a.remove(f)
+	f.indexedAs = alikeKey(f.opening)
+	if a[f.indexedAs] == nil {
+		a[f.indexedAs] = map[*logFile]bool{}
+	}
+	a[f.indexedAs][f] = true
+}
+
+func (a alikeIndex) remove(f *logFile) {
+	delete(a[f.indexedAs], f)
+	if len(a[f.indexedAs]) == 0 {
+		delete(a, f.indexedAs)
+	}
 }
 
 // namedAsCopies reports whether two files look like one log's, rather than like two that are being written.

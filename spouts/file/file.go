@@ -61,7 +61,7 @@ func (s *Spout) Check(_ context.Context, task *topology.Task) ([]string, error) 
 	for _, path := range pipes {
 		lines = append(lines, path+" is a pipe, so it is read once, and no position is kept")
 	}
-	c := &catalog{ledger: newLedger(task.Positions), log: slog.New(slog.DiscardHandler), follow: s.Follow}
+	c := newCatalog(task.Positions, slog.New(slog.DiscardHandler), s.Follow)
 	for _, found := range list(s.Paths, false) {
 		c.files = append(c.files, newLogFile(found))
 	}

@@ -117,13 +117,12 @@ func (l *ledger) match(text io.Reader) (match, error) {
 	var err error
 	seen := newFingerprint()
 	reach := func(sizes ...int64) {
-		for _, size := range sizes {
-			if err != nil {
+		for err == nil {
+			next, _ := slices.BinarySearch(sizes, seen.size+1)
+			if next == len(sizes) {
 				return
 			}
-			if size <= seen.size {
-				continue
-			}
+			size := sizes[next]
 			err = seen.readTo(text, size)
 			if start := seen.extent(); err == nil && l.byMark[start.mark] != nil {
 				starts = append(starts, start)

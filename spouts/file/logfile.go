@@ -20,8 +20,9 @@ type logFile struct {
 	quietSince time.Time
 	complaint  string // the last error that was logged
 
-	record  *record // how far it has been read; nil if not at all
-	opening []byte  // the start of its text, if that has been looked at
+	record    *record // how far it has been read; nil if not at all
+	opening   []byte  // the start of its text, if that has been looked at
+	indexedAs string  // its key in the alikeIndex
 
 	// A copy that has more than has been read of its original waits in the original's copies, with its own text
 	// in repeats, and gets its record once the original has been read that far.

@@ -49,6 +49,7 @@ func (r *reader) findStrays() {
 			if f.record != nil && f.hasItsText() && f.open() == nil {
 				f.record.owner = f
 				r.files = append(r.files, f)
+				r.alike.put(f)
 				delete(wanted, f.id)
 			}
 		}

@@ -36,11 +36,10 @@ type reader struct {
 
 func newReader(spout *Spout, task *topology.Task, pipes []string) *reader {
 	r := &reader{
-		catalog: catalog{
-			ledger: newLedger(task.Positions), log: task.Log, follow: spout.Follow, patient: spout.Follow && !task.Drain,
-		},
-		spout: spout, task: task, closed: make(chan struct{}), buffer: make([]byte, tuple.FrameBytes),
+		catalog: newCatalog(task.Positions, task.Log, spout.Follow),
+		spout:   spout, task: task, closed: make(chan struct{}), buffer: make([]byte, tuple.FrameBytes),
 	}
+	r.patient = spout.Follow && !task.Drain
 	for _, path := range slices.Compact(pipes) {
 		r.pipes = append(r.pipes, &pipe{path: path, lines: newSplitter(task.Log), closed: r.closed})
 	}
