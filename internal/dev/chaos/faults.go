@@ -21,7 +21,7 @@ type Fault struct {
 type step func(context.Context, *stage) error
 
 // Faults are all the kinds.
-var Faults = slices.Concat(serverFaults, branchFaults)
+var Faults = slices.Concat(serverFaults, branchFaults, identityFaults)
 
 var serverFaults = []Fault{
 	{"kill", 10, steps(kill, restart)},

@@ -1,0 +1,99 @@
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/downspout-go/downspout/internal/dev/rig"
+	"github.com/downspout-go/downspout/internal/disk"
+)
+
+// identityFaults are an operator's ordinary doings, after each of which the pipeline must still be itself.
+var identityFaults = []Fault{
+	{"state-deleted", 1, steps(catchUp, logs("the state was deleted", deleteState), catchUp)},
+	{"state-deleted-and-kill", 1, steps(catchUp, logs("the state was deleted", deleteState), catchUp, kill, restart)},
+	{"config-renamed", 1, steps(catchUp, terminate, renameConfig, restart)},
+	{"config-saved-in-two-writes", 1, steps(catchUp, saveInTwoWrites)},
+	{"strangers-on-the-topic", 1, runStrangers},
+}
+
+func deleteState(ctx context.Context, s *stage) error {
+	// It fails if Downspout writes a file into a folder that is being removed.
+	return s.run.Await(ctx, pollInterval, func() error { return os.RemoveAll(filepath.Join(s.Dir, "state")) })
+}
+
+// renameConfig also takes the name out of it, so that only the state knows the consumer group.
+func renameConfig(_ context.Context, s *stage) error {
+	if err := s.service.Edit(func(config rig.Options) { delete(config, "name") }); err != nil {
+		return err
+	}
+	old := s.service.Config
+	s.service.Config = filepath.Join(s.Dir, fmt.Sprintf("renamed-%d.yaml", len(s.timeline)))
+	return os.Rename(old, s.service.Config)
+}
+
+// saveInTwoWrites leaves a valid config without one of the sinks for as long as it takes some rows to arrive.
+func saveInTwoWrites(ctx context.Context, s *stage) error {
+	whole, err := os.ReadFile(s.service.Config)
+	if err != nil {
+		return err
+	}
+	firstWrite := func(context.Context, *stage) error {
+		return s.service.Edit(func(config rig.Options) {
+			delete(config["sinks"].(rig.Options), "copies")
+			delete(config["bolts"].(rig.Options), "unique")
+		})
+	}
+	if err := steps(logs("sinks.copies is gone", firstWrite), catchUp)(ctx, s); err != nil {
+		return err
+	}
+	return disk.WriteFile(disk.OS, s.service.Config, whole)
+}
+
+// runStrangers has two unrelated pipelines, each in a downspout.yaml with no name, read the topic. Each must get all.
+func runStrangers(ctx context.Context, s *stage) error {
+	config, err := yaml.Marshal(rig.Options{
+		"spouts": rig.Options{"backbone": s.kafkaFlow.topic.Spout()},
+		"sinks":  rig.Options{"out": rig.Options{"type": "jsonl", "input": "backbone", "fields": "_offset", "path": "out.jsonl"}},
+	})
+	if err != nil {
+		return err
+	}
+	for range 2 {
+		if err := runStranger(ctx, s, config); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runStranger(ctx context.Context, s *stage, config []byte) error {
+	dir, err := os.MkdirTemp(s.Dir, "stranger-")
+	if err != nil {
+		return err
+	}
+	stranger := &rig.Service{Binary: s.Binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
+	if err := os.WriteFile(stranger.Config, config, 0o600); err != nil {
+		return err
+	}
+	published := s.kafkaFlow.published()
+	run, err := stranger.Start("--drain")
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	if err := run.Wait(ctx); err != nil {
+		return err
+	}
+	rows, err := os.ReadFile(filepath.Join(dir, "out.jsonl"))
+	if got := bytes.Count(rows, []byte("\n")); err == nil && got < published {
+		err = stranger.Explain(fmt.Errorf("an unrelated pipeline got %d of the topic's %d messages", got, published))
+	}
+	return err
+}
