@@ -89,18 +89,11 @@ func (c *Cursor) decode() (int, error) {
 
 // read buffers at least size bytes from the position on.
 func (c *Cursor) read(size int) error {
-	if c.file == nil {
-		file, err := c.spool.fs.Open(c.segment.path)
-		if err != nil {
-			return err
-		}
-		c.file = file
-	}
 	if len(c.buffer) < size {
 		c.buffer = make([]byte, max(2*size, readSize))
 	}
 	wanted := min(int64(max(size, readSize)), c.segment.end-c.position)
-	n, err := c.file.ReadAt(c.buffer[:wanted], c.position-c.segment.start)
+	n, err := c.readAt(c.buffer[:wanted], c.position-c.segment.start)
 	c.ahead = c.buffer[:n]
 	if n >= size {
 		return nil
@@ -109,6 +102,20 @@ func (c *Cursor) read(size int) error {
 		return io.EOF
 	}
 	return err
+}
+
+func (c *Cursor) readAt(into []byte, offset int64) (int, error) {
+	if c.file == nil {
+		file, err := c.spool.fs.Open(c.segment.path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return c.spool.readDeleted(c.segment.path, into, offset)
+		}
+		if err != nil {
+			return 0, err
+		}
+		c.file = file
+	}
+	return c.file.ReadAt(into, offset)
 }
 
 func (c *Cursor) advance(n int) { c.position, c.ahead = c.position+int64(n), c.ahead[n:] }

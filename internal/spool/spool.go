@@ -53,6 +53,10 @@ type Spool struct {
 	id   string
 	free func() int64 // bytes on the disk
 
+	// swapping is held to change file and filePath, and by anyone but the writer to use them.
+	swapping sync.Mutex
+	filePath string
+
 	// These belong to the writer.
 	file     disk.File // the last segment, while it is being written
 	lookedAt time.Time // when that was last seen in the folder
@@ -263,8 +267,7 @@ func (s *Spool) restore(last segment) error {
 	if _, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, 0, last.end-last.start)); err != nil {
 		return errors.Join(err, file.Close(), s.fs.Remove(last.path))
 	}
-	s.closeSegment()
-	s.file = file
+	s.writeTo(file, last.path)
 	s.restored = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -290,8 +293,7 @@ func (s *Spool) startSegment(start int64) (segment, error) {
 	if err != nil {
 		return next, err
 	}
-	s.closeSegment()
-	s.file = file
+	s.writeTo(file, next.path)
 	s.mu.Lock()
 	// An empty segment had the same name.
 	s.segments = append(slices.DeleteFunc(s.segments, func(old segment) bool { return old.path == next.path }), next)
@@ -301,11 +303,25 @@ func (s *Spool) startSegment(start int64) (segment, error) {
 	return next, nil
 }
 
-func (s *Spool) closeSegment() {
+func (s *Spool) closeSegment() { s.writeTo(nil, "") }
+
+func (s *Spool) writeTo(file disk.File, path string) {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
 	if s.file != nil {
 		_ = s.file.Close() // Sync is what reports a failed write.
-		s.file = nil
 	}
+	s.file, s.filePath = file, path
+}
+
+// readDeleted reads a segment that someone has deleted through the writer's file, if it is the one being written.
+func (s *Spool) readDeleted(path string, into []byte, offset int64) (int, error) {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	if path != s.filePath {
+		return 0, fs.ErrNotExist
+	}
+	return s.file.ReadAt(into, offset)
 }
 
 // Sync makes what has been written survive a power cut.
