@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -58,7 +56,11 @@ type budget struct {
 
 func newBudget(memory int) *budget {
 	memory = max(memory, leastMemory)
-	return &budget{memory: int64(memory), batchLimit: max(memory/2, leastBatchLimit)}
+	return &budget{
+		memory: int64(memory), batchLimit: max(memory/2, leastBatchLimit),
+		buffers: slicePool[byte]{room: max(memory, leastBatchLimit)},
+		records: slicePool[kgo.Record]{room: memory / int(recordSize)},
+	}
 }
 
 // fetchSize returns how many bytes to ask each broker for. Two rounds of fetches are in memory at a time, one being
@@ -162,29 +164,3 @@ func (b *budget) GetRecords(count int) []kgo.Record {
 // PutRecords implements kgo.PoolRecords.
 func (b *budget) PutRecords(records []kgo.Record) { b.records.put(records) }
 
-// A slicePool hands out slices that are at most a quarter larger than was asked for. A close fit matters, since
-// franz-go clears the whole of a buffer, and all of it counts against the memory.
-type slicePool[T any] struct {
-	classes [4 * bits.UintSize]sync.Pool
-}
-
-// sizeClass rounds a size up to three significant bits.
-func sizeClass(size int) (class, rounded int) {
-	last := max(size, 8) - 1
-	shift := bits.Len(uint(last)) - 3
-	top := last >> shift // from 4 to 7
-	return 4*shift + top - 4, (top + 1) << shift
-}
-
-func (p *slicePool[T]) get(size int) []T {
-	class, rounded := sizeClass(size)
-	if kept, ok := p.classes[class].Get().(*[]T); ok {
-		return (*kept)[:0]
-	}
-	return make([]T, 0, rounded)
-}
-
-func (p *slicePool[T]) put(slice []T) {
-	class, _ := sizeClass(cap(slice))
-	p.classes[class].Put(&slice)
-}
