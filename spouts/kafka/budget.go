@@ -163,4 +163,3 @@ func (b *budget) GetRecords(count int) []kgo.Record {
 
 // PutRecords implements kgo.PoolRecords.
 func (b *budget) PutRecords(records []kgo.Record) { b.records.put(records) }
-

@@ -53,8 +53,9 @@ type fetcher struct {
 	cursors  map[topicIndex]*cursor
 	brokers  int
 
-	paused   int       // how many cursors are
-	nextPoll time.Time // see linger
+	paused   int           // how many cursors are
+	nextPoll time.Time     // see linger
+	starved  time.Duration // how long polls have waited since the last that brought something
 	// sawEmpty has the topicIndex of each partition in which a batch gave no records.
 	sawEmpty sync.Map
 	// piecemeal, if set, is being read in place of polling.
@@ -108,9 +109,11 @@ func newFetcher(src *source, t *term, partitions []*partition) (*fetcher, error)
 	var err error
 	f.consumer, err = kgo.NewClient(append(src.client.Options(leaders...),
 		kgo.WithContext(t.ctx), kgo.ConsumePartitions(starts), kgo.Rack(src.rack), kgo.WithHooks(f),
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),                            // By default, an outdated leader could send it back to the start.
-		kgo.KeepRetryableFetchErrors(),                                         // By default, a batch that the broker finds corrupt stalls it silently.
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), // A position moves past their markers.
+		// By default an outdated leader could send it back to the start, and a batch that the broker finds corrupt
+		// would stall it silently.
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.KeepRetryableFetchErrors(),
+		// The markers that end transactions are kept, so that a position moves past them.
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.FetchMaxWait(idleWait), kgo.FetchMaxBytes(size), kgo.FetchMaxPartitionBytes(min(size, maxPartitionBytes)),
 		kgo.WithDecompressor(f.budget), kgo.WithPools(f.budget),
 		kgo.MetadataMinAge(250*time.Millisecond),
@@ -141,11 +144,13 @@ func (f *fetcher) poll(ctx context.Context) (chunks []chunk) {
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	opened := f.budget.opened.Load()
+	opened, began := f.budget.opened.Load(), time.Now()
 	fetches := f.consumer.PollFetches(waiting)
 	if waiting.Err() != nil && errors.Is(fetches.Err0(), waiting.Err()) {
+		f.starved += time.Since(began)
 		return nil
 	}
+	f.starved = 0
 	f.budget.polled(opened, fetches)
 	if expansion := f.budget.expansion(); expansion > 0 {
 		size := f.budget.fetchSize(f.brokers, expansion)
@@ -252,43 +257,6 @@ func (f *fetcher) pace() {
 	if len(resume) > 0 {
 		f.consumer.ResumeFetchPartitions(resume)
 	}
-}
-
-// unblock returns a piecemeal for some partition that the consumer has stopped in, or has left standing before a
-// batch without records. It returns nil if there is none.
-func (f *fetcher) unblock() *piecemeal {
-	for key, c := range f.cursors {
-		offset := c.offset.Load()
-		if offset >= c.goal || !c.blocked && offset >= c.seenEnd.Load() {
-			continue
-		}
-		_, sawEmpty := f.sawEmpty.Load(key)
-		standing := sawEmpty && time.Since(c.served) > idleWait
-		located := f.term.current(c.partition)
-		if !c.blocked && !standing || located == nil || f.waits(c) {
-			continue
-		}
-		fetched, err := f.peek(f.term.ctx, located, offset)
-		if err != nil {
-			c.retryAt = time.Now().Add(faultPause)
-			f.term.troubles.report(err, faultPause)
-			continue
-		}
-		m, err := newPiecemeal(c, fetched)
-		if err != nil {
-			f.failed(c, offset, err)
-			continue
-		}
-		if m == nil || m.batch.NumRecords > 0 { // After an empty batch, another may follow.
-			f.sawEmpty.Delete(key)
-		}
-		c.blocked = false
-		c.adrift = true
-		if m != nil {
-			return m
-		}
-	}
-	return nil
 }
 
 // waits reports whether a partition is not to be read just now. One that has caught up does not wait for being ahead

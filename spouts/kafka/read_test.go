@@ -93,6 +93,26 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 	f.expect(f.sent)
 }
 
+func TestADrainEndsAfterAnAbortedTransactionThatAnOpenOneOverlaps(t *testing.T) {
+	f := newFixture(t, 1)
+	aborted, open := f.client(kgo.TransactionalID(f.topic+"a")), f.client(kgo.TransactionalID(f.topic+"b"))
+	f.send(2)
+	for _, producer := range []*kgo.Client{aborted, open} {
+		f.must(producer.BeginTransaction())
+		f.produce(producer, kgo.StringRecord("not committed"))
+	}
+	f.must(aborted.EndTransaction(t.Context(), kgo.TryAbort))
+	servertest.Eventually(t, func() error {
+		if stable, err := f.admin.ListCommittedOffsets(t.Context(), f.topic); err != nil || stable[f.topic][0].Offset != 3 {
+			return fmt.Errorf("the stable offset is %v: %w", stable, err)
+		}
+		return nil
+	})
+	f.drain(f.spout())
+	f.expect(f.sent)
+	f.expectCommitted(3)
+}
+
 func TestCompactedTopic(t *testing.T) {
 	f := newFixture(t, 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
 	keyed := kgo.KeyStringRecord
