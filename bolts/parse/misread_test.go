@@ -1,6 +1,8 @@
 package parse_test
 
 import (
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -304,5 +306,42 @@ func TestExtraHasNoCopyOfANestedKeyThatAFieldTook(t *testing.T) {
 		rows.Strings(tuple.ExtraField)
 	if want := `{"httpRequest":{"status":200},"a":{"hops":[null,"x"]},"b":{"remoteIp":1}}`; !slices.Equal(got, []string{want}) {
 		t.Errorf("extra is %s, want %s", got, want)
+	}
+}
+
+// Whatever the order of a format's variables, a row has the values that were logged, or there is none.
+func TestUnquotedValuesAreNeverShifted(t *testing.T) {
+	logged := map[string][]string{
+		"remote_addr": {"192.0.2.1", "2001:db8::1"}, "host": {"h.test"}, "status": {"200"}, "request_time": {"0.125"},
+		"request":                {"GET / HTTP/1.1", "GET /a|b,c;d HTTP/2.0"},
+		"http_user_agent":        {"curl/8", agent},
+		"sent_http_content_type": {"text/html", "text/html; charset=utf-8"},
+		"time_local":             {"10/Mar/2026:08:00:00 +0000"},
+	}
+	random, rows := rand.New(rand.NewPCG(9, 10)), 0
+	const rounds = 300
+	for range rounds {
+		names := slices.Sorted(maps.Keys(logged))
+		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		names = names[:2+random.IntN(len(names)-1)]
+		var values, wanted []string
+		for _, name := range names {
+			values = append(values, logged[name][random.IntN(len(logged[name]))])
+			wanted = append(wanted, name+":string")
+		}
+		separator := []string{" ", "|", ",", ", ", ";", " | "}[random.IntN(6)]
+		format := "$" + strings.Join(names, separator+"$")
+		d := newDirect(t, formats(format), uses(wanted...))
+		out := d.execute(d.frameOf(strings.Join(values, separator)))
+		rows += out.Len()
+		for i, name := range names {
+			if out.Len() == 1 && out.Tuple(0).String(name) != values[i] {
+				t.Errorf("%s\n%s\ngives %s", format, strings.Join(values, separator), out.Tuple(0).AppendJSON(nil))
+				break
+			}
+		}
+	}
+	if rows < rounds*9/10 {
+		t.Errorf("only %d of %d lines made rows", rows, rounds)
 	}
 }

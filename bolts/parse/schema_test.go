@@ -3,8 +3,10 @@ package parse_test
 import (
 	"encoding/json"
 	"math/big"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -186,3 +188,31 @@ func fuzzSchema(f *testing.F, format, schema, example string) {
 
 func FuzzAvro(f *testing.F)     { fuzzSchema(f, "avro", avroHit, avroExample) }
 func FuzzProtobuf(f *testing.F) { fuzzSchema(f, "protobuf", protoHit, protoExample(f)) }
+
+func TestDamagedBinaryMessages(t *testing.T) {
+	const rounds = 500
+	random := rand.New(rand.NewPCG(7, 8))
+	for message, bolt := range map[string]*parse.Bolt{
+		avroExample:                withSchema(t, "avro", avroHit),
+		protoExample(t):            withSchema(t, "protobuf", protoHit),
+		otlpMessages()["protobuf"]: formats("otlp"),
+		otlpMessages()["json"]:     formats("otlp"),
+	} {
+		tasks := twoTasks(t, bolt, "")
+		for range rounds {
+			damaged := []byte(message)
+			for range 1 + random.IntN(3) {
+				at := random.IntN(len(damaged))
+				switch random.IntN(3) {
+				case 0:
+					damaged[at] ^= 1 << random.IntN(8)
+				case 1:
+					damaged[at] = damaged[random.IntN(len(damaged))]
+				default:
+					damaged = slices.Delete(damaged, at, at+1)
+				}
+			}
+			survive(t, tasks, string(damaged))
+		}
+	}
+}

@@ -183,7 +183,7 @@ func impossibleIf(condition bool) oddity { return oddIf(condition) * impossible 
 
 func judgeTime(c *capture, text []byte) oddity {
 	late := text[min(c.width, len(text)):]
-	if bytes.ContainsAny(text, "\"[]|\t") || c.width > 0 && c.after.text != "" && bytes.Contains(late, []byte(c.after.text)) {
+	if bytes.ContainsAny(text, "\"[]|;\t") || c.width > 0 && c.after.text != "" && bytes.Contains(late, []byte(c.after.text)) {
 		return impossible
 	}
 	last := text[len(text)-1]
@@ -204,7 +204,7 @@ func judgeList(c *capture, text []byte) oddity {
 			total = odd // A client can send anything as X-Forwarded-For.
 		case broken, c.numeric && numberEnd(item, 0) < len(item):
 			return impossible
-		case c.name == "upstream_addr" && bytes.IndexByte(item, ':') < 0, c.nature == clientText && len(rest) > 0:
+		case c.name == "upstream_addr" && bytes.IndexByte(item, ':') < 0, c.nature == clientText && (len(rest) > 0 || holdsAny(item, "=;")):
 			total = odd
 		}
 	}
