@@ -66,7 +66,7 @@ func (e *executor) joinParts(r *route, depth int, wrapped, last []byte) []byte {
 		return last
 	}
 	e.parts.state.Delete(key)
-	e.joined = append(held.Wrapped, wrapped...)
+	e.joined = slices.Concat(held.Wrapped, wrapped)
 	return append(held.Line, last...)
 }
 
