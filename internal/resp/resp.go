@@ -10,8 +10,8 @@ import (
 
 const (
 	firstBuffer = 16 << 10
-	// bulkBuffer is how far the buffer grows for the sake of fewer reads.
-	bulkBuffer = 256 << 10
+	// BulkRead is how much is read at a time, unless a larger string is on its way.
+	BulkRead = 256 << 10
 	// HeadSize is how much is kept of a string that is over the limit.
 	HeadSize = 4 << 10
 	maxLine  = 16 << 10
@@ -180,14 +180,14 @@ func (r *Reader) fill(n int) bool {
 		return true
 	}
 	buffer := r.buffer
-	if n > len(buffer) || r.to == len(buffer) && len(buffer) < bulkBuffer {
-		buffer = make([]byte, max(n, min(2*len(buffer), r.limit+bulkBuffer)))
+	if n > len(buffer) || r.to == len(buffer) && len(buffer) < BulkRead {
+		buffer = make([]byte, max(n, min(2*len(buffer), r.limit+BulkRead)))
 	}
 	r.to = copy(buffer, r.buffer[r.from:r.to])
 	r.buffer, r.from = buffer, 0
 	for r.to < n && r.err == nil {
 		var read int
-		read, r.err = r.source.Read(buffer[r.to:min(len(buffer), max(n, r.to+bulkBuffer))])
+		read, r.err = r.source.Read(buffer[r.to:min(len(buffer), max(n, r.to+BulkRead))])
 		r.to += read
 	}
 	return r.err == nil

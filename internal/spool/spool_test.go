@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -325,4 +326,25 @@ func FuzzCursor(f *testing.F) {
 		got, _ := read(t, open(t, fsys, 1<<20, Checkpoint{}), 0)
 		expect(t, got, "first", "last")
 	})
+}
+
+func TestLargeMessagesReuseTheirMemory(t *testing.T) {
+	spool, err := Open(disk.OS, t.TempDir(), 1<<30, Checkpoint{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	writer := NewWriter(spool, new(events))
+	defer writer.Close()
+	batch, message := new(Batch), make([]byte, 1<<20)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for range 40 {
+		batch.Add(Message, 1, nil, message)
+		batch = writer.Add(batch)
+		writer.Flush()
+	}
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 10<<20 {
+		t.Errorf("40 MiB of messages allocated %d bytes", allocated)
+	}
 }

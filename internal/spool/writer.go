@@ -14,7 +14,10 @@ import (
 const (
 	// queueBytes is the memory that rides out a slow write.
 	queueBytes = 24 << 20
-	maxSpare   = 512 << 10
+	// spareBytes is the memory that is kept for further batches. Large messages need it most, since fresh memory costs
+	// a fault for each page.
+	spareBytes = queueBytes
+	usualBatch = 512 << 10
 	syncEvery  = time.Second
 	// calm is how long nothing must be dropped before dropping counts as over. A spool at its limit
 	// has room now and then, and should not be reported each time.
@@ -50,8 +53,9 @@ type Writer struct {
 	running  sync.WaitGroup
 
 	// A sync.Pool would be emptied by each garbage collection, and allocating makes a goroutine help with the next.
-	mu    sync.Mutex
-	spare []*Batch
+	mu        sync.Mutex
+	spare     []*Batch
+	spareSize int
 
 	broken              bool // the last write failed
 	dropped             int64
@@ -80,9 +84,11 @@ func (w *Writer) Add(batch *Batch) *Batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.spare) == 0 {
-		return &Batch{bytes: make([]byte, 0, min(size+size/8, maxSpare))}
+		return &Batch{bytes: make([]byte, 0, size+size/8)}
 	}
-	batch, w.spare = w.spare[len(w.spare)-1], w.spare[:len(w.spare)-1]
+	batch = w.spare[len(w.spare)-1]
+	w.spare = w.spare[:len(w.spare)-1]
+	w.spareSize -= cap(batch.bytes)
 	return batch
 }
 
@@ -92,7 +98,10 @@ func (w *Writer) Behind() bool { return w.queued.Load() > queueBytes/8 }
 func (w *Writer) recycle(batch *Batch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if cap(batch.bytes) <= maxSpare && len(w.spare) < queueBytes/maxSpare {
+	// A batch takes the queue's room by its capacity, so one that a large message once grew must not stay for good.
+	oversized := cap(batch.bytes) > max(usualBatch, 4*len(batch.bytes))
+	if !oversized && w.spareSize+cap(batch.bytes) <= spareBytes {
+		w.spareSize += cap(batch.bytes)
 		*batch = Batch{bytes: batch.bytes[:0]}
 		w.spare = append(w.spare, batch)
 	}

@@ -36,7 +36,7 @@ func TestASecondCopyWithItsOwnStateStandsBy(t *testing.T) {
 	first := newPipeline(t).start(pubSubKind.spout(r, "logs"))
 	second := first.another().launch(pubSubKind.spout(r, "logs"))
 	second.awaitLog("give both one shared state", 1)
-	second.awaitStatus(health.Waiting)
+	second.awaitStatus(health.Paused)
 
 	// A pipeline that writes elsewhere, or reads other channels, is no copy.
 	stranger := newPipeline(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -231,4 +232,25 @@ func TestShardChannelFollowsItsSlot(t *testing.T) {
 	p.awaitLog("server="+r.Servers[2].Addr, 1)
 	target.Await("1", "spublish", "logs", "moved")
 	p.finish("moved")
+}
+
+// panicsAt is a log that cannot bear one message.
+type panicsAt string
+
+func (p panicsAt) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), string(p)) {
+		panic("the log is broken")
+	}
+	return len(line), nil
+}
+
+func TestAPanicInTheBackgroundEndsTheRunWithAnError(t *testing.T) {
+	each(t, allKinds, func(t *testing.T, k kind) {
+		r, p := redistest.Single(t), newPipeline(t)
+		r.Servers[0].Kill()
+		p.options.Log = slog.New(slog.NewTextHandler(panicsAt("retrying"), nil))
+		if err := p.launch(k.spout(r, "logs")).Wait(); err == nil || !strings.Contains(err.Error(), "panic: the log is broken") {
+			t.Errorf("the run ended with %v", err)
+		}
+	})
 }

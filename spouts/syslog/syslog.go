@@ -34,7 +34,7 @@ const (
 // Spout listens for syslog messages over UDP and TCP, and emits each without its header. Every message goes straight
 // into a spool on disk, and counts exactly once from there. Its _offset is its place in the spool.
 type Spout struct {
-	Listen    string      `option:"listen" default:"127.0.0.1:5514" doc:"The address to listen on, for both UDP and TCP. A port alone is on loopback; 0.0.0.0:5514 takes messages from other machines."`
+	Address   string      `option:"listen" default:"127.0.0.1:5514" doc:"The address to listen on, for both UDP and TCP. A port alone is on loopback; 0.0.0.0:5514 takes messages from other machines."`
 	SpoolSize option.Size `option:"spool_size" default:"16GiB" doc:"The most disk that undelivered messages may take. Past it, new messages are dropped and counted."`
 }
 
@@ -55,16 +55,16 @@ func (s *Spout) Declare(d *topology.Declaration) error {
 		tuple.Field{Name: severityField, Type: tuple.Int})
 	_, port, _ := net.SplitHostPort(s.address()) // A malformed address has no port.
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return option.Errorf("listen", "%q is not an address; write host:port, such as 127.0.0.1:5514", s.Listen)
+		return option.Errorf("listen", "%q is not an address; write host:port, such as 127.0.0.1:5514", s.Address)
 	}
 	return spooled.CheckSize(s.SpoolSize)
 }
 
 func (s *Spout) address() string {
-	if !strings.Contains(s.Listen, ":") {
-		return "127.0.0.1:" + s.Listen
+	if !strings.Contains(s.Address, ":") {
+		return "127.0.0.1:" + s.Address
 	}
-	return s.Listen
+	return s.Address
 }
 
 // Open implements topology.Spout. It listens at once, and goes on doing so through a reload.
@@ -82,6 +82,10 @@ func (s *Spout) Open(_ context.Context, task *topology.Task) (topology.Reader, e
 	format := spooled.Format{Rows: rowsOf, Oversize: errNotWhole}
 	return spooled.NewReader(server.Intake, task, format, spooled.Alone(server.Intake, task)), nil
 }
+
+// Listen implements topology.Listener, which keeps the process up through trouble elsewhere. The engine calls it
+// only with shared state.
+func (s *Spout) Listen(*topology.Task) error { return errShared }
 
 // Check implements topology.Checker.
 func (s *Spout) Check(_ context.Context, task *topology.Task) ([]string, error) {

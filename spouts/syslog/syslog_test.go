@@ -36,7 +36,7 @@ func newPipeline(t *testing.T) *pipeline {
 	return p
 }
 
-func (p *pipeline) launch(listen string) *pipeline { return p.launchSpout(&Spout{Listen: listen}) }
+func (p *pipeline) launch(listen string) *pipeline { return p.launchSpout(&Spout{Address: listen}) }
 
 func (p *pipeline) launchSpout(spout topology.Spout) *pipeline {
 	topo := topology.New("test")
@@ -160,7 +160,7 @@ func TestDatagramsThatTheKernelDropsAreCounted(t *testing.T) {
 	}
 	p := newPipeline(t)
 	opened := make(chan *server, 1)
-	p.launchSpout(&exposed{Spout: Spout{Listen: p.addr}, opened: opened})
+	p.launchSpout(&exposed{Spout: Spout{Address: p.addr}, opened: opened})
 	server, conn := <-opened, p.dial("udp")
 	sent := int64(0)
 	sendOne := func() {
@@ -209,7 +209,7 @@ func TestMistakesNameTheCause(t *testing.T) {
 	}
 	for _, listen := range []string{"localhost", "udp://127.0.0.1:5514", "127.0.0.1:0", "70000"} {
 		topo := topology.New("test")
-		topo.Spout("in", &Spout{Listen: listen})
+		topo.Spout("in", &Spout{Address: listen})
 		topo.Bolt("out", new(topologytest.Collector)).From("in")
 		if _, err := engine.New(topo, engine.Options{}); err == nil || !strings.Contains(err.Error(), "is not an address") {
 			t.Errorf("%s gave %v", listen, err)

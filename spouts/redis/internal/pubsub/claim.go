@@ -36,7 +36,7 @@ type claim struct {
 	started sync.Once
 	decided chan struct{} // closed once this copy has either taken the claim or stood by
 	turn    atomic.Pointer[turn]
-	waiting *health.Reporter
+	paused  *health.Reporter
 
 	// The rest belongs to run.
 	rank     string
@@ -54,7 +54,7 @@ const (
 
 func newClaim(in *intake, settings Settings) *claim {
 	c := &claim{intake: in, topics: settings.digest(), decided: make(chan struct{})}
-	c.waiting = health.For(in.Task().Log, "standing by")
+	c.paused = health.For(in.Task().Log, "standing by")
 	c.turn.Store(newTurn())
 	c.setRank(waitingRank)
 	return c
@@ -109,7 +109,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 func (c *claim) run(ctx context.Context) {
-	defer c.waiting.Clear()
+	defer c.paused.Clear()
 	for ctx.Err() == nil {
 		err := c.meet(ctx, c.channel())
 		if err == nil || ctx.Err() != nil {
@@ -206,7 +206,7 @@ func (c *claim) take() {
 	close(c.turn.Load().won)
 	if c.rivalled {
 		c.rivalled = false
-		c.waiting.Clear()
+		c.paused.Clear()
 		c.intake.Task().Log.Info("the other copy has gone, so this one subscribes")
 	}
 	c.decide()
@@ -219,7 +219,7 @@ func (c *claim) standBy() {
 	}
 	if !c.rivalled {
 		c.rivalled = true
-		c.waiting.Set(health.Waiting, standingBy)
+		c.paused.Set(health.Paused, standingBy) // It is ready, so that a rolling update goes on to stop the other.
 		c.intake.Task().Log.Warn("standing by: " + standingBy)
 	}
 	// What the other copy receives is no gap.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/downspout-go/downspout/internal/resp"
 )
 
 const (
@@ -22,13 +24,13 @@ const (
 type gatherer struct {
 	socket  net.Conn
 	timeout time.Duration
-	emptied bool
+	pauses  bool // the next read waits first
 	// busySince is when the socket was last seen empty, in Unix nanoseconds, or zero during a wait for data.
 	busySince *atomic.Int64
 }
 
 func (g *gatherer) Read(buffer []byte) (int, error) {
-	if g.emptied {
+	if g.pauses {
 		// The low-water mark keeps each packet from waking the runtime's poller meanwhile. On Linux it also
 		// grows the socket's buffer, which then rides out the times when this goroutine has no CPU.
 		g.setLowWater(gatherBytes)
@@ -50,7 +52,11 @@ func (g *gatherer) Read(buffer []byte) (int, error) {
 		more, _ := io.ReadFull(g.socket, buffer[n:]) // The next read meets any fault but the deadline again.
 		n += more
 	}
-	if g.emptied = n < len(buffer); g.emptied || g.busySince.Load() == 0 {
+	emptied := n < len(buffer)
+	// A buffer this large awaits the rest of a large message. That comes in bulk anyway, and a pause for each piece
+	// would fill Redis's output buffer.
+	g.pauses = emptied && len(buffer) <= resp.BulkRead
+	if emptied || g.busySince.Load() == 0 {
 		g.busySince.Store(time.Now().UnixNano())
 	}
 	return n, err
