@@ -5,35 +5,44 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/downspout-go/downspout/internal/dev/rig"
-	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
-var nameSetting = regexp.MustCompile(`(?m)^name: (\S+)`)
-
-// runSecondSubscriber runs a copy with a state of its own, on the same channel and table, until it stands by.
+// runSecondSubscriber runs a copy with a state of its own, on the same channel and tables, until it stands by.
 func runSecondSubscriber(ctx context.Context, s *stage) error {
-	config, err := os.ReadFile(s.service.Config)
+	text, err := os.ReadFile(s.service.Config)
 	if err != nil {
+		return err
+	}
+	var config struct {
+		Spouts map[string]rig.Options
+		Rest   rig.Options `yaml:",inline"`
+	}
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return err
+	}
+	for name, spout := range config.Spouts {
+		if spout["type"] == "kafka" { // A silent channel takes its place, so that Pub/Sub alone is tried.
+			config.Spouts[name] = rig.Options{"type": "redis_pubsub", "url": s.redisLink.Addr, "channels": []string{name}}
+		}
+	}
+	if text, err = yaml.Marshal(config); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp(s.Dir, "copy-")
 	if err != nil {
 		return err
 	}
-	second, err := rig.NewService(s.Binary, dir, rig.Pipeline{
-		Spouts:     map[string]rig.Options{"edge": rig.Channel(s.redisLink.Addr).Spout()},
-		Format:     workload.Text.Format,
-		ClickHouse: "clickhouse://" + s.dbLink.Addr + "/default",
-	})
-	if err != nil {
+	second := &rig.Service{Binary: s.Binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
+	if err := os.WriteFile(second.Config, text, 0o600); err != nil {
 		return err
 	}
-	run, err := second.Start(rig.Set("name=" + string(nameSetting.FindSubmatch(config)[1]))...)
+	run, err := second.Start()
 	if err != nil {
 		return err
 	}
