@@ -34,6 +34,9 @@ type Options struct {
 	Divert topology.Courier
 	// ReplayOnly opens no spout, so that the run ends once a requested replay of dead letters is delivered.
 	ReplayOnly bool
+	// HasFallback says that another topology is run if this one fails to start, as in a reload. The start then waits
+	// out only what is marked as temporary, even if a spout listens to a source that keeps nothing.
+	HasFallback bool
 	// OnDeadLetter is told of each dead letter once it is written, in place of the log. Its calls do not overlap.
 	OnDeadLetter func(DeadLetter)
 	// Observe is given a sample for each batch and each checkpoint, from any goroutine.

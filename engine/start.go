@@ -22,7 +22,7 @@ func (e *Engine) start() error {
 	if e.plan.Crosses() && e.parts.Exchange == nil {
 		return errors.New("the topology's groupings cross workers, and the Worker has no exchange")
 	}
-	if err := e.graph.OpenBolts(func(open func() error) error { return e.retry("opening", e.run.WaitsOut, open) }); err != nil {
+	if err := e.graph.OpenBolts(func(open func() error) error { return e.retry("opening", e.waitsOut, open) }); err != nil {
 		return err
 	}
 	if err := e.keeper.closeUnclaimed(); err != nil {
@@ -31,11 +31,14 @@ func (e *Engine) start() error {
 	return e.launch()
 }
 
+// waitsOut reports whether the start goes on trying after an error that is not marked as temporary.
+func (e *Engine) waitsOut(err error) bool { return !e.options.HasFallback && e.run.WaitsOut(err) }
+
 // settle asks the bolts, and through them their servers, which fields they use.
 func (e *Engine) settle() error {
 	settle := func(offline bool) error { return e.plan.Settle(e.run.Stopping, e.run.Log, offline) }
 	// A fault that is still there when no server is asked is in the config, and no wait can cure it.
-	waitsOut := func(err error) bool { return e.run.WaitsOut(err) && settle(true) == nil }
+	waitsOut := func(err error) bool { return e.waitsOut(err) && settle(true) == nil }
 	return e.retry("starting", waitsOut, func() error { return settle(false) })
 }
 

@@ -1,6 +1,8 @@
 package service_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -8,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
@@ -90,4 +94,38 @@ func TestASlowReloadDoesNotHoldUpHeartbeats(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// An unopenable is a sink whose fault no check can see.
+type unopenable struct{ jsonl.Sink }
+
+func (*unopenable) Open(context.Context, *topology.Task) (topology.Executor, error) {
+	return nil, errors.New("it will not open")
+}
+
+func TestAPubSubPipelineGoesBackToItsOldConfigIfTheNewOneFailsToStart(t *testing.T) {
+	server := servertest.Redis(t)
+	config := fmt.Sprintf(`http: none
+spouts:
+  edge: {type: redis_pubsub, url: "redis://%s", channels: [logs]}
+bolts:
+  parse: {type: parse, input: edge, format: combined}
+sinks:
+  out: {type: jsonl, input: parse, path: out.jsonl, fields: [status], batch: {interval: 20ms}}
+`, server.Addr)
+	inProject(t, config, "")
+	program := service.New()
+	program.RegisterSink("unopenable", func() topology.Bolt { return new(unopenable) })
+	s := start(t, program)
+	s.config = config
+	s.awaitLog("msg=subscribed", 1)
+	client := redis.NewClient(&redis.Options{Addr: server.Addr})
+	defer client.Close()
+	must(t, client.Publish(t.Context(), "logs", goodLine).Err())
+	s.awaitRows(`{"status":200}`, 1)
+
+	s.edit("sinks:\n", "sinks:\n  broken: {type: unopenable, input: parse, path: broken.jsonl}\n")
+	s.awaitLog("the new config is refused", 1)
+	must(t, client.Publish(t.Context(), "logs", goodLine).Err())
+	s.awaitRows(`{"status":200}`, 2)
 }

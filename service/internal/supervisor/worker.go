@@ -50,6 +50,7 @@ func (v *supervisor) prepare(index int) (*pipeline.Pipeline, *engine.Engine, err
 	}
 	p.Options.Log = v.log
 	p.Options.Observe = v.admin.Observe
+	p.Options.HasFallback = v.previous != nil
 	if p.Options.DryRun {
 		p.Options.OnDeadLetter = func(letter engine.DeadLetter) { pipeline.PrintRejection(v.progress, letter) }
 	} else {
