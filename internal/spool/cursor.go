@@ -106,9 +106,12 @@ func (c *Cursor) read(size int) error {
 
 func (c *Cursor) readAt(into []byte, offset int64) (int, error) {
 	if c.file == nil {
-		file, err := c.spool.fs.Open(c.segment.path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return c.spool.readDeleted(c.segment.path, into, offset)
+		s := c.spool
+		s.swapping.Lock()
+		defer s.swapping.Unlock()
+		file, err := s.fs.Open(c.segment.path)
+		if errors.Is(err, fs.ErrNotExist) && c.segment.path == s.filePath {
+			return s.file.ReadAt(into, offset) // Someone has deleted it, and the writer has yet to restore it.
 		}
 		if err != nil {
 			return 0, err

@@ -53,7 +53,7 @@ type Spool struct {
 	id   string
 	free func() int64 // bytes on the disk
 
-	// swapping is held to change file and filePath, and by anyone but the writer to use them.
+	// swapping is held to change file and filePath, and by a Cursor to use them or to open a segment.
 	swapping sync.Mutex
 	filePath string
 
@@ -257,15 +257,9 @@ func (s *Spool) restore(last segment) error {
 		s.lookedAt = time.Now()
 		return nil
 	}
-	if err := s.fs.MkdirAll(s.dir); err != nil {
-		return err
-	}
-	file, err := s.fs.Create(last.path)
+	file, err := s.copyBack(last)
 	if err != nil {
 		return err
-	}
-	if _, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, 0, last.end-last.start)); err != nil {
-		return errors.Join(err, file.Close(), s.fs.Remove(last.path))
 	}
 	s.writeTo(file, last.path)
 	s.restored = true
@@ -274,6 +268,23 @@ func (s *Spool) restore(last segment) error {
 	s.synced = min(s.synced, last.start)
 	s.segments[len(s.segments)-1].restores++
 	return nil
+}
+
+// copyBack writes the open file under its name again. No Cursor opens it until it is whole.
+func (s *Spool) copyBack(last segment) (disk.File, error) {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	if err := s.fs.MkdirAll(s.dir); err != nil {
+		return nil, err
+	}
+	file, err := s.fs.Create(last.path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, 0, last.end-last.start)); err != nil {
+		return nil, errors.Join(err, file.Close(), s.fs.Remove(last.path))
+	}
+	return file, nil
 }
 
 // wasRestored reports whether restore has acted since the last call.
@@ -312,16 +323,6 @@ func (s *Spool) writeTo(file disk.File, path string) {
 		_ = s.file.Close() // Sync is what reports a failed write.
 	}
 	s.file, s.filePath = file, path
-}
-
-// readDeleted reads a segment that someone has deleted through the writer's file, if it is the one being written.
-func (s *Spool) readDeleted(path string, into []byte, offset int64) (int, error) {
-	s.swapping.Lock()
-	defer s.swapping.Unlock()
-	if path != s.filePath {
-		return 0, fs.ErrNotExist
-	}
-	return s.file.ReadAt(into, offset)
 }
 
 // Sync makes what has been written survive a power cut.
