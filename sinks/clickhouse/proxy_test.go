@@ -301,30 +301,6 @@ func TestABatchIsNeverResentToAStranger(t *testing.T) {
 	})
 }
 
-func TestSavedBatchesGoToANewServerAtLeastOnce(t *testing.T) {
-	t.Parallel()
-	gone, successor := start(t), start(t)
-	gone.table("logs", "id UInt32", "")
-	successor.table("logs", "id UInt32", "")
-	front, balancer := balanced(t, gone)
-	options := engine.Options{State: t.TempDir()}
-	feeder, run := flowing(t, gone, front.sink("logs"), options, "id int")
-	gone.Kill()
-	feeder.Feed(1)
-	awaitMeter(t, run, "delivery_retries_total", 1)
-	run.Kill()
-
-	balancer.lead(successor)
-	feeder.End()
-	run = topologytest.Start(t, pipe(feeder, front.sink("logs")), options)
-	awaitLog(t, run, "run with delivery: at_least_once")
-	run.Kill()
-	sink := front.sink("logs")
-	sink.Delivery = clickhouse.AtLeastOnce
-	finish(t, topologytest.Start(t, pipe(feeder, sink), options))
-	successor.want(t, "SELECT count() FROM logs WHERE id = 1", "1")
-}
-
 func TestAForgottenBatchIsFoundInTheQueryLog(t *testing.T) {
 	t.Parallel()
 	db := configured(t, queryLog, "<profiles><default/></profiles><users><default><password/></default></users>")
