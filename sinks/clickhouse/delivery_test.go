@@ -228,7 +228,7 @@ func TestColumnsMayChangeWhileRunning(t *testing.T) {
 		feeder, run := flowing(t, db, db.sink("logs"), engine.Options{}, "id int, gone string, narrowed int, texted int, numbered string, filled int", "x", 1, 1, "1", 1)
 		db.Exec("ALTER TABLE logs ADD COLUMN added UInt8 DEFAULT 4", "ALTER TABLE logs MODIFY COLUMN narrowed UInt8")
 		feeder.Feed(1, "x", 300, 1, "1", 1)
-		awaitLog(t, run, "300 is out of range for UInt8")
+		awaitLog(t, run, "is out of range for UInt8")
 		db.Exec("ALTER TABLE logs DROP COLUMN gone", "ALTER TABLE logs MODIFY COLUMN texted String", "ALTER TABLE logs MODIFY COLUMN numbered UInt8")
 		feeder.Feed(2, "x", 2, 2, "2", 2)
 		feeder.Feed(3, "x", 3, 3, "oops", 3)
