@@ -34,12 +34,14 @@ type timeline struct {
 	timing Timing
 	agenda agenda
 	// delay is how far the time of what a timer emits may lie before the timer's own.
-	delay time.Duration
+	delay      time.Duration
+	hasWindows bool
 
-	waiting dueQueue[Held]
-	horizon int64 // all before it is due
-	now     int64 // the time of the tuple or timer that is being executed
-	closing bool  // the input has ended, and its tuples have all been executed
+	waiting  dueQueue[Held]
+	horizon  int64 // all before it is due
+	now      int64 // the time of the tuple or timer that is being executed
+	hasBegun bool  // it has been given a tuple or a watermark
+	closing  bool  // the input has ended, and its tuples have all been executed
 }
 
 func openTimeline(task *Task, timing Timing, agenda agenda) (*timeline, error) {
@@ -73,7 +75,11 @@ func (l *timeline) Execute(t tuple.Tuple, out *Emitter) error {
 		return err
 	}
 	at := t.Time(tuple.TimeField)
+	l.hasBegun = true
 	isSaved := out.Sender() == 0 // It was in time before a restart, or is being replayed.
+	if t.Frame().IsReplayed() && l.hasWindows {
+		isSaved = false // It would give a second result for a window.
+	}
 	disorder := out.out.Disorder()
 	switch {
 	case at.IsZero():
@@ -180,8 +186,13 @@ type eventTimeExecutor struct {
 func (e eventTimeExecutor) Watermark(ctx context.Context, mark time.Time, out Output) (time.Time, error) {
 	l := e.timeline
 	l.horizon = max(l.horizon, mark.Add(-l.timing.lateness()).UnixNano())
-	e.emitter.begin(ctx, out, nil)
-	err := l.runUntil(l.horizon, &e.emitter)
+	var err error
+	// After a restart the saved watermark comes first, and no timer may fire until the held tuples are back.
+	if l.hasBegun {
+		e.emitter.begin(ctx, out, nil)
+		err = l.runUntil(l.horizon, &e.emitter)
+	}
+	l.hasBegun = true
 	if IsTemporary(err) { // A tick can wait without holding up checkpoints, and this call cannot.
 		l.task.Wake()
 		err = nil

@@ -51,6 +51,7 @@ func ProcessWindows[In, Out any](windows Windows, process func(w Window[In], emi
 		var err error
 		timed.timeline, err = openTimeline(task, timing, timed)
 		timed.timeline.delay = windows.Size
+		timed.timeline.hasWindows = true
 		return timed.timeline, err
 	})
 	bolt.declare = append(bolt.declare, windows.check)
@@ -78,7 +79,7 @@ type windower[In, Out any] struct {
 	process func(Window[In], func(Out)) error
 
 	open map[string]*openTuples[In]
-	// done says which of a key's open tuples have been in a window: it is their number, or the end of the last window.
+	// done has how many of a key's open tuples have been in a window by count. Its layout guards windows of time too.
 	done    *State[int64]
 	taskKey []byte // nil if the tuples have keys
 }
@@ -125,7 +126,7 @@ func (w *windower[In, Out]) add(key []byte, value In, held Held) *openTuples[In]
 }
 
 // release lets go of a key's first tuples, after a window that ended with err. It reports whether any are left.
-func (w *windower[In, Out]) release(key []byte, count int, done int64, err error) (left bool) {
+func (w *windower[In, Out]) release(key []byte, count int, err error) (left bool) {
 	open := w.open[string(key)]
 	for _, held := range open.held[:count] {
 		if err != nil {
@@ -141,7 +142,6 @@ func (w *windower[In, Out]) release(key []byte, count int, done int64, err error
 		w.done.Delete(key)
 		return false
 	}
-	*w.done.Update(key) = done
 	return true
 }
 
@@ -170,7 +170,7 @@ func (w *timeWindows[In, Out]) execute(key []byte, t tuple.Tuple, out *Emitter) 
 	return true, nil
 }
 
-// keepInOrder moves the last tuple to its place. Only a replayed one can be out of order.
+// keepInOrder moves the last tuple to its place. One can be out of order only if Lateness was raised at a restart.
 func (*timeWindows[In, Out]) keepInOrder(open *openTuples[In]) {
 	for i := len(open.held) - 1; i > 0 && eventTime(open.held[i]) < eventTime(open.held[i-1]); i-- {
 		open.held[i], open.held[i-1] = open.held[i-1], open.held[i]
@@ -189,7 +189,6 @@ func (w *timeWindows[In, Out]) firstEnd(at int64) int64 {
 func (w *timeWindows[In, Out]) fire(key []byte, out *Emitter) error {
 	open := w.open[string(key)]
 	if open == nil { // Its tuples were tracked, and their spout has not emitted them again.
-		w.done.Delete(key)
 		return nil
 	}
 	before := func(at int64) int {
@@ -208,7 +207,7 @@ func (w *timeWindows[In, Out]) fire(key []byte, out *Emitter) error {
 	if IsTemporary(err) {
 		return err
 	}
-	if w.release(key, before(start+int64(w.Slide)), end, err) {
+	if w.release(key, before(start+int64(w.Slide)), err) {
 		w.timeline.add(key, end+int64(w.Slide))
 	}
 	return nil
@@ -236,7 +235,9 @@ func (w countWindows[In, Out]) Execute(t tuple.Tuple, out *Emitter) error {
 		return err
 	}
 	kept := min(len(open.held), w.Count-w.CountSlide)
-	w.release(key, len(open.held)-kept, int64(kept), err)
+	if w.release(key, len(open.held)-kept, err) {
+		*w.done.Update(key) = int64(kept)
+	}
 	return nil
 }
 
@@ -250,7 +251,7 @@ func (w countWindows[In, Out]) Finish(out *Emitter) error {
 		if IsTemporary(err) {
 			return err
 		}
-		w.release([]byte(key), len(open.held), 0, err)
+		w.release([]byte(key), len(open.held), err)
 	}
 	return nil
 }
