@@ -13,8 +13,8 @@ linters:
         foundation:
           files: ["**/tuple/*.go", "**/option/*.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/downspout-go/downspout, desc: tuple and option stand on nothing but suggest}]
-          allow: [github.com/downspout-go/downspout/internal/suggest]
+          deny: [{pkg: github.com/downspout-go/downspout, desc: tuple and option stand on nothing but suggest and optionspec}]
+          allow: [github.com/downspout-go/downspout/internal/suggest, github.com/downspout-go/downspout/internal/optionspec]
         topology:
           files: ["**/topology/*.go", "!$test"]
           list-mode: lax

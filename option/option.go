@@ -12,13 +12,12 @@ package option
 
 import (
 	"fmt"
-	"reflect"
-	"slices"
-	"strings"
+
+	"github.com/downspout-go/downspout/internal/optionspec"
 )
 
 // None turns off a limit.
-const None = -1
+const None = optionspec.None
 
 // An Error is a mistake in one option. The service adds the file and line of its key.
 type Error struct {
@@ -43,38 +42,4 @@ func Under(key string, err error) error {
 		return &Error{Key: key + "." + inner.Key, Err: inner.Err}
 	}
 	return &Error{Key: key, Err: err}
-}
-
-// Spec describes one option.
-type Spec struct {
-	Key      string
-	Index    []int // for reflect.Value.FieldByIndex
-	Type     reflect.Type
-	Doc      string
-	Default  string
-	Choices  []string
-	Required bool
-	None     bool
-}
-
-// Specs returns the options of a struct type.
-func Specs(t reflect.Type) []Spec {
-	var specs []Spec
-	for _, field := range reflect.VisibleFields(t) {
-		tag, tagged := field.Tag.Lookup("option")
-		if !tagged {
-			continue
-		}
-		words := strings.Split(tag, ",")
-		spec := Spec{
-			Key: words[0], Index: field.Index, Type: field.Type,
-			Doc: field.Tag.Get("doc"), Default: field.Tag.Get("default"),
-			Required: slices.Contains(words[1:], "required"), None: slices.Contains(words[1:], "none"),
-		}
-		if choices := field.Tag.Get("choices"); choices != "" {
-			spec.Choices = strings.Split(choices, ",")
-		}
-		specs = append(specs, spec)
-	}
-	return specs
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/downspout-go/downspout/internal/optionspec"
 	"github.com/downspout-go/downspout/internal/suggest"
 	"github.com/downspout-go/downspout/option"
 )
@@ -97,11 +98,11 @@ func (c *Config) decodeStructs(path string, structs []reflect.Value, others []st
 	}
 	known, nested := slices.Clone(others), []string(nil)
 	for _, value := range structs {
-		for _, spec := range option.Specs(value.Type()) {
+		for _, spec := range optionspec.Of(value.Type()) {
 			if known = append(known, spec.Key); spec.Type == secretType {
 				known = append(known, spec.Key+fileSuffix)
 			} else if spec.Type.Kind() == reflect.Struct {
-				for _, inner := range option.Specs(spec.Type) {
+				for _, inner := range optionspec.Of(spec.Type) {
 					nested = append(nested, spec.Key+"."+inner.Key)
 				}
 			}
@@ -119,7 +120,7 @@ func (c *Config) decodeStructs(path string, structs []reflect.Value, others []st
 		return c.Locate(join(path, key), fmt.Errorf("unknown key; %s", hint(key, known, nested)))
 	}
 	for _, value := range structs {
-		for _, spec := range option.Specs(value.Type()) {
+		for _, spec := range optionspec.Of(value.Type()) {
 			if err := c.decode(join(path, spec.Key), spec, value.FieldByIndex(spec.Index)); err != nil {
 				return err
 			}
@@ -144,7 +145,7 @@ func hint(key string, known, nested []string) string {
 	return suggest.Hint(key, known)
 }
 
-func (c *Config) decode(path string, spec option.Spec, field reflect.Value) error {
+func (c *Config) decode(path string, spec optionspec.Spec, field reflect.Value) error {
 	text, isText, err := c.Text(path)
 	if err != nil {
 		return err
@@ -175,7 +176,7 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 		if err := spec.Set(field, text); err != nil {
 			return c.Locate(path, err)
 		}
-	case kind == reflect.Struct && len(option.Specs(field.Type())) > 0:
+	case kind == reflect.Struct && len(optionspec.Of(field.Type())) > 0:
 		return c.decodeStructs(path, []reflect.Value{field}, nil)
 	case kind == reflect.Slice && hasKeys:
 		return c.decodeList(path, spec, field)
@@ -189,7 +190,7 @@ func (c *Config) decode(path string, spec option.Spec, field reflect.Value) erro
 }
 
 // decodeOptional decodes a struct that is off when nil. True turns it on with its defaults.
-func (c *Config) decodeOptional(path string, spec option.Spec, field reflect.Value, text string, isText bool) error {
+func (c *Config) decodeOptional(path string, spec optionspec.Spec, field reflect.Value, text string, isText bool) error {
 	value := reflect.New(field.Type().Elem())
 	_, readsText := value.Interface().(encoding.TextUnmarshaler)
 	if !isText && len(c.Keys(path)) == 0 {
@@ -221,7 +222,7 @@ func (c *Config) decodeOptional(path string, spec option.Spec, field reflect.Val
 	return c.decodeStructs(path, []reflect.Value{value.Elem()}, nil)
 }
 
-func (c *Config) decodeList(path string, spec option.Spec, field reflect.Value) error {
+func (c *Config) decodeList(path string, spec optionspec.Spec, field reflect.Value) error {
 	keys := c.Keys(path)
 	if keys[0] != "0" { // One item, without the dash.
 		field.Set(reflect.MakeSlice(field.Type(), 1, 1))

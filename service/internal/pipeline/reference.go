@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/optionspec"
 	"github.com/downspout-go/downspout/option"
 )
 
@@ -28,12 +29,12 @@ func (r *Registry) WriteReference(w io.Writer) {
 	}
 }
 
-func writeOptions(w io.Writer, heading string, specs []option.Spec) {
+func writeOptions(w io.Writer, heading string, specs []optionspec.Spec) {
 	fmt.Fprintf(w, "\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n", heading)
 	writeRows(w, "", specs)
 }
 
-func writeRows(w io.Writer, prefix string, specs []option.Spec) {
+func writeRows(w io.Writer, prefix string, specs []optionspec.Spec) {
 	cell := strings.NewReplacer("|", `\|`, "<", "&lt;", "*", `\*`).Replace
 	for _, spec := range specs {
 		value, fallback := valueName(spec, spec.Type), ""
@@ -54,12 +55,12 @@ func writeRows(w io.Writer, prefix string, specs []option.Spec) {
 			inner = inner.Elem()
 		}
 		if inner.Kind() == reflect.Struct {
-			writeRows(w, prefix+spec.Key+step, option.Specs(inner))
+			writeRows(w, prefix+spec.Key+step, optionspec.Of(inner))
 		}
 	}
 }
 
-func valueName(spec option.Spec, t reflect.Type) string {
+func valueName(spec optionspec.Spec, t reflect.Type) string {
 	named := map[reflect.Type]string{
 		reflect.TypeFor[time.Duration](): "duration", reflect.TypeFor[option.Size](): "size", reflect.TypeFor[option.Secret](): "secret",
 		reflect.TypeFor[bool](): "true or false", reflect.TypeFor[int](): "number", reflect.TypeFor[int64](): "number", reflect.TypeFor[float64](): "number",
@@ -75,7 +76,7 @@ func valueName(spec option.Spec, t reflect.Type) string {
 		return "text, or keys"
 	case t.Kind() == reflect.Pointer:
 		return "true, or keys"
-	case t.Kind() == reflect.Struct && len(option.Specs(t)) > 0:
+	case t.Kind() == reflect.Struct && len(optionspec.Of(t)) > 0:
 		return "keys"
 	default:
 		return "text"

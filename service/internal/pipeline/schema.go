@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/optionspec"
 	"github.com/downspout-go/downspout/option"
 )
 
-func specsOf(options ...any) (specs []option.Spec) {
+func specsOf(options ...any) (specs []optionspec.Spec) {
 	for _, value := range options {
 		if value := reflect.Indirect(reflect.ValueOf(value)); value.Kind() == reflect.Struct {
-			specs = append(specs, option.Specs(value.Type())...)
+			specs = append(specs, optionspec.Of(value.Type())...)
 		}
 	}
 	return specs
@@ -62,7 +63,7 @@ func (r *Registry) Schema() *jsonSchema {
 	return root
 }
 
-func objectSchema(specs []option.Spec) *jsonSchema {
+func objectSchema(specs []optionspec.Spec) *jsonSchema {
 	object := &jsonSchema{Type: []string{"object"}, Properties: map[string]*jsonSchema{}, Others: false}
 	for _, spec := range specs {
 		property := valueSchema(spec, spec.Type)
@@ -81,13 +82,13 @@ func readsText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-func valueSchema(spec option.Spec, t reflect.Type) *jsonSchema {
+func valueSchema(spec optionspec.Spec, t reflect.Type) *jsonSchema {
 	var forms []*jsonSchema
 	switch {
 	case t.Kind() == reflect.Pointer:
 		forms = append(forms, valueSchema(spec, t.Elem()), ofType("boolean"))
-	case t.Kind() == reflect.Struct && len(option.Specs(t)) > 0:
-		if forms = append(forms, objectSchema(option.Specs(t))); readsText(t) {
+	case t.Kind() == reflect.Struct && len(optionspec.Of(t)) > 0:
+		if forms = append(forms, objectSchema(optionspec.Of(t))); readsText(t) {
 			forms = append(forms, ofType("string"))
 		}
 	case t.Kind() == reflect.Slice && !readsText(t):

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/downspout-go/downspout/batching"
-	"github.com/downspout-go/downspout/option"
+	"github.com/downspout-go/downspout/internal/optionspec"
 	"github.com/downspout-go/downspout/service/internal/pipeline"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -49,7 +49,7 @@ func (v *supervisor) retune(next *pipeline.Pipeline, changed []string) bool {
 
 func batchLimits(definition any) (limits batching.Limits, found bool) {
 	if value := reflect.Indirect(reflect.ValueOf(definition)); value.Kind() == reflect.Struct {
-		for _, spec := range option.Specs(value.Type()) {
+		for _, spec := range optionspec.Of(value.Type()) {
 			if spec.Key == "batch" {
 				limits, found = value.FieldByIndex(spec.Index).Interface().(batching.Limits)
 			}
