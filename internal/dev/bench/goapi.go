@@ -16,6 +16,7 @@ import (
 var goCases = []Case{
 	{Name: "go-prebuilt", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple=false"}},
 	{Name: "go-per-tuple", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple"}},
+	structCase,
 	goBenchmarks("go-storm", "WordCount|TrivialCall|Reach", "./examples/wordcount", "./drpc"),
 	goBenchmarks("go-parse", "Formats", "./bolts/parse"),
 }

@@ -21,6 +21,7 @@ func main() {
 	name, url := flag.String("name", "", "the topology's name"), flag.String("clickhouse", "", "the server's url")
 	broker, topic := flag.String("broker", "", "host:port"), flag.String("topic", "", "the topic to drain")
 	perTuple := flag.Bool("per-tuple", false, "copy every field through a bolt that takes one tuple at a time")
+	structs := flag.Bool("structs", false, "copy every field through a bolt that takes structs")
 	flag.Parse()
 
 	t, last := topology.New(*name), "parse"
@@ -28,6 +29,9 @@ func main() {
 	t.Bolt("parse", &parse.Bolt{Format: []string{workload.Text.Format}}).From("source")
 	if *perTuple {
 		t.Bolt("copy", copier()).From("parse").Parallelism(runtime.GOMAXPROCS(0))
+		last = "copy"
+	} else if *structs {
+		t.Bolt("copy", structCopier()).From("parse").Parallelism(runtime.GOMAXPROCS(0))
 		last = "copy"
 	}
 	t.Bolt("warehouse", &clickhouse.Sink{URL: option.Secret(*url), Table: "logs"}).From(last)
