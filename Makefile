@@ -20,6 +20,7 @@ demo: build dev
 	$(DEV) demo $(ARGS)
 
 test: dev
+	@echo "The tests download ClickHouse, Kafka and their other servers into $(CACHE)/downspout, unless they are there."
 	@scripts/need.sh cc npm java mvn redis-server nginx nginx-lua nginx-redis haproxy apache2 venv chromium
 	$(DEV) with-kafka go test -race -vet=off -p 3 -count=1 -timeout=12m -tags="$(TAGS)" $(or $(ARGS),./...)
 

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs those of the named tools that are missing, from Debian's or Ubuntu's packages.
+# It starts no service, and enables none: the tests run their own servers.
 set -eu
 PATH=$PATH:/usr/sbin
 
@@ -44,7 +45,32 @@ if [ "$(id -u)" != 0 ]; then
 	command -v sudo >/dev/null || give_up "Run this as root: apt-get install$missing"
 fi
 
-echo "Installing$missing"
+echo "These packages are missing, and will now be installed with ${sudo:+sudo }apt-get, with what they depend on:"
+echo " $missing"
+echo "No service will be started or enabled. To install them yourself instead, press Ctrl-C."
+[ ! -t 0 ] || sleep 5
+
+new_services=
+for service in nginx redis-server haproxy; do
+	[ -e "/etc/init.d/$service" ] || new_services="$new_services $service"
+done
+
+# A package starts its service through one of these two programs, so dpkg is given a PATH in which they do nothing.
+# Unlike a policy-rc.d, this leaves nothing on the system if the script is killed.
+stand_ins=$(mktemp -d)
+trap 'rm -rf "$stand_ins"' EXIT
+ln -s /bin/true "$stand_ins/invoke-rc.d"
+ln -s /bin/true "$stand_ins/deb-systemd-invoke"
+
+installed=true
 # shellcheck disable=SC2086 # The list is meant to be split.
-{ $sudo apt-get update -qq && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing; } ||
-	give_up "apt-get could not install them; its reason is above."
+$sudo apt-get update -qq &&
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+		-o DPkg::Path="$stand_ins:/usr/sbin:/usr/bin:/sbin:/bin" $missing ||
+	installed=false
+
+# The packages also set their services to start at boot. This undoes that, for systemd too.
+for service in $new_services; do
+	[ ! -e "/etc/init.d/$service" ] || $sudo update-rc.d "$service" disable
+done
+$installed || give_up "apt-get could not install them; its reason is above."
