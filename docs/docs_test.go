@@ -28,8 +28,9 @@ func read(t *testing.T, path string) string {
 
 func pages() []string {
 	manual, _ := filepath.Glob("*.md")
+	guides, _ := filepath.Glob("guides/*.md")
 	top, _ := filepath.Glob("../*.md")
-	return append(manual, top...)
+	return slices.Concat(manual, guides, top)
 }
 
 // blocks returns a page's fenced blocks in one language.
@@ -55,6 +56,16 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	}
 }
 
+// anchors returns the names by which links reach a page's headings.
+func anchors(t *testing.T, page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(read(t, page), -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
 func TestLinksAndNamedTestsExist(t *testing.T) {
 	var tests strings.Builder
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
@@ -70,6 +81,15 @@ func TestLinksAndNamedTestsExist(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):# ]+)[)#]`).FindAllStringSubmatch(read(t, page), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
+			}
+		}
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#([^)]+)\)`).FindAllStringSubmatch(read(t, page), -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			if !slices.Contains(anchors(t, target), link[2]) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}
 		for _, name := range regexp.MustCompile("`((?:Test|Benchmark)[A-Z]\\w+)`").FindAllStringSubmatch(read(t, page), -1) {
@@ -99,7 +119,7 @@ func (e *excerpts) complete(excerpt object) object {
 			maps.Copy(config[key].(object), members)
 		case members["type"] != nil:
 			config["bolts"].(object)[key] = members
-		case slices.Contains([]string{"name", "state", "workers", "local", "memory", "http", "log", "kafka", "member_timeout", "grace"}, key):
+		case slices.Contains([]string{"name", "state", "workers", "local", "memory", "http", "log", "kafka", "member_timeout", "grace", "dead_letter_age"}, key):
 			config[key] = value
 		case e.last != nil:
 			merged := maps.Clone(e.last)
@@ -193,7 +213,11 @@ func TestEveryConfigPassesCheckAndTheSchema(t *testing.T) {
 	}
 	check := func(t *testing.T, text string, complete func(object) object) {
 		for _, variable := range regexp.MustCompile(`\$\{([A-Z_]+)\}`).FindAllStringSubmatch(text, -1) {
-			t.Setenv(variable[1], "set-by-the-test.invalid:9000")
+			value := "set-by-the-test.invalid:9000"
+			if strings.HasSuffix(variable[1], "_URL") {
+				value = "https://" + value
+			}
+			t.Setenv(variable[1], value)
 		}
 		var config object
 		if err := yaml.Unmarshal([]byte(text), &config); err != nil {

@@ -21,7 +21,7 @@ var listedBlock = regexp.MustCompile("(?ms)^   ```(?:sql|yaml)\n(.*?)^   ```")
 // The steps come from the manual itself.
 func TestLoadingARangeAgainLeavesTheTableAndItsRollupRight(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../docs/kafka.md")
+	page, err := os.ReadFile("../docs/guides/loading-again.md")
 	must(t, err)
 	steps := listedBlock.FindAllStringSubmatch(string(page), -1)
 	if len(steps) != 3 {
