@@ -27,6 +27,7 @@ var sampleOptions = format.Options{Zone: time.UTC, Unit: "us"}
 // A sampler tries formats on the lines of a sample.
 type sampler struct {
 	formats []string
+	layouts map[string][]*format.Layout // by format
 	isOTLP  bool
 }
 
@@ -34,16 +35,18 @@ type sampler struct {
 // It reports false if none reads any, and may then say why in Doubts. An error is a mistake in one of the given formats.
 func Detect(messages, formats []string) (Detection, bool, error) {
 	lines, isOTLP := events(messages)
-	s := sampler{isOTLP: isOTLP}
+	s := sampler{isOTLP: isOTLP, layouts: map[string][]*format.Layout{}}
+	if len(formats) == 0 {
+		formats = format.Presets()
+	}
 	for _, text := range formats {
 		_, text = cutEnvelopes(text) // They are found again.
-		if _, err := format.Compile(text, sampleOptions); err != nil {
+		layouts, err := format.Compile(text, sampleOptions)
+		if err != nil {
 			return Detection{}, false, err
 		}
 		s.formats = append(s.formats, text)
-	}
-	if len(formats) == 0 {
-		s.formats = format.Presets()
+		s.layouts[text] = layouts
 	}
 	var d Detection
 	found := s.unwrap(lines, unwrapping{})
@@ -130,7 +133,7 @@ func (d *Detection) doubtBinary(messages []string) {
 func (s *sampler) readAll(lines [][]byte) (readings []*reading) {
 	for _, text := range s.formats {
 		if text != "otlp" || s.isOTLP || len(s.formats) == 1 {
-			readings = append(readings, read(text, lines))
+			readings = append(readings, read(text, s.layouts[text], lines))
 		}
 	}
 	// A server's own messages, such as those at its start, are JSON too. They do not count against its preset.

@@ -51,8 +51,7 @@ func (r *reading) count(least int) (lines int) {
 	return lines
 }
 
-func read(text string, lines [][]byte) *reading {
-	layouts, _ := format.Compile(text, sampleOptions) // Detect has tried it.
+func read(text string, layouts []*format.Layout, lines [][]byte) *reading {
 	r := &reading{text: text, layout: layouts[0], grades: make([]int, len(lines)), rests: make([][]byte, len(lines))}
 	if slices.Contains([]string{"json", "logfmt", "csv"}, r.layout.Name) {
 		r.survey = new(survey)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/tuple"
 )
 
@@ -41,8 +42,9 @@ func DetectFields(ctx context.Context, b *Bolt, messages []string) (Detection, e
 		return Detection{}, cmp.Or(failure, errors.New("the sample's messages are empty"))
 	}
 	lines, _ := events(objects)
+	layouts, _ := format.Compile("json", sampleOptions) // A preset cannot fail.
 	var d Detection
 	d.Bolt.Format = b.Format[:1]
-	d.Bolt.Fields = read("json", lines).survey.fields(&d)
+	d.Bolt.Fields = read("json", layouts, lines).survey.fields(&d)
 	return d, nil
 }

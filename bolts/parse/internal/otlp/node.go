@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/downspout-go/downspout/bolts/parse/internal/wire"
 )
 
 // A node is the value of a field. In JSON, bytes has it as it is written; an object has none, since the cursor is at it.
@@ -66,24 +68,11 @@ func (s *Splitter) fields(message node, names shape, visit func(protowire.Number
 
 func (s *Splitter) protobufFields(rest []byte, visit func(protowire.Number, node)) {
 	for len(rest) > 0 && s.err == nil {
-		number, wire, size := protowire.ConsumeTag(rest)
-		value := node{wire: wire}
+		number, kind, size := protowire.ConsumeTag(rest)
+		value := node{wire: kind}
 		if size > 0 {
 			rest = rest[size:]
-			switch wire {
-			case protowire.BytesType:
-				value.bytes, size = protowire.ConsumeBytes(rest)
-			case protowire.VarintType:
-				value.number, size = protowire.ConsumeVarint(rest)
-			case protowire.Fixed64Type:
-				value.number, size = protowire.ConsumeFixed64(rest)
-			case protowire.Fixed32Type:
-				var word uint32
-				word, size = protowire.ConsumeFixed32(rest)
-				value.number = uint64(word)
-			default:
-				size = -1
-			}
+			value.number, value.bytes, size = wire.Consume(number, kind, rest)
 		}
 		if size < 0 {
 			s.err = errNotLogs

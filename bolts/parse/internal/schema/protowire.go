@@ -11,6 +11,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/downspout-go/downspout/bolts/parse/internal/wire"
 )
 
 var (
@@ -80,24 +82,8 @@ func (f *protoFile) indexed(framed []byte) (m *protoMessage, rest []byte) {
 	return m, rest
 }
 
-// consume reads one value of a wire type. The size is negative if that fails.
-func consume(number protowire.Number, wire protowire.Type, data []byte) (value occurrence, size int) {
-	switch wire {
-	case protowire.VarintType:
-		value.number, size = protowire.ConsumeVarint(data)
-	case protowire.Fixed64Type:
-		value.number, size = protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
-		var word uint32
-		word, size = protowire.ConsumeFixed32(data)
-		value.number = uint64(word)
-	case protowire.BytesType:
-		value.bytes, size = protowire.ConsumeBytes(data)
-	case protowire.StartGroupType:
-		value.bytes, size = protowire.ConsumeGroup(number, data)
-	default:
-		size = -1
-	}
+func consume(field protowire.Number, kind protowire.Type, data []byte) (value occurrence, size int) {
+	value.number, value.bytes, size = wire.Consume(field, kind, data)
 	return value, size
 }
 
@@ -106,8 +92,8 @@ func (w *work) gather(m *protoMessage, data []byte) []chain {
 	w.ends = append(w.ends, make([]chain, len(m.fields))...)
 	chains := w.ends[len(w.ends)-len(m.fields):]
 	for len(data) > 0 {
-		number, wire, tagSize := protowire.ConsumeTag(data)
-		value, size := consume(number, wire, data[max(tagSize, 0):])
+		number, kind, tagSize := protowire.ConsumeTag(data)
+		value, size := consume(number, kind, data[max(tagSize, 0):])
 		if tagSize < 0 || size < 0 {
 			w.fail(errNotProtobuf)
 			break
@@ -121,8 +107,8 @@ func (w *work) gather(m *protoMessage, data []byte) []chain {
 			}
 		}
 		field := &m.fields[i]
-		value.packed = wire != field.wire
-		if value.packed && (!field.repeated || wire != protowire.BytesType || field.message != nil) {
+		value.packed = kind != field.wire
+		if value.packed && (!field.repeated || kind != protowire.BytesType || field.message != nil) {
 			w.fail(fmt.Errorf("its field %s is not of the type that the schema says", field.name))
 			break
 		}
