@@ -33,12 +33,13 @@ type Format struct {
 
 // A Reader is the spout's topology.Reader. It emits what the Intake has put in the spool.
 type Reader struct {
-	task   *topology.Task
-	intake *Intake
-	format Format
-	guide  Guide
-	cursor *spool.Cursor
-	end    atomic.Int64 // the position at which this run stops reading
+	task    *topology.Task
+	intake  *Intake
+	format  Format
+	guide   Guide
+	cursor  *spool.Cursor
+	end     atomic.Int64 // the position at which this run stops reading
+	stopped atomic.Bool
 }
 
 // NewReader returns a Reader that starts where the guide says.
@@ -55,8 +56,7 @@ func NewReader(in *Intake, task *topology.Task, format Format, guide Guide) *Rea
 
 // Next implements topology.Reader.
 func (r *Reader) Next(ctx context.Context, out topology.SpoutOutput) error {
-	ending := r.end.Load() != math.MaxInt64
-	if r.intake.failed() == nil && !ending {
+	if r.intake.failed() == nil && !r.stopped.Load() {
 		if err := r.guide.Prepare(ctx); err != nil && r.cursor.Position() >= r.intake.Spool.End() {
 			return topology.Temporary(err)
 		}
@@ -64,7 +64,7 @@ func (r *Reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 	if err := r.await(ctx); err != nil {
 		return err
 	}
-	if !ending && r.task.Ahead(Key) {
+	if !r.stopped.Load() && r.task.Ahead(Key) {
 		return outage.Sleep(ctx, aheadPause)
 	}
 	r.yield()
@@ -161,6 +161,7 @@ func (r *Reader) reportDamage(position int64) {
 // Stop implements topology.Stopper. It only marks where this run's reading ends: the source goes on filling
 // the spool until the process exits, and the next run reads the rest.
 func (r *Reader) Stop() {
+	r.stopped.Store(true)
 	r.intake.Flush()
 	r.end.Store(min(r.end.Load(), r.intake.Spool.End()))
 	r.intake.Wake()
