@@ -189,6 +189,7 @@ func (c *Client) isMember(ctx context.Context, addr string) (bool, error) {
 }
 
 func (c *Client) askMembers(ctx context.Context, addr string) (members []string, err error) {
+	//nolint:staticcheck // The documented ACL rule allows CLUSTER SLOTS, and not its successor.
 	slots, err := c.Server(addr).ClusterSlots(ctx).Result()
 	for _, slot := range slots {
 		for _, node := range slot.Nodes {
