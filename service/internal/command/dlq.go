@@ -150,7 +150,7 @@ func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Sou
 		return err
 	}
 	p.Options.ReplayOnly = true
-	if err := awaitReplay(registry, cmd, p, letters.saved); err != nil {
+	if err := awaitReplay(cmd, p, letters.saved); err != nil {
 		return err
 	}
 	saved, err := engine.OpenSaved(cmd.Context(), p.State)
@@ -163,7 +163,7 @@ func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Sou
 
 // awaitReplay leaves the replay to the process that has the state, and does it here if there is none.
 // Shared state is always left to the copies that run on it.
-func awaitReplay(registry *pipeline.Registry, cmd *cobra.Command, p *pipeline.Pipeline, saved *engine.Saved) error {
+func awaitReplay(cmd *cobra.Command, p *pipeline.Pipeline, saved *engine.Saved) error {
 	for {
 		if pending, err := saved.ReplayPending(); err != nil || !pending {
 			return err

@@ -11,11 +11,13 @@ import (
 	"github.com/downspout-go/downspout/engine"
 )
 
+// LogSettings are the keys under log.
 type LogSettings struct {
 	Level  string `option:"level" default:"info" choices:"debug,info,warn,error" doc:"The least severe messages to show."`
 	Format string `option:"format" default:"text" choices:"text,json" doc:"key=value text, or one JSON object per line."`
 }
 
+// Open returns the log that the settings describe.
 func (l LogSettings) Open(to io.Writer) *slog.Logger {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(l.Level)) // The choices are slog's own names.

@@ -47,7 +47,8 @@ type jsonSchema struct {
 
 func ofType(names ...string) *jsonSchema { return &jsonSchema{Type: names} }
 
-func (r *Registry) Schema() *jsonSchema {
+// Schema returns the JSON Schema of a config, ready to be encoded.
+func (r *Registry) Schema() any {
 	root := objectSchema(specsOf(Settings{}, engine.Options{}))
 	root.Draft, root.Required = "http://json-schema.org/draft-07/schema#", []string{"spouts"}
 	for _, section := range sections {
