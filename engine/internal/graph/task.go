@@ -2,7 +2,7 @@ package graph
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"path/filepath"
 	"sync/atomic"
@@ -107,8 +107,8 @@ func (h host) Keep(settings string, open func() (io.Closer, error)) (io.Closer, 
 }
 
 // misuse ends the run rather than panic, since the call may come from a goroutine of the component's own.
-func (h host) misuse(format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
+func (h host) misuse(mistake string) error {
+	err := errors.New(mistake)
 	h.node.graph.run.Abort(h.node.Fault(err))
 	return err
 }
