@@ -40,8 +40,8 @@ type Source struct {
 
 // NewFrame returns an empty frame. Releasing it is optional, and saves an allocation.
 func (s *Schema) NewFrame() *Frame {
-	frame, recycled := s.frames.Get().(*Frame)
-	if !recycled {
+	frame := s.frames.get()
+	if frame == nil {
 		return s.allocate()
 	}
 	frame.refs.Store(1)
@@ -71,7 +71,7 @@ func (f *Frame) Release() {
 	f.origin, f.source, f.received = nil, Source{}, 0
 	f.replayed = false
 	f.Truncate(0)
-	f.schema.frames.Put(f)
+	f.schema.frames.put(f)
 }
 
 // Schema returns the frame's fields.

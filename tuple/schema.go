@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/downspout-go/downspout/internal/suggest"
@@ -40,7 +39,7 @@ type Schema struct {
 	index  map[string]int
 	unused []string
 	zone   *time.Location
-	frames sync.Pool
+	frames framePool
 }
 
 // NewSchema returns the schema of fields, which need distinct names and definite types.

@@ -12,7 +12,7 @@ const classesPerDoubling = 4
 // the whole of a buffer, and all of it counts against the memory.
 //
 // It is no sync.Pool, because the garbage collector empties those. Filling this one again would bring on the next
-// collection, which empties the pools of frames too.
+// collection.
 type slicePool[T any] struct {
 	// room is how many elements it may keep.
 	room int
