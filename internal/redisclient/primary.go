@@ -1,6 +1,7 @@
 package redisclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -165,7 +166,8 @@ func (c *Client) Reaches(ctx context.Context, addr, channel string) (bool, error
 	return false, err
 }
 
-// isMember reports whether another node lists addr as a primary or a replica.
+// isMember reports whether another node lists addr as a primary or a replica. Nodes disagree for a while in a
+// failover, so one that lists it is enough.
 func (c *Client) isMember(ctx context.Context, addr string) (bool, error) {
 	c.mu.Lock()
 	others := slices.DeleteFunc(slices.Concat(c.members, c.seeds), func(other string) bool { return other == addr })
@@ -175,15 +177,22 @@ func (c *Client) isMember(ctx context.Context, addr string) (bool, error) {
 		others = []string{addr}
 	}
 	failure := errors.New("no node knows of the cluster's slots")
+	answered := false
 	for members, err := range askAll(ctx, others[:min(len(others), witnesses)], c.askMembers) {
-		if err != nil {
-			failure = err
-		} else if len(members) > 0 {
-			c.mu.Lock()
-			c.members = members
-			c.mu.Unlock()
-			return slices.Contains(members, addr), nil
+		if len(members) == 0 {
+			failure = cmp.Or(err, failure)
+			continue
 		}
+		answered = true
+		c.mu.Lock()
+		c.members = members
+		c.mu.Unlock()
+		if slices.Contains(members, addr) {
+			return true, nil
+		}
+	}
+	if answered {
+		return false, nil
 	}
 	return false, failure
 }

@@ -146,6 +146,8 @@ func Cluster(t testing.TB) *Redis {
 		bus := devserver.Port(devserver.FreeAddr())
 		node := Single(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--repl-diskless-sync-delay", "0", "--cluster-node-timeout", "2000",
 			"--cluster-require-full-coverage", "no", "--cluster-allow-reads-when-down", "yes")
+		// Nodes that start with equal epochs go on raising them, and can so outbid a forced failover.
+		node.Must("cluster", "set-config-epoch", len(nodes)+1)
 		for _, earlier := range nodes {
 			earlier.Must("cluster", "meet", "127.0.0.1", devserver.Port(node.Servers[0].Addr), bus)
 		}

@@ -225,6 +225,12 @@ func (s *subscriber) awaitMove(ctx context.Context, addr string) error {
 	ticker := s.newTicker()
 	defer ticker.Stop()
 	for {
+		select {
+		case <-ticker.C:
+		case <-news:
+		case <-ctx.Done():
+			return nil
+		}
 		asked := time.Now()
 		switch reaches, err := s.client.Reaches(ctx, addr, s.topics.names()[0]); {
 		case err != nil: // The subscription may well be sound, and is better than none.
@@ -232,12 +238,6 @@ func (s *subscriber) awaitMove(ctx context.Context, addr string) error {
 			s.reached.Store(asked.UnixNano())
 		default:
 			return errMoved
-		}
-		select {
-		case <-ticker.C:
-		case <-news:
-		case <-ctx.Done():
-			return nil
 		}
 	}
 }
