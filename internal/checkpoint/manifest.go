@@ -56,6 +56,9 @@ type Span struct {
 // Component is what is saved of one spout or bolt.
 type Component struct {
 	Positions map[string]topology.Position `json:"positions,omitempty"`
+	// Base and Forgotten are set only in the written form of a component with many positions: see pack.
+	Base      []*Ref   `json:"base,omitempty"`
+	Forgotten []string `json:"forgotten,omitempty"`
 	// Batches are not known to be delivered. They are in the order of sending, with the open ones last.
 	Batches []Batch          `json:"batches,omitempty"`
 	States  map[string]State `json:"states,omitempty"`
@@ -153,6 +156,7 @@ func (m *Manifest) blobs() map[string]bool {
 		}
 	}
 	for _, component := range m.Components {
+		add(component.Base...)
 		for _, batch := range component.Batches {
 			add(batch.Records...)
 		}

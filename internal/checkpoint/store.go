@@ -41,6 +41,8 @@ type Store struct {
 	lastID atomic.Uint64
 	live   map[string]bool // the blobs of records that exist
 
+	bases map[string]positionBase // by component
+
 	// groupsIn has the key groups of each Ref that has been read, so that the next task need not read them all.
 	groupsIn sync.Map
 
@@ -60,12 +62,23 @@ func NewVolatile(folder string) *Store { return &Store{blobs: dir{disk.OS, folde
 
 // Load returns the last checkpoint, or a new one with ID 0. Damaged says that one of its two copies was.
 func (s *Store) Load() (manifest *Manifest, damaged bool, err error) {
+	manifest, damaged, err = s.load()
+	if errors.Is(err, ErrDamaged) { // The store's owner may just have replaced a record that the manifest refers to.
+		return s.load()
+	}
+	return manifest, damaged, err
+}
+
+func (s *Store) load() (manifest *Manifest, damaged bool, err error) {
 	data, err := s.get()
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Manifest{Version: Version, StateID: NewID()}, false, nil
 	}
 	if err == nil {
 		manifest, damaged, err = decodeManifest(data)
+	}
+	if err == nil {
+		err = s.unpack(manifest)
 	}
 	if err != nil {
 		return nil, damaged, fmt.Errorf("the checkpoint: %w", err)
@@ -135,7 +148,11 @@ func (s *Store) Save(draft *Draft) error {
 	if err := s.putLetters(draft.ID, draft.Letters); err != nil {
 		return err
 	}
-	if err := s.put(&draft.Manifest); err != nil {
+	packed, err := s.pack(&draft.Manifest)
+	if err != nil {
+		return err
+	}
+	if err := s.put(packed); err != nil {
 		return err
 	}
 	if len(draft.Replayed) > 0 {
@@ -143,7 +160,7 @@ func (s *Store) Save(draft *Draft) error {
 			return err
 		}
 	}
-	return s.collect(&draft.Manifest)
+	return s.collect(packed)
 }
 
 func (s *Store) saveBlob(blob *Blob) error {
