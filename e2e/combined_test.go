@@ -59,7 +59,9 @@ func unescape(value string) string {
 // expectLines compares every column of the table access_logs with the lines.
 func (w warehouse) expectLines(t *testing.T, lines []string) {
 	t.Helper()
-	columns := strings.Split(w.Query("SELECT name FROM system.columns WHERE table = 'access_logs' ORDER BY position"), "\n")
+	// A verbatim column is checked through the one that is derived from it.
+	const query = "SELECT name FROM system.columns WHERE table = 'access_logs' AND NOT endsWith(name, '_verbatim') ORDER BY position"
+	columns := strings.Split(w.Query(query), "\n")
 	var want, got []string
 	for _, line := range lines {
 		row, values := readCombined(t, line), []string{}
