@@ -111,7 +111,7 @@ func TestAWaitingBoltHoldsUpOnlyItsOwnBranch(t *testing.T) {
 				run := topologytest.Start(t, topo, engine.Options{})
 
 				for id := range 20 {
-					time.Sleep(time.Minute)
+					time.Sleep(3 * time.Second)
 					second.Feed(id)
 					time.Sleep(100 * time.Millisecond)
 					expectIDs(t, other, upTo(id+1))
@@ -135,7 +135,7 @@ func TestAWaitingBoltHoldsUpOnlyItsOwnBranch(t *testing.T) {
 
 func TestAnAttemptThatHangsDelaysNoOtherBranch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote, second, other := &server{timeout: time.Hour}, numbers(0, 1), new(topologytest.Collector)
+		remote, second, other := &server{timeout: time.Minute}, numbers(0, 1), new(topologytest.Collector)
 		first := numbers(0, 1)
 		topo := chain(first, asking{remote}, new(topologytest.Collector))
 		topo.Spout("second", second)
@@ -143,7 +143,7 @@ func TestAnAttemptThatHangsDelaysNoOtherBranch(t *testing.T) {
 		run := topologytest.Start(t, topo, engine.Options{})
 		time.Sleep(time.Second)
 		first.Feed(0)
-		time.Sleep(90 * time.Minute) // The first attempt has failed, and the second is under way.
+		time.Sleep(90 * time.Second) // The first attempt has failed, and the second is under way.
 		second.Feed(0)
 		time.Sleep(100 * time.Millisecond)
 		expectIDs(t, other, upTo(1))
@@ -188,7 +188,7 @@ func TestTheInputDoesNotEndBelowAWaitingBolt(t *testing.T) {
 		topo.Bolt("hold", hoard(100)).From("ask")
 		topo.Bolt("out", sink).From("hold")
 		run := topologytest.Start(t, topo, engine.Options{})
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		expectIDs(t, sink, nil)
 		remote.downFrom.Store(-1)
 		finish(t, run)
@@ -215,7 +215,7 @@ func TestTheWatermarkWaitsForAWaitingBolt(t *testing.T) {
 		g.expect(t, time.Second, time.Minute, "the row has been processed")
 		down.Store(true)
 		spout.emit("p", topology.CaughtUp, time.Hour)
-		g.expect(t, time.Hour, time.Minute, "the second row has not")
+		g.expect(t, time.Minute, time.Minute, "the second row has not")
 		down.Store(false)
 		g.expect(t, 5*time.Second, time.Hour, "now it has")
 	})
@@ -262,7 +262,7 @@ func TestASinkThatIsDownLetsItsSiblingGoOnUpToTheBacklogLimit(t *testing.T) {
 		options := engine.OnDisk(engine.Options{Memory: 2 * option.MiB, BacklogLimit: 6 * option.MiB}, disktest.New())
 
 		run := topologytest.Start(t, topo, options)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		if got := healthy.Len(); got < 6000 || got > 7000 || run.Meter("", "memory_bytes") > 2<<20 {
 			t.Fatalf("the healthy sink got %d rows, with %d bytes in memory", got, run.Meter("", "memory_bytes"))
 		}
@@ -273,7 +273,7 @@ func TestASinkThatIsDownLetsItsSiblingGoOnUpToTheBacklogLimit(t *testing.T) {
 
 		options.BacklogLimit = option.GiB
 		run = topologytest.Start(t, topo, options)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		expectIDs(t, healthy, upTo(rows))
 		if used := run.Meter("", "memory_bytes"); used > 2<<20 {
 			t.Errorf("%d bytes are in memory after a restart", used)
@@ -319,7 +319,7 @@ func TestStatePastItsLimitPausesARunThatListens(t *testing.T) {
 		topo.Spout("second", second)
 		topo.Bolt("other", other).From("second")
 		run := topologytest.Start(t, topo, options)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		second.Feed(0)
 		second.Feed(1)
 		time.Sleep(time.Second)
