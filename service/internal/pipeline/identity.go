@@ -29,8 +29,6 @@ type Identity struct {
 	Version int `json:"version"`
 	// Name is the topology's name, and so the default consumer group.
 	Name string `json:"name"`
-	// Derived says that Name was made from the config's sources and destinations.
-	Derived bool `json:"derived,omitempty"`
 	// Meeting names the lease and the markers of the copies that share the state.
 	Meeting string `json:"meeting,omitempty"`
 	// Trial says that no start has succeeded yet. The config may still have a mistake, such as a misspelt
@@ -46,14 +44,11 @@ func (p *Pipeline) Identify(kept Identity) {
 	case p.givenName != "" && (isNew || p.givenName != kept.Name):
 		id = Identity{Name: p.givenName, Trial: isNew}
 	case isNew:
-		id = Identity{Name: p.derivedName(), Derived: true, Trial: true}
+		id = Identity{Name: p.derivedName(), Trial: true}
 	}
 	id.Version = identityVersion
-	// A derived name is left out of the identity, since a copy that first started under an older config has another.
-	stem := id.Name
-	if id.Derived {
-		stem = cmp.Or(p.givenName, unnamed)
-	}
+	// A name that only the state knows is left out of the identity, since a copy with another state has another.
+	stem := cmp.Or(p.givenName, unnamed)
 	if p.hasSharedState() {
 		// Pipelines that fill one table from different channels must not stand by for each other.
 		id.Meeting = cmp.Or(id.Meeting, stem+"-"+place.Digest(append(p.sources(), p.destinations()...)))
