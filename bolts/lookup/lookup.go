@@ -27,7 +27,7 @@ type Bolt struct {
 
 	CSV        *CSV        `option:"csv" doc:"Look up in a CSV file, held in memory."`
 	ClickHouse *ClickHouse `option:"clickhouse" doc:"Look up in the result of a ClickHouse query, held in memory."`
-	Redis      *Redis      `option:"redis" doc:"Look up in Redis, with one round trip for each frame's keys that are not cached."`
+	Redis      *Redis      `option:"redis" doc:"Look up in Redis, asking for many rows' uncached keys in one round trip."`
 
 	layout   *relay.Layout
 	by, made []int // columns of the layout

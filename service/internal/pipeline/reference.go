@@ -17,24 +17,33 @@ func (r *Registry) WriteReference(w io.Writer) {
 	fmt.Fprint(w, "# Config reference\n\n<!-- Made by `make docs`, from the options' struct tags. -->\n\n",
 		"[Configuration](configuration.md) explains the file. A list also takes a single item, and a secret can be\n",
 		"read from a file by adding `_file` to its key.\n")
-	writeOptions(w, "## Top level", specsOf(Settings{}, engine.Options{}))
-	writeOptions(w, "## Every spout", specsOf(spoutKeys{}))
-	writeOptions(w, "## Every bolt and sink", specsOf(boltKeys{}))
+	page := reference{w: w, listed: map[reflect.Type]string{}}
+	page.writeOptions("## Top level", specsOf(Settings{}, engine.Options{}))
+	page.writeOptions("## Every spout", specsOf(spoutKeys{}))
+	page.writeOptions("## Every bolt and sink", specsOf(boltKeys{}))
 	for _, section := range sections {
 		fmt.Fprintf(w, "\n## %s\n", strings.ToUpper(section[:1])+section[1:])
 		for _, kind := range r.types(section) {
 			_, own := r.optionsOf(section, kind)
-			writeOptions(w, fmt.Sprintf("### `%s` %s", kind, strings.TrimSuffix(section, "s")), specsOf(own))
+			page.writeOptions(fmt.Sprintf("### `%s` %s", kind, strings.TrimSuffix(section, "s")), specsOf(own))
 		}
 	}
 }
 
-func writeOptions(w io.Writer, heading string, specs []optionspec.Spec) {
-	fmt.Fprintf(w, "\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n", heading)
-	writeRows(w, "", specs)
+// A reference lists each group of keys, such as tls, once. Later uses of the group link to that list.
+type reference struct {
+	w      io.Writer
+	anchor string                  // of the heading that is being written
+	listed map[reflect.Type]string // a link to where each group's keys are
 }
 
-func writeRows(w io.Writer, prefix string, specs []optionspec.Spec) {
+func (r *reference) writeOptions(heading string, specs []optionspec.Spec) {
+	r.anchor = strings.NewReplacer("`", "", " ", "-").Replace(strings.ToLower(strings.TrimLeft(heading, "# ")))
+	fmt.Fprintf(r.w, "\n%s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n", heading)
+	r.writeRows("", specs)
+}
+
+func (r *reference) writeRows(prefix string, specs []optionspec.Spec) {
 	cell := strings.NewReplacer("|", `\|`, "<", "&lt;", "*", `\*`).Replace
 	for _, spec := range specs {
 		value, fallback := valueName(spec, spec.Type), ""
@@ -46,7 +55,6 @@ func writeRows(w io.Writer, prefix string, specs []optionspec.Spec) {
 		} else if spec.Default != "" {
 			fallback = "`" + spec.Default + "`"
 		}
-		fmt.Fprintf(w, "| `%s%s` | %s | %s | %s |\n", prefix, spec.Key, value, fallback, cell(spec.Doc))
 		inner, step := spec.Type, "."
 		if inner.Kind() == reflect.Slice {
 			inner, step = inner.Elem(), "[]."
@@ -54,8 +62,15 @@ func writeRows(w io.Writer, prefix string, specs []optionspec.Spec) {
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		if inner.Kind() == reflect.Struct {
-			writeRows(w, prefix+spec.Key+step, optionspec.Of(inner))
+		meaning := cell(spec.Doc)
+		link, listed := r.listed[inner]
+		if listed {
+			meaning += " It takes the same keys as " + link + "."
+		}
+		fmt.Fprintf(r.w, "| `%s%s` | %s | %s | %s |\n", prefix, spec.Key, value, fallback, meaning)
+		if !listed && inner.Kind() == reflect.Struct && len(optionspec.Of(inner)) > 0 {
+			r.listed[inner] = fmt.Sprintf("[`%s%s`](#%s)", prefix, spec.Key, r.anchor)
+			r.writeRows(prefix+spec.Key+step, optionspec.Of(inner))
 		}
 	}
 }
