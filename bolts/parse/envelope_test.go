@@ -60,6 +60,13 @@ func TestAnEnvelopesValuesAreKept(t *testing.T) {
 		`{"message":`+line+`,"kubernetes":{"pod":{"name":"b"},"namespace":"shop"}}`,
 	).has(t, `{"pod":"a","namespace":"shop","shard":7,"stream":"stdout",`+atEight+`}`, `{"pod":"b","namespace":"shop","shard":null}`)
 
+	bolt.EnvelopeFields = named("hostname")
+	run(t, bolt, everything,
+		`{"message":`+line+`,"host":{"name":"filebeat"}}`,
+		`{"message":`+line+`,"host":"vector"}`,
+		`{"log":`+line+`,"host":"shop.example","hostname":"fluent-bit"}`,
+	).has(t, `{"hostname":"filebeat"}`, `{"hostname":"vector"}`, `{"hostname":"fluent-bit"}`)
+
 	bolt = wrapped("json", "syslog")
 	bolt.EnvelopeFields = named("time", "hostname", "app")
 	header := "<190>1 " + stamp + " web nginx 7 - - "

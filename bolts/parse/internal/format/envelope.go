@@ -71,7 +71,7 @@ var shipperKeys = [][]string{
 	{"pod", "kubernetes.pod_name", "kubernetes.pod.name"},
 	{"container", "kubernetes.container_name", "kubernetes.container.name", "container_name", "container.name"},
 	{"node", "kubernetes.host", "kubernetes.node.name", "kubernetes.pod_node_name"},
-	{"hostname", "host.name", "host.hostname", "agent.hostname"},
+	{"hostname", "host.name", "host.hostname", "agent.hostname", "hostname", "host"}, // Vector's host is last, since it may also be the host of a request.
 	{"file", "log.file.path"},
 	{"stream"},
 }
