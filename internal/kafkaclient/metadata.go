@@ -187,6 +187,9 @@ func (c *Client) Problem(ctx context.Context, topic Topic, key, permission strin
 	for _, other := range all {
 		names = append(names, other.Name)
 	}
+	if slices.Contains(names, topic.Name) {
+		return option.Errorf(key, "the topic %q is so new that not every broker knows it; try again", topic.Name)
+	}
 	if nearest := suggest.Nearest(topic.Name, names); nearest != "" {
 		return option.Errorf(key, "there is no topic %q; did you mean %q?", topic.Name, nearest)
 	}
