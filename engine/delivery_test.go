@@ -100,6 +100,23 @@ func TestAStopDuringAnOutageSavesEverything(t *testing.T) {
 	})
 }
 
+func TestAStopTriesASinkThatHasComeBackSinceItsLastAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down atomic.Bool
+		sink := new(topologytest.Collector)
+		down.Store(true)
+		run := topologytest.Start(t, chain(numbers(100, 10), &batching.Bolt{Writer: unreliable(sink, &down)}), engine.Options{State: t.TempDir()})
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		down.Store(false)
+		began := time.Now()
+		if err := run.Stop(); err != nil || time.Since(began) > time.Second {
+			t.Fatalf("the stop took %v and returned %v", time.Since(began), err)
+		}
+		expectIDs(t, sink, upTo(100))
+	})
+}
+
 func TestAnIdleRunWritesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fsys, sink := disktest.New(), new(topologytest.Collector)

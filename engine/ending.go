@@ -69,7 +69,7 @@ func (e *Engine) endSuspended(end *ending) error {
 
 func (e *Engine) awaitsDelivery(mayLeaveWork bool) bool {
 	if mayLeaveWork {
-		return e.parts.Outboxes.Delivering(sinkPatience)
+		return e.parts.Outboxes.Delivering(sinkPatience) || e.parts.Outboxes.MayHaveRecovered()
 	}
 	return e.parts.Outboxes.Sealed() > 0
 }

@@ -30,12 +30,16 @@ type Tracker struct {
 	trouble  *health.Reporter
 	// unwatch stops the watch that ends the trouble when the activity is given up.
 	unwatch func() bool
+	hurry   <-chan struct{}
 }
 
 // Track returns a Tracker for an activity, named to fit "<activity> failed", such as "reading from Kafka".
 func Track(log *slog.Logger, activity string) *Tracker {
 	return &Tracker{log: log, activity: activity, trouble: health.For(log, activity)}
 }
+
+// HurryOn makes one wait for the next attempt end early, when signal is closed.
+func (t *Tracker) HurryOn(signal <-chan struct{}) { t.hurry = signal }
 
 // Failed logs a cause that is new in this outage, and waits until the next attempt is due.
 // It returns an error only when ctx has ended.
@@ -57,7 +61,13 @@ func (t *Tracker) Failed(ctx context.Context, cause error) error {
 	}
 	wait := t.delay/2 + rand.N(t.delay/2)
 	t.delay = min(2*t.delay, maxDelay)
-	return Sleep(ctx, wait)
+	select {
+	case <-time.After(wait):
+	case <-t.hurry:
+		t.hurry = nil
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // Sleep waits for a duration, or returns ctx's error.

@@ -40,25 +40,35 @@ func (o *Outbox) backedUp() bool {
 	return o.sealed >= maxSealed || o.sealed > len(o.senders) && o.sealedBytes >= share
 }
 
-// setDown notes whether a sender's destination is failing.
-func (s *sender) setDown(down bool) {
+// A verdict is what a sender knows of its destination.
+type verdict uint8
+
+const (
+	working verdict = iota
+	// wasDown follows a failed attempt. The destination may have come back since, so a stop tries it again.
+	wasDown
+	// down means that the destination is silent now, or has failed since the stop began.
+	down
+)
+
+func (s *sender) judge(v verdict) {
 	o := s.outbox
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
 	switch {
-	case s.down == down:
+	case s.verdict == v:
 		return
-	case down:
+	case s.verdict == working:
 		if o.failing == 0 {
 			o.downSince = time.Now()
 		}
 		o.failing++
 		o.behind = true
 		o.unloadReady()
-	default:
+	case v == working:
 		o.failing--
 	}
-	s.down = down
+	s.verdict = v
 	o.component.Meters.Get(meterFailing).Store(int64(o.failing))
 	o.set.run.Budget.Room.Raise()
 	o.set.run.MayEnd.Raise()

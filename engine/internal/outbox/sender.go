@@ -39,7 +39,7 @@ type sender struct {
 	outage   *outage.Tracker
 	silence  *health.Reporter
 	lastTook time.Duration
-	down     bool // guarded by the set's mu
+	verdict  verdict // guarded by the set's mu
 }
 
 func newSender(o *Outbox, courier topology.Courier) *sender {
@@ -52,11 +52,20 @@ func (s *sender) serve() {
 	r := o.set.run
 	// A panic comes again for the same batch. It is retried only where ending the run would lose messages.
 	worthRetrying := func(err error) bool { return r.MustStayUp || !errors.Is(err, guard.ErrPanic) }
+	s.outage.HurryOn(r.Stopping.Done())
 	for b := s.next(); b != nil; b = s.next() {
 		var refusal *topology.Refusal
 		err := s.outage.While(r.Life, worthRetrying, func() (err error) {
+			stopping := r.Stopping.Err() != nil
 			refusal, err = s.attempt(b)
-			s.setDown(err != nil)
+			switch {
+			case err == nil:
+				s.judge(working)
+			case stopping:
+				s.judge(down)
+			default:
+				s.judge(wasDown)
+			}
 			return err
 		})
 		if err != nil {
@@ -140,7 +149,7 @@ func (s *sender) deliver(b *batch) error {
 	overdue := time.AfterFunc(patience, func() {
 		defer close(reported)
 		s.silence.Set(health.Waiting, fmt.Sprintf("the destination has not answered for over %v", patience.Round(time.Second)))
-		s.setDown(true)
+		s.judge(down)
 	})
 	err := guard.Call(func() error {
 		return s.courier.Deliver(s.outbox.set.run.Life, topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent})

@@ -71,6 +71,20 @@ func (s *Set) Delivering(patience time.Duration) bool {
 	return false
 }
 
+// MayHaveRecovered reports whether a sink that was down has not been tried since the stop began.
+func (s *Set) MayHaveRecovered() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.all {
+		for _, sender := range o.senders {
+			if sender.verdict == wasDown {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // UndeliveredRows returns the rows in all batches, open ones included.
 func (s *Set) UndeliveredRows() (rows int64) {
 	s.mu.Lock()
