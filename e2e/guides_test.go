@@ -47,7 +47,6 @@ func TestTheGuidesWork(t *testing.T) {
 			g.load()
 		}},
 		{"shippers", func(g *guide) {
-			g.edit("envelope_fields: [hostname]", g.quoted("envelope_fields: [{name: hostname, from: host}]"))
 			for i, line := range g.lines {
 				g.lines[i] = regexp.MustCompile(`\{"name":(".*?")}`).ReplaceAllString(line, "$1") // Vector's host is text.
 			}
