@@ -128,6 +128,8 @@ func TestTheDashboardShowsTroubleAtTheSource(t *testing.T) {
 	line.Store(strings.Repeat("x", 2<<20))
 	s.awaitTrouble("Losing messages: edge", "spool")
 	line.Store(goodLine)
+	// A component shows its oldest loss, so this one must end first. It does when a small line fits.
+	s.awaitTrue(`!document.querySelector("#notices").textContent.includes("writing the spool")`)
 	server.Kill()
 	s.awaitTrouble("Losing messages: edge", "")
 	s.await("#notices", "connection refused")
