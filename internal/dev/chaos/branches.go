@@ -83,13 +83,18 @@ func logs(text string, first ...step) step {
 		if err := steps(first...)(ctx, s); err != nil {
 			return err
 		}
-		return s.run.Await(ctx, pollInterval, func() error {
-			if !strings.Contains(s.service.Log()[from:], text) {
-				return fmt.Errorf("the log does not say %q", text)
-			}
-			return nil
-		})
+		return awaitLogged(ctx, s.run, s.service, from, text)
 	}
+}
+
+// awaitLogged waits for a service's log to gain text after its first from bytes.
+func awaitLogged(ctx context.Context, run *rig.Process, service *rig.Service, from int, text string) error {
+	return run.Await(ctx, pollInterval, func() error {
+		if !strings.Contains(service.Log()[from:], text) {
+			return fmt.Errorf("the log does not say %q", text)
+		}
+		return nil
+	})
 }
 
 func exec(statement string) step {

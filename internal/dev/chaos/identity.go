@@ -73,12 +73,8 @@ func runStrangers(ctx context.Context, s *stage) error {
 }
 
 func runStranger(ctx context.Context, s *stage, config []byte) error {
-	dir, err := os.MkdirTemp(s.Dir, "stranger-")
+	stranger, err := s.newNeighbour("stranger-", config)
 	if err != nil {
-		return err
-	}
-	stranger := &rig.Service{Binary: s.Binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
-	if err := os.WriteFile(stranger.Config, config, 0o600); err != nil {
 		return err
 	}
 	published := s.kafkaFlow.published()
@@ -91,7 +87,7 @@ func runStranger(ctx context.Context, s *stage, config []byte) error {
 	if err := run.Wait(ctx); err != nil {
 		return err
 	}
-	rows, err := os.ReadFile(filepath.Join(dir, "out.jsonl"))
+	rows, err := os.ReadFile(filepath.Join(stranger.Dir, "out.jsonl"))
 	if got := bytes.Count(rows, []byte("\n")); err == nil && got < published {
 		err = stranger.Explain(fmt.Errorf("an unrelated pipeline got %d of the topic's %d messages", got, published))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -34,12 +33,8 @@ func runSecondSubscriber(ctx context.Context, s *stage) error {
 	if text, err = yaml.Marshal(config); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(s.Dir, "copy-")
+	second, err := s.newNeighbour("copy-", text)
 	if err != nil {
-		return err
-	}
-	second := &rig.Service{Binary: s.Binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
-	if err := os.WriteFile(second.Config, text, 0o600); err != nil {
 		return err
 	}
 	run, err := second.Start()
@@ -60,14 +55,4 @@ func deleteSpool(ctx context.Context, s *stage) error {
 		return err
 	}
 	return awaitLogged(ctx, s.run, s.service, logged, "the spool's files were deleted")
-}
-
-// awaitLogged waits for a service's log to gain text after its first from bytes.
-func awaitLogged(ctx context.Context, run *rig.Process, service *rig.Service, from int, text string) error {
-	return run.Await(ctx, pollInterval, func() error {
-		if !strings.Contains(service.Log()[from:], text) {
-			return errors.New("the log lacks: " + text)
-		}
-		return nil
-	})
 }

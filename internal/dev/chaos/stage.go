@@ -190,3 +190,13 @@ FROM (SELECT if(id %% 2 = %[2]d, id %% (2 * %[1]d), %[5]d) AS lane, max(id) AS n
 		return err
 	})
 }
+
+// newNeighbour prepares another service beside the one under test, in a new folder whose name begins with prefix.
+func (s *stage) newNeighbour(prefix string, config []byte) (*rig.Service, error) {
+	dir, err := os.MkdirTemp(s.Dir, prefix)
+	if err != nil {
+		return nil, err
+	}
+	neighbour := &rig.Service{Binary: s.Binary, Dir: dir, Config: filepath.Join(dir, "downspout.yaml")}
+	return neighbour, os.WriteFile(neighbour.Config, config, 0o600)
+}
