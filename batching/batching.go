@@ -21,7 +21,7 @@ import (
 // Limits say when a batch is sealed: at whichever is reached first.
 type Limits struct {
 	Size     int           `option:"size,none" default:"100000" doc:"Seal a batch at exactly this many rows."`
-	Bytes    option.Size   `option:"bytes" doc:"Seal a batch at this size in memory. It is at most, and by default, a share of the memory budget: a third, with one sink."`
+	Bytes    option.Size   `option:"bytes" doc:"Seal a batch at this size in memory. The default, and the most, is a third of memory, shared among the sinks."`
 	Interval time.Duration `option:"interval,none" default:"1s" doc:"Seal a batch this long after the previous one."`
 }
 

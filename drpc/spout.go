@@ -16,9 +16,9 @@ import (
 
 // A Spout is a function that can be called. It emits [RequestField] and [ArgsField] for each call.
 type Spout struct {
-	Function string        `option:"function" doc:"The name that the function is called by over HTTP. By default it is the spout's name."`
+	Function string        `option:"function" doc:"The function's name over HTTP. By default, the spout's name."`
 	Timeout  time.Duration `option:"timeout" default:"30s" doc:"How long a call may take."`
-	MaxArgs  option.Size   `option:"max_args" default:"1MiB" doc:"The size of the largest arguments that are accepted."`
+	MaxArgs  option.Size   `option:"max_args" default:"1MiB" doc:"The largest arguments that are accepted."`
 	MaxCalls int           `option:"max_calls" default:"1024" doc:"The most calls at once. More are refused without waiting."`
 
 	mu     sync.Mutex

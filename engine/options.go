@@ -16,11 +16,11 @@ type Options struct {
 	// run, and dead letters are only logged.
 	State string
 
-	Memory          option.Size   `option:"memory" default:"128MiB" doc:"The budget for messages that have been read and not yet delivered. Spouts pause when it is used up."`
-	StateMemory     option.Size   `option:"state_memory" default:"2GiB" doc:"The limit on joins', windows' and other bolts' state. Reaching it pauses reading while Pub/Sub is spooled. A run with no such spout stops instead, with everything saved."`
+	Memory          option.Size   `option:"memory" default:"128MiB" doc:"Each worker's memory for rows that are read and not yet delivered. When it is used up, spouts pause."`
+	StateMemory     option.Size   `option:"state_memory" default:"2GiB" doc:"Each worker's memory for keyed state. When it is used up, a pipeline with a spool pauses, and any other stops with everything saved."`
 	DeadLetterLimit option.Size   `option:"dead_letter_limit" default:"1GiB" doc:"The disk space for dead letters. When it is used up, those that a sink on dead_letters has stored are removed, or else spouts pause."`
 	DeadLetterAge   time.Duration `option:"dead_letter_age" doc:"Remove dead letters this long after they were rejected. By default they are kept."`
-	BacklogLimit    option.Size   `option:"backlog_limit" default:"8GiB" doc:"The disk space for the batches of one sink that is down while others go on. The spouts that feed it pause when that is used up, or at 10,000 batches."`
+	BacklogLimit    option.Size   `option:"backlog_limit" default:"8GiB" doc:"The disk space for the batches of each sink that is down. When it is used up, or at 10,000 batches, the sink's spouts pause."`
 	Grace           time.Duration `option:"grace" default:"20s" doc:"How long a stop may take. What is undelivered then is saved for the next start."`
 	Debug           bool          `option:"debug" doc:"Log every tuple that is emitted."`
 

@@ -25,8 +25,8 @@ type Bolt struct {
 	By        []string      `option:"by,required" doc:"The fields that identify a tuple. One in which all of them are null is always passed on."`
 	Within    time.Duration `option:"within,required" doc:"How far apart two tuples with the same key may be, and still be duplicates."`
 	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be, on top of within."`
-	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
-	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether to go by the event's time, the default, or by the wall clock."`
+	TimeField string        `option:"time_field" doc:"The field that holds the event's time, if it is not time."`
 	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
 
 	time keyed.Time

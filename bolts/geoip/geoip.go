@@ -21,7 +21,7 @@ type Bolt struct {
 	Paths    []string      `option:"paths,required" doc:"The .mmdb files, such as GeoLite2-City and GeoLite2-ASN. Each field comes from the first that has it."`
 	Field    string        `option:"field" default:"remote_addr" doc:"The field that holds the address."`
 	Prefix   string        `option:"prefix" default:"geo_" doc:"The start of the added fields' names."`
-	Language string        `option:"language" default:"en" doc:"The language of the names of countries, regions and cities, such as de or pt-BR. A name that lacks it is in English."`
+	Language string        `option:"language" default:"en" doc:"The language of place names, such as de or pt-BR."`
 	Refresh  time.Duration `option:"refresh,none" default:"1m" doc:"How often to look whether a file has changed, and load it if so."`
 
 	layout    *relay.Layout

@@ -30,16 +30,16 @@ const InputField = "_input"
 // where several have the same name, it is the first value that is not null.
 type Bolt struct {
 	By        []string      `option:"by,required" doc:"The fields that must be equal. A null equals nothing."`
-	Kind      string        `option:"kind,required" choices:"inner,left,full" doc:"What to emit without a match: inner emits nothing, left emits the first input's tuples, and full emits every input's."`
+	Kind      string        `option:"kind,required" choices:"inner,left,full" doc:"Whose unmatched tuples to emit, with nulls: nobody's, the first input's, or every input's."`
 	Within    time.Duration `option:"within" doc:"How far in time a match may be from the first input's tuple. With match: latest it is optional, and is how long a value lasts."`
-	Match     string        `option:"match" default:"all" choices:"all,once,latest" doc:"all emits every pair, as SQL does. once pairs each tuple once, and frees it. latest pairs each tuple of the first input with the newest value of its key in the others."`
+	Match     string        `option:"match" default:"all" choices:"all,once,latest" doc:"all emits every pair, as SQL does. once pairs a tuple with its first partner and frees it. latest takes the key's newest value, as ASOF JOIN does."`
 	Keys      []Key         `option:"keys" doc:"For inputs whose key fields have other names than those in by."`
 	Fields    []Field       `option:"fields" doc:"Further fields to make, each from one input, for names that several inputs have."`
-	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. They are held this much longer, in event time."`
-	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
-	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
+	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be."`
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether to go by the event's time, the default, or by the wall clock."`
+	TimeField string        `option:"time_field" doc:"The field that holds the event's time, if it is not time."`
 	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
-	Idle      time.Duration `option:"idle" doc:"Once all input has been read and has been quiet for this long, event time goes on with the wall clock, so that tuples stop waiting."`
+	Idle      time.Duration `option:"idle" doc:"Once the input has been quiet for this long, event time goes on with the wall clock."`
 
 	plan *plan
 	time keyed.Time
@@ -59,7 +59,7 @@ type Key struct {
 type Field struct {
 	Name  string `option:"name,required" doc:"The field's name in the result."`
 	Input string `option:"input,required" doc:"The input to take it from."`
-	From  string `option:"from" doc:"The field of that input. By default it is the name."`
+	From  string `option:"from" doc:"The field of that input, if it has another name."`
 }
 
 // Values of the options kind and match.

@@ -19,7 +19,7 @@ import (
 
 // ClickHouse is a query whose result is held in memory.
 type ClickHouse struct {
-	URL      option.Secret `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://."`
+	URL      option.Secret `option:"url,required" doc:"The server, as clickhouse://user:password@host:9000/database, or with http:// or https://."`
 	Password option.Secret `option:"password" doc:"The password, if it is not in the url."`
 	Query    string        `option:"query,required" doc:"A SELECT that gives one row for each key, with the key's columns and those of the fields."`
 	TLS      *option.TLS   `option:"tls" doc:"Connect with TLS. An https:// url, or secure=true in it, does so too."`

@@ -20,7 +20,7 @@ import (
 // CSV is a file with a header line.
 type CSV struct {
 	Path      string `option:"path,required" doc:"The file. Replace it by renaming, so that it is never read half written."`
-	Separator string `option:"separator" doc:"The character between values. By default it is whichever of comma, semicolon, tab and | the header line has."`
+	Separator string `option:"separator" doc:"The character between values. By default, the header's comma, semicolon, tab or |."`
 }
 
 // UnmarshalText reads the short form, a path.

@@ -23,11 +23,11 @@ type Bolt struct {
 	Match   []string      `option:"match" doc:"The columns of the file or the query that hold the key, if they are not named as in by."`
 	Fields  []Field       `option:"fields,required" doc:"The fields to add: names, or {name, from, type}."`
 	Refresh time.Duration `option:"refresh,none" default:"1m" doc:"How often the file or the query is read again, and how long an answer from Redis is cached."`
-	MaxSize option.Size   `option:"max_size" default:"256MiB" doc:"The most memory that the rows of the file or the query may take. A refresh holds two copies for a moment."`
+	MaxSize option.Size   `option:"max_size" default:"256MiB" doc:"The most memory for the file's or the query's rows. A refresh briefly holds two copies."`
 
 	CSV        *CSV        `option:"csv" doc:"Look up in a CSV file, held in memory."`
 	ClickHouse *ClickHouse `option:"clickhouse" doc:"Look up in the result of a ClickHouse query, held in memory."`
-	Redis      *Redis      `option:"redis" doc:"Look up in Redis, asking for many rows' uncached keys in one round trip."`
+	Redis      *Redis      `option:"redis" doc:"Look up in Redis."`
 
 	layout   *relay.Layout
 	by, made []int // columns of the layout
@@ -37,8 +37,8 @@ type Bolt struct {
 // A Field is one field to add.
 type Field struct {
 	Name string     `option:"name,required" doc:"The field's name. It replaces any of that name."`
-	From string     `option:"from" doc:"The column, hash field or JSON key to take it from. By default it is the name."`
-	Type tuple.Type `option:"type" doc:"One of string, int, uint, float, bool, time, ip and json, or a list such as []string. By default it is string, converted where it is used."`
+	From string     `option:"from" doc:"The column, hash field or JSON key to take it from, if not its name."`
+	Type tuple.Type `option:"type" doc:"Its type, such as int or []string. By default, string."`
 }
 
 // UnmarshalText reads the short form, a name.

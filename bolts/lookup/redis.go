@@ -26,7 +26,7 @@ type Redis struct {
 	URL option.Secret `option:"url" default:"redis://localhost:6379" doc:"The server, as redis://[user:password@]host[:port][/database]; rediss:// is TLS."`
 	redisconn.Options
 	Key   string `option:"key" doc:"The start of each key's name, such as \"user:\". The values of by follow, joined by colons."`
-	Read  string `option:"read" default:"hash" choices:"hash,json,string" doc:"What a key holds: a hash of the fields, a string with a JSON object of them, or a string that is the one field."`
+	Read  string `option:"read" default:"hash" choices:"hash,json,string" doc:"Whether a key holds a hash of the fields, a JSON object of them, or the one field's text."`
 	Cache int    `option:"cache,none" default:"100000" doc:"How many answers each task keeps, those for missing keys included."`
 }
 

@@ -17,22 +17,22 @@ import (
 
 // Bolt parses each line of a field into a row. A line that it cannot parse becomes a dead letter.
 type Bolt struct {
-	Format         []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, cloudflare, gcp_lb, w3c, otlp, json, logfmt, csv, avro, protobuf), a format pasted from nginx, Apache, Tomcat, HAProxy or Envoy, or a regular expression with named groups. Several are tried in turn, and each may start with envelopes of its own, as in: docker > combined."`
-	Fields         []Field  `option:"fields" doc:"For json, logfmt, csv, w3c, cloudfront, avro and protobuf, the fields to make, as names or {name, from, type}; by default, those that are used downstream. For other formats, fields to add or to give another type."`
+	Format         []string `option:"format,required" doc:"A preset (combined, common, main, vhost_combined, ingress_nginx, haproxy, envoy, istio, traefik, caddy, alb, elb, cloudfront, cloudflare, gcp_lb, w3c, otlp, json, logfmt, csv, avro, protobuf), a server's own format, or a regular expression. Several are tried in turn."`
+	Fields         []Field  `option:"fields" doc:"For a format with keys, such as json or csv, the only fields to make. For others, fields to add or to give another type. A name alone will do."`
 	Required       []string `option:"required" doc:"Fields that every line must have a value for. A line without one is a dead letter."`
 	Field          string   `option:"field" default:"_raw" doc:"The field of the input that holds the text to parse."`
-	Extra          string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the format's last field. By default a preset ignores the rest, and a pasted format rejects the line, since its fields may have shifted."`
-	Zone           string   `option:"zone" doc:"The zone of times that are written without one, such as Europe/Berlin. By default it is that of the ClickHouse column that they fill, or else UTC."`
-	DurationUnit   string   `option:"duration_unit" choices:"s,ms,us,ns" doc:"The unit that request_time is logged in where the format leaves it open: under a key of JSON and the like, in which it is s by default, and as %D. The field is always in seconds."`
-	Envelope       []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, timestamp, otlp, or json (as Filebeat and Fluent Bit write)."`
-	EnvelopeKey    string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default it is message, or else log."`
-	EnvelopeFields []Field  `option:"envelope_fields" doc:"The envelopes' values to keep, as names such as pod and namespace, or as {name, from, type}. A line's own value of that name comes first."`
+	Extra          string   `option:"extra" choices:"ignore,reject" doc:"What to do with a line that goes on after the last field. By default a preset ignores the rest, and a pasted format rejects the line."`
+	Zone           string   `option:"zone" doc:"The zone of times that are written without one, such as Europe/Berlin. By default, that of the ClickHouse column that they fill, or else UTC."`
+	DurationUnit   string   `option:"duration_unit" choices:"s,ms,us,ns" doc:"The unit that request_time is logged in, for %D and for a bare number under a key, which is otherwise taken for seconds."`
+	Envelope       []string `option:"envelope" doc:"What each line is wrapped in, from the outside in: syslog, docker, cri, compose, timestamp, otlp or json."`
+	EnvelopeKey    string   `option:"envelope_key" doc:"The key or dotted path that holds the line in a json envelope. By default, message, or else log."`
+	EnvelopeFields []Field  `option:"envelope_fields" doc:"The envelopes' values to keep, such as pod. A line's own field of that name comes first."`
 	Header         []string `option:"header" doc:"The column names of csv, w3c or cloudfront lines that come without a header line."`
-	Separator      string   `option:"separator" doc:"The character between csv values. By default it is whichever of comma, semicolon, tab and | the header line has, or else a comma."`
+	Separator      string   `option:"separator" doc:"The character between csv values. By default, the header's comma, semicolon, tab or |."`
 
 	Schema        string    `option:"schema" doc:"The .avsc or .proto file that avro or protobuf messages were written with."`
 	SchemaMessage string    `option:"schema_message" doc:"The message of the .proto file to read, if it defines several."`
-	Registry      *Registry `option:"registry" doc:"The schema registry that has the schemas of avro or protobuf messages in Confluent's framing."`
+	Registry      *Registry `option:"registry" doc:"A schema registry with Confluent's API, for avro or protobuf."`
 
 	plan *plan
 }
@@ -44,8 +44,8 @@ const IndexField = "_index"
 // A Field is one field to make.
 type Field struct {
 	Name string     `option:"name,required" doc:"The field's name."`
-	From string     `option:"from" doc:"The key, dotted path (request.headers.Host.0) or field of the format to take it from. By default it is the name."`
-	Type tuple.Type `option:"type" doc:"One of string, int, uint, float, bool, time, ip and json, or a list such as []string. By default it is the type that the field is used as."`
+	From string     `option:"from" doc:"The key, dotted path or field to take it from, if not its name."`
+	Type tuple.Type `option:"type" doc:"Its type, such as int or []string. By default, the type that it is used as."`
 }
 
 // UnmarshalText reads the short form, a name.

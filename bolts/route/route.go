@@ -18,9 +18,9 @@ import (
 
 // Bolt sends each tuple to the stream whose condition it meets, or else to the default stream.
 type Bolt struct {
-	Streams   []Stream `option:"streams,required" doc:"The streams, each read as bolt.name. A tuple that goes to none leaves on the default stream, read by the bolt's name alone."`
-	Match     string   `option:"match" default:"first" choices:"first,all" doc:"Whether a tuple goes to the first stream whose condition it meets, or to all of them."`
-	Unmatched string   `option:"unmatched" default:"keep" choices:"keep,drop" doc:"Whether a tuple that meets no condition is kept, on the default stream, which something must then read, or is dropped."`
+	Streams   []Stream `option:"streams,required" doc:"The streams, each of which is read as bolt.name."`
+	Match     string   `option:"match" default:"first" choices:"first,all" doc:"Whether a tuple takes the first stream that fits, or every one."`
+	Unmatched string   `option:"unmatched" default:"keep" choices:"keep,drop" doc:"Whether a tuple that meets no condition leaves on the main stream, or is dropped."`
 
 	layout *relay.Layout
 }

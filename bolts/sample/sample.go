@@ -22,7 +22,7 @@ const seed = 0x73616d706c65
 // Bolt keeps all tuples of some keys, and none of the others.
 type Bolt struct {
 	Rate float64  `option:"rate,required" doc:"The share to keep, above 0 and up to 1: 0.1 keeps a tenth."`
-	By   []string `option:"by" doc:"The fields of the key. A key is kept or dropped as a whole, alike in every run. Without a key, or where it is null, each tuple is drawn at random."`
+	By   []string `option:"by" doc:"The fields of a key that is kept or dropped whole, alike in every run. With no key, or a null one, each tuple is drawn at random."`
 
 	layout *relay.Layout
 	by     []int

@@ -27,7 +27,7 @@ type (
 // Bolt passes its input to a program.
 type Bolt struct {
 	Program
-	Fields     []string `option:"fields" doc:"The fields to send, in order. By default all but the facts about the source, or _raw if there are no others."`
+	Fields     []string `option:"fields" doc:"The fields to send, in order. By default, all that do not start with _, or else _raw."`
 	MaxPending int      `option:"max_pending" default:"10000" doc:"The most tuples that a task's program may have neither acked nor failed."`
 }
 

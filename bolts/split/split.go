@@ -17,7 +17,7 @@ import (
 type Bolt struct {
 	Field     string `option:"field,required" doc:"The field to split: a list, a JSON array, or text with a separator."`
 	Separator string `option:"separator" doc:"What stands between the items of text. Items are trimmed, and empty ones skipped."`
-	Name      string `option:"name" doc:"The name of the item's field. By default it is that of the field that is split."`
+	Name      string `option:"name" doc:"A new name for the field."`
 	Empty     string `option:"empty" default:"keep" choices:"keep,drop" doc:"Whether a tuple with no items is kept, with a null for its item, or dropped."`
 
 	layout *relay.Layout

@@ -31,7 +31,7 @@ type Field struct {
 	Name string     `option:"name,required" doc:"The field to set. It replaces any of that name."`
 	Expr string     `option:"expr" doc:"The expression that computes it, such as request_time * 1000."`
 	From string     `option:"from" doc:"The field to rename to it."`
-	Type tuple.Type `option:"type" doc:"The type to cast it to: string, int, uint, float, bool, time, ip or json, or a list such as []string."`
+	Type tuple.Type `option:"type" doc:"The type to cast it to, such as int or []string."`
 }
 
 // Needs implements topology.Needer. It follows the demand back through the changes.

@@ -12,7 +12,7 @@ import (
 // An Aggregate is one result of a window. Nulls do not count.
 type Aggregate struct {
 	Name     string  `option:"name,required" doc:"The name of the field that holds the result."`
-	Function string  `option:"function,required" choices:"count,sum,min,max,avg,first,last,distinct,approx_distinct,quantile,top" doc:"One of count, sum, min, max, avg, first, last, distinct, approx_distinct, quantile and top."`
+	Function string  `option:"function,required" choices:"count,sum,min,max,avg,first,last,distinct,approx_distinct,quantile,top" doc:"What to work out, such as count, sum or quantile."`
 	Field    string  `option:"field" doc:"The field to aggregate. Without one, count counts tuples."`
 	Where    string  `option:"where" doc:"A condition, such as status >= 500. Only the tuples that meet it are aggregated."`
 	Level    float64 `option:"level" doc:"For quantile: above 0 and up to 1, such as 0.95."`

@@ -41,9 +41,9 @@ type Bolt struct {
 	// Size is the length of a tumbling or sliding window, and Slide is how often a sliding one starts.
 	// Period and SlidePeriod say the same as text, which can also name days, weeks and months.
 	Size, Slide time.Duration
-	Period      string `option:"size" doc:"The length of a tumbling or sliding window: a duration such as 5m, or days, weeks or months, as in 1d, 1w and 1mo."`
+	Period      string `option:"size" doc:"The length of a window: a duration such as 5m, or 1d, 1w or 1mo."`
 	SlidePeriod string `option:"slide" doc:"How often a sliding window starts. It must divide size."`
-	Zone        string `option:"zone" doc:"The zone whose days, weeks and months the windows follow, such as Europe/Berlin. By default it is UTC."`
+	Zone        string `option:"zone" doc:"The zone whose days, weeks and months the windows follow, such as Europe/Berlin. By default, UTC."`
 
 	Gap        time.Duration `option:"gap" doc:"For session windows: a key's session ends when it has had no tuple for longer than this."`
 	Count      int           `option:"count" doc:"For count windows: the number of tuples in each, in order of arrival."`
@@ -52,11 +52,11 @@ type Bolt struct {
 	Empty      time.Duration `option:"empty" doc:"For how long after a key's last window with tuples its empty windows are emitted too."`
 	Early      time.Duration `option:"early" doc:"How often, by the wall clock, to emit the results so far of the open windows, with window_status early."`
 
-	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether time is that of the event, the default, or the moment at which a tuple arrives."`
-	TimeField string        `option:"time_field" doc:"The field that holds the time of the event. By default it is time."`
-	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How far out of order tuples may be. A window waits this long, in event time, before it closes."`
+	Clock     string        `option:"clock" choices:"event,arrival" doc:"Whether to go by the event's time, the default, or by the wall clock."`
+	TimeField string        `option:"time_field" doc:"The field that holds the event's time, if it is not time."`
+	Lateness  time.Duration `option:"lateness,none" default:"1m" doc:"How long a window waits, in event time, for tuples that are out of order."`
 	MaxFuture time.Duration `option:"max_future,none" default:"48h" doc:"How far a tuple's time may be ahead of the wall clock. A later one is a dead letter."`
-	Idle      time.Duration `option:"idle" doc:"Once all input has been read and has been quiet for this long, event time goes on with the wall clock, so that windows close."`
+	Idle      time.Duration `option:"idle" doc:"Once the input has been quiet for this long, event time goes on with the wall clock."`
 
 	time    keyed.Time
 	spacing spacing

@@ -20,10 +20,10 @@ import (
 // A Program is what the shell spout and the shell bolt have in common.
 type Program struct {
 	Command []string      `option:"command,required" doc:"The program and its arguments, such as [python3, split.py]. No shell reads them."`
-	Dir     string        `option:"dir" doc:"The directory to run it in. By default it is the working directory."`
-	Emits   []string      `option:"emits" doc:"The fields of its default stream, in order: a name for a string, or name:type, such as count:int. The type json takes any value."`
+	Dir     string        `option:"dir" doc:"The directory to run it in."`
+	Emits   []string      `option:"emits" doc:"The fields of its main stream, in order, as word for a string or count:int. The type json takes any value."`
 	Streams []Stream      `option:"streams" doc:"Its other streams."`
-	Conf    []string      `option:"conf" doc:"Entries of the conf that it is given at start, as key=value. A value that is valid JSON is passed as that, and any other as a string."`
+	Conf    []string      `option:"conf" doc:"Storm's conf, as key=value. A value that is not JSON is passed as a string."`
 	Timeout time.Duration `option:"timeout" default:"30s" doc:"How long it may stay silent when an answer is due, before it is restarted."`
 }
 

@@ -23,7 +23,7 @@ type Options struct {
 
 // Sentinel says what to ask the Sentinels.
 type Sentinel struct {
-	Primary  string        `option:"primary,required" doc:"The name under which the Sentinels monitor the primary, such as mymaster."`
+	Primary  string        `option:"primary,required" doc:"The Sentinels' name for the primary, such as mymaster."`
 	Username string        `option:"username" doc:"The Sentinels' own ACL user."`
 	Password option.Secret `option:"password" doc:"The Sentinels' own password."`
 }

@@ -17,8 +17,8 @@ import (
 // A Design says how a missing table is made. It never changes a table that exists.
 type Design struct {
 	TTL         string       `option:"ttl" doc:"How long rows are kept, from their time: 72h, 30d, 6 months, or a whole TTL clause in SQL. By default, for ever."`
-	OrderBy     []string     `option:"order_by" doc:"The columns or expressions that the table is sorted by. By default it is the time."`
-	PartitionBy string       `option:"partition_by" doc:"The expression that the table is partitioned by, such as toDate(time). By default it is the month if there is a ttl, and otherwise nothing."`
+	OrderBy     []string     `option:"order_by" doc:"The sorting key's columns or expressions. By default, the time."`
+	PartitionBy string       `option:"partition_by" doc:"The partition key, such as toDate(time). By default there is none, or with a ttl the month."`
 	Cluster     string       `option:"cluster" doc:"Make a replicated table on every server of this cluster. A Replicated database and ClickHouse Cloud need none."`
 	Types       []ColumnType `option:"types" doc:"Columns that get another type than the one that suits their field."`
 }

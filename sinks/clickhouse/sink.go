@@ -26,17 +26,17 @@ const (
 
 // Sink inserts its input into a table.
 type Sink struct {
-	URL         option.Secret   `option:"url,required" doc:"The server and database: clickhouse://user:password@host:9000/database, or the same with http:// or https://. To fail over, list the replicas of one shard: host1:9000,host2:9000."`
+	URL         option.Secret   `option:"url,required" doc:"The server, as clickhouse://user:password@host:9000/database, or with http:// or https://. To fail over, list replicas: a:9000,b:9000."`
 	Password    option.Secret   `option:"password" doc:"The password, if it is not in the url."`
 	Table       string          `option:"table,required" doc:"The table to insert into, as name or database.name. With a field in braces, as in logs_{{ tenant }}, each of its values has a table."`
-	MaxTables   int             `option:"max_tables" default:"100" doc:"The most tables that a name with a field in braces may stand for. A row that needs one more is a dead letter."`
+	MaxTables   int             `option:"max_tables" default:"100" doc:"The most tables that such a name may stand for. A row that needs one more is a dead letter."`
 	Design      *Design         `option:"create" doc:"Create the table from the input's fields if it is missing."`
 	Batch       batching.Limits `option:"batch" doc:"When a batch is sealed. One batch is one INSERT."`
-	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name. All others take the field of their own name."`
+	Columns     []Column        `option:"columns" doc:"Columns that take a field of another name."`
 	Omit        []string        `option:"omit" doc:"Columns to leave to their default. The word unfilled stands for all that have no field. With create, the new table does not get them."`
 	Rest        string          `option:"rest" doc:"A Map, JSON or String column that takes every field which no other column does."`
-	Shards      []Shard         `option:"shards" doc:"The shards of a cluster, in its order, to write straight to their local tables. The url names one of them, and gives the login and database of all."`
-	ShardBy     string          `option:"shard_by" doc:"The column that chooses a row's shard. Rows go where a Distributed table would put them by the same integer column, or by cityHash64 of a String or IPv6 one."`
+	Shards      []Shard         `option:"shards" doc:"A cluster's shards, in its order, to write straight to their local tables."`
+	ShardBy     string          `option:"shard_by" doc:"The column that chooses a row's shard. It must not be Nullable."`
 	Delivery    string          `option:"delivery" default:"exactly_once" choices:"exactly_once,at_least_once" doc:"With at_least_once, a table that cannot deduplicate inserts is accepted, and a batch that is sent again may be stored twice."`
 	TLS         *option.TLS     `option:"tls" doc:"Connect with TLS. An https:// url, or secure=true in it, does so too."`
 	Compression string          `option:"compression" default:"auto" choices:"auto,none,lz4,zstd" doc:"How inserts are compressed on their way. auto is none for this machine and lz4 for others."`

@@ -36,9 +36,9 @@ type Sink struct {
 	Method  string          `option:"method" default:"post" choices:"post,put,patch,get" doc:"The request's method. A get has no body."`
 	Headers []Header        `option:"headers" doc:"Further headers."`
 	Per     string          `option:"per" default:"row" choices:"row,batch" doc:"Whether each row is a request, or each batch."`
-	Format  string          `option:"format" default:"json" choices:"json,jsonl,form,text" doc:"The kind of body, which says how values in it are escaped. A batch is a JSON array, or with jsonl or text a line for each row."`
-	Body    string          `option:"body" doc:"What to send for a row, with {{field}} for its values. By default it is the row as a JSON object, or as a form."`
-	Fields  []string        `option:"fields" doc:"The fields to send if there is no body. By default all but the facts about the source, such as _topic."`
+	Format  string          `option:"format" default:"json" choices:"json,jsonl,form,text" doc:"The kind of body. A batch is a JSON array, or with jsonl or text a line for each row."`
+	Body    string          `option:"body" doc:"What to send for a row, with {{field}} for its values. By default, the row as a JSON object, or as a form."`
+	Fields  []string        `option:"fields" doc:"The fields to send if there is no body. By default, all that do not start with _."`
 	Batch   batching.Limits `option:"batch" doc:"When rows are sent. Here size is 1000 by default."`
 	Timeout time.Duration   `option:"timeout" default:"30s" doc:"How long a request may take before it is sent again."`
 	TLS     *option.TLS     `option:"tls" doc:"Your own authority, or a client certificate, for an https:// url."`

@@ -16,7 +16,7 @@ import (
 // Sink writes JSON lines. To a file it is exactly-once; to standard output or a pipe, at-least-once.
 type Sink struct {
 	Path   string          `option:"path" default:"-" doc:"The file to append to, or - for standard output. It is opened for each batch, so it can be rotated."`
-	Fields []string        `option:"fields" doc:"The fields to write. By default all but the facts about the source, such as _topic."`
+	Fields []string        `option:"fields" doc:"The fields to write. By default, all that do not start with _."`
 	Batch  batching.Limits `option:"batch" doc:"When rows are written."`
 	// Stdout replaces standard output.
 	Stdout io.Writer

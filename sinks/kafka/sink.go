@@ -30,8 +30,8 @@ type Sink struct {
 	SASL        *SASL           `option:"sasl" doc:"Authenticate with SASL."`
 	Topic       string          `option:"topic,required" doc:"The topic to write to. It must exist."`
 	Key         string          `option:"key" doc:"The field whose text is the message's key. It picks the partition that Java's producer would."`
-	Value       string          `option:"value" doc:"The field whose text is the whole message, such as _raw. By default the message is the row as a JSON object."`
-	Fields      []string        `option:"fields" doc:"The fields of the JSON object. By default all but the facts about the source, such as _topic."`
+	Value       string          `option:"value" doc:"The field whose text is the whole message, such as _raw. By default, the row as a JSON object."`
+	Fields      []string        `option:"fields" doc:"The fields of the JSON object. By default, all that do not start with _."`
 	Compression string          `option:"compression" default:"lz4" choices:"none,gzip,snappy,lz4,zstd" doc:"How messages are compressed."`
 	Batch       batching.Limits `option:"batch" doc:"When rows are written."`
 }

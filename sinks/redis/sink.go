@@ -32,10 +32,10 @@ const (
 type Sink struct {
 	URL option.Secret `option:"url" default:"redis://localhost:6379" doc:"The server, as redis://[user:password@]host[:port][/database]; rediss:// is TLS."`
 	redisconn.Options
-	Write   string          `option:"write,required" choices:"string,hash,sorted_set,stream,publish" doc:"What each row becomes: a key's string or hash, which the latest row replaces; a member of a sorted set; an entry of a stream; or a published message."`
+	Write   string          `option:"write,required" choices:"string,hash,sorted_set,stream,publish" doc:"What each row becomes. A string or a hash is replaced by its key's latest row."`
 	Key     string          `option:"key,required" doc:"The key or channel. With by, it is the start of the name, such as \"user:\"."`
 	By      []string        `option:"by" doc:"The fields whose values follow key, joined by colons. A row with a null among them is a dead letter."`
-	Fields  []string        `option:"fields" doc:"The fields to write, as those of a hash or an entry, and otherwise as a JSON object. By default all but the facts about the source, such as _topic."`
+	Fields  []string        `option:"fields" doc:"The fields of the hash, the entry or the JSON object. By default, all that do not start with _."`
 	Value   string          `option:"value" doc:"The one field to write, as plain text, instead of fields."`
 	Score   string          `option:"score" doc:"For a sorted set, the field that orders it: a number, or a time, which counts as Unix seconds."`
 	TTL     time.Duration   `option:"ttl" doc:"A key expires this long after it was last written. The default is never."`

@@ -21,7 +21,7 @@ const PathField = "_file"
 
 // Spout reads files, the oldest first. It emits _raw, _offset (the line number, from 1) and _file.
 type Spout struct {
-	Paths  []string `option:"paths,required" doc:"Files to read: paths, patterns such as /var/log/nginx/access.log*, or - for standard input. Any may be compressed with gzip, zstd, xz or bzip2."`
+	Paths  []string `option:"paths,required" doc:"Files to read: paths, patterns such as /var/log/nginx/access.log*, or - for standard input."`
 	Follow bool     `option:"follow" doc:"Keep reading as the files grow, are rotated, or appear. Otherwise the spout ends with the files."`
 }
 

@@ -31,10 +31,10 @@ type Spout struct {
 	SASL           *SASL         `option:"sasl" doc:"Authenticate with SASL."`
 	Topics         []string      `option:"topics" doc:"The topics to read."`
 	TopicPattern   string        `option:"topic_pattern" doc:"Also read every topic, present or future, whose whole name matches this regular expression."`
-	Group          string        `option:"group" doc:"The consumer group. It defaults to the topology's name."`
+	Group          string        `option:"group" doc:"The consumer group. By default, the pipeline's name."`
 	Start          string        `option:"start" default:"earliest" doc:"Where to begin if neither the state nor the group has a position: earliest, latest, or a time such as 2026-03-10T08:00:00Z."`
-	End            string        `option:"end" doc:"A time that has passed. Each partition is read up to its first message at or after it, and then the spout ends."`
-	Rack           string        `option:"rack" doc:"The broker.rack of the brokers nearest to this process, such as its availability zone. It reads from those, if the cluster allows that."`
+	End            string        `option:"end" doc:"A time that has passed. The spout ends once each partition has reached it."`
+	Rack           string        `option:"rack" doc:"The broker.rack of the nearest brokers, to read from those."`
 	Headers        []string      `option:"headers" doc:"Record headers to make fields of: Trace-Id gives _header_trace_id."`
 	SessionTimeout time.Duration `option:"session_timeout" default:"20s" doc:"How long the group waits for a silent process before a standby takes over."`
 

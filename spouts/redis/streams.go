@@ -19,9 +19,9 @@ type Streams struct {
 	URL option.Secret `option:"url" default:"redis://localhost:6379" doc:"The server, as redis://[user:password@]host[:port][/database]; rediss:// is TLS."`
 	redisconn.Options
 	Streams      []string      `option:"streams,required" doc:"The keys of the streams to read. One that does not exist is created empty."`
-	Group        string        `option:"group" doc:"The consumer group, which is created if need be. It defaults to the topology's name."`
+	Group        string        `option:"group" doc:"The consumer group. By default, the pipeline's name."`
 	Start        string        `option:"start" default:"earliest" choices:"earliest,latest" doc:"Where a new group begins."`
-	Field        string        `option:"field" doc:"The field of each entry that holds the message. Without it, an entry with one field gives that field's value, and one with several gives them all as a JSON object."`
+	Field        string        `option:"field" doc:"The entry's field that holds the message. By default, its only field, or a JSON object of all."`
 	ReclaimAfter time.Duration `option:"reclaim_after,none" default:"5m" doc:"Take over the unacknowledged entries of a consumer that has been silent this long."`
 }
 

@@ -34,7 +34,7 @@ const (
 // Spout listens for syslog messages over UDP and TCP, and emits each without its header. Every message goes straight
 // into a spool on disk, and counts exactly once from there. Its _offset is its place in the spool.
 type Spout struct {
-	Address   string      `option:"listen" default:"127.0.0.1:5514" doc:"The address to listen on, for both UDP and TCP. A port alone is on loopback; 0.0.0.0:5514 takes messages from other machines."`
+	Address   string      `option:"listen" default:"127.0.0.1:5514" doc:"The address for both UDP and TCP. A port alone is on loopback; 0.0.0.0:5514 is open to other machines."`
 	SpoolSize option.Size `option:"spool_size" default:"16GiB" doc:"The most disk that undelivered messages may take. Past it, new messages are dropped and counted."`
 }
 

@@ -28,7 +28,7 @@ const (
 // Settings are the config's http key.
 type Settings struct {
 	Listen string        `option:"listen" doc:"The address to serve on, 127.0.0.1:9464 by default, or none."`
-	Token  option.Secret `option:"token" doc:"The bearer token for whatever shows log contents or runs code. Without one, those are served on loopback only."`
+	Token  option.Secret `option:"token" doc:"The bearer token for whatever shows log contents or runs code."`
 	Pprof  bool          `option:"pprof" doc:"Serve Go's profiler under /debug/pprof/."`
 }
 

@@ -9,8 +9,8 @@ import (
 
 // Settings are a config's top-level keys, besides the components.
 type Settings struct {
-	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default, the first start makes one from what the pipeline reads and where it writes, and keeps it in the state."`
-	State string `option:"state" default:"./state" doc:"Where checkpoints, the Pub/Sub spool and dead letters outlast the process: a directory, or for copies to share, file:///directory or s3://bucket/prefix."`
+	Name  string `option:"name" doc:"The pipeline's name, and so its consumer group. By default the first start makes one."`
+	State string `option:"state" default:"./state" doc:"Where checkpoints, the spool and dead letters are kept: a directory or, for copies to share, file:///directory or s3://bucket/prefix."`
 	sharing
 	HTTP admin.Settings `option:"http" doc:"The dashboard, metrics, health checks and DRPC; none turns them off."`
 	Log  LogSettings    `option:"log" doc:"The log, which goes to standard error."`
@@ -18,16 +18,16 @@ type Settings struct {
 
 // sharing are the top-level keys for running several copies.
 type sharing struct {
-	Workers       int            `option:"workers" default:"1" doc:"The number of parts that the work is split into, among however many copies are running. Above 1, state must be shared."`
-	Local         string         `option:"local" default:"./local" doc:"With shared state: the directory on this machine's own disk for the Pub/Sub spool."`
-	MemberTimeout time.Duration  `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before the others take over its workers."`
-	Kafka         *cluster.Kafka `option:"kafka" doc:"With shared state: the Kafka cluster where copies meet, and exchange tuples. By default, that of the first Kafka spout."`
+	Workers       int            `option:"workers" default:"1" doc:"The number of parts that copies with shared state split the work into, up to 256."`
+	Local         string         `option:"local" default:"./local" doc:"With shared state: this copy's own directory, for its spool."`
+	MemberTimeout time.Duration  `option:"member_timeout" default:"10s" doc:"With shared state: how long a copy may be silent before others take over. Kafka's defaults allow no less than 6s."`
+	Kafka         *cluster.Kafka `option:"kafka" doc:"With shared state: the cluster where copies meet. By default, that of the first Kafka spout."`
 }
 
 type commonKeys struct {
 	Type        string   `option:"type,required" doc:"The kind of component."`
 	Parallelism int      `option:"parallelism" doc:"The number of tasks. The default suits the component and the machine."`
-	Discard     []string `option:"discard" doc:"Streams of its own whose rows are to be thrown away, since nothing reads them. The main one is called default."`
+	Discard     []string `option:"discard" doc:"Its streams that are to be thrown away unread. The main one is called default."`
 }
 
 type spoutKeys struct {
