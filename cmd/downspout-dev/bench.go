@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,8 @@ func benchCommand() *cobra.Command {
 	var options bench.Options
 	cmd := &cobra.Command{
 		Use:   "bench",
-		Short: "Measure the cost of a row, beside ClickHouse's own Kafka table engine",
+		Short: "Measure the cost of a row, beside its peers",
+		Long:  "Measure the cost of a row, beside its peers. The cases spate-* (which need cargo, with Rust 1.96) and flink-* run only if --cases is given.",
 		Args:  cobra.NoArgs,
 	}
 	binaryFlag(cmd, &options.Binary)
@@ -30,6 +32,9 @@ func benchCommand() *cobra.Command {
 		}
 		if options.Cases, err = cases(); err != nil {
 			return err
+		}
+		if !cmd.Flags().Changed("cases") {
+			options.Cases = slices.DeleteFunc(options.Cases, func(c bench.Case) bool { return c.Optional })
 		}
 		if options.Baseline != "" {
 			if options.Baseline, err = filepath.Abs(options.Baseline); err != nil {

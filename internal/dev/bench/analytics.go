@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"hash/crc32"
 	"iter"
 	"strings"
 	"time"
@@ -13,38 +12,51 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/workload"
 )
 
-// windowCase is kafka-text with requests, bytes and p95 for each minute and path.
-var windowCase = Case{
-	Name: "bolt-window", Source: kafka(4), Shape: workload.Text,
-	Settings: []string{
-		"bolts.traffic.type=window", "bolts.traffic.input=parse", "bolts.traffic.by=[path]", "bolts.traffic.size=1m",
-		"bolts.traffic.aggregates=[{name: requests, function: count}, {name: bytes, function: sum, field: bytes}," +
-			" {name: p95, function: quantile, field: request_time, level: 0.95}]",
-		"sinks.warehouse.input=traffic",
-	},
-	Job: func(b *bench) (Job, error) {
-		return Job{
-			Table: `CREATE TABLE logs (window_start DateTime('UTC'), path String, requests UInt64, bytes UInt64, p95 Float32)
-				ENGINE = MergeTree ORDER BY window_start SETTINGS non_replicated_deduplication_window = 1000`,
-			Messages: b.load.Lines(workload.Text, 0, b.Rows),
-			Verify:   b.verifyWindows,
-		}, nil
-	},
+// windowCase is kafka-text with requests and bytes for each minute and value of a field, uri or path.
+func windowCase(field string, moreAggregates ...string) Case {
+	aggregates := append([]string{"{name: requests, function: count}", "{name: bytes, function: sum, field: bytes}"}, moreAggregates...)
+	return Case{
+		Source: kafka(4), Shape: workload.Text,
+		Settings: []string{
+			"bolts.traffic.type=window", "bolts.traffic.input=parse", "bolts.traffic.by=[" + field + "]", "bolts.traffic.size=1m",
+			"bolts.traffic.aggregates=[" + strings.Join(aggregates, ", ") + "]", "sinks.warehouse.input=traffic",
+		},
+		Job: func(b *bench) (Job, error) {
+			return Job{
+				Table: `CREATE TABLE logs (window_start DateTime('UTC'), ` + field + ` String, requests UInt64, bytes UInt64, p95 Float32 DEFAULT 0)
+					ENGINE = MergeTree ORDER BY window_start SETTINGS non_replicated_deduplication_window = 1000`,
+				Messages: b.load.Lines(workload.Text, 0, b.Rows),
+				Verify: func(ctx context.Context, db clickhouse.Conn) error {
+					return b.verifyWindows(ctx, db, field, len(moreAggregates) > 0)
+				},
+			}, nil
+		},
+	}
+}
+
+func quantileCase() Case {
+	c := windowCase("path", "{name: p95, function: quantile, field: request_time, level: 0.95}")
+	c.Name = "bolt-window"
+	return c
 }
 
 // verifyWindows expects every window but those of the last two minutes, which a drain leaves open.
-func (b *bench) verifyWindows(ctx context.Context, db clickhouse.Conn) error {
+func (b *bench) verifyWindows(ctx context.Context, db clickhouse.Conn, field string, hasP95 bool) error {
 	closedBy := b.load.Event(uint64(b.Rows - 1)).Time.Add(-time.Minute).Truncate(time.Minute)
 	var got, want [3]uint64
 	for e := range b.load.Events(0, b.Rows) {
 		if e.Time.Before(closedBy) {
-			path, _, _ := strings.Cut(e.URI, "?")
-			weight := uint64(crc32.ChecksumIEEE([]byte(path))) * uint64(e.Time.Unix()/60)
+			key := e.URI
+			if field == "path" {
+				key, _, _ = strings.Cut(key, "?")
+			}
+			weight := crc(key) * uint64(e.Time.Unix()/60)
 			want[0], want[1] = want[0]+weight, want[1]+weight*e.Bytes
 		}
 	}
-	err := db.QueryRow(ctx, `WITH toUInt64(CRC32(path)) * intDiv(toUInt64(window_start), 60) AS weight
-		SELECT sum(weight * requests), sum(weight * bytes), toUInt64(count() - uniqExact(window_start, path)) + countIf(p95 <= 0) FROM logs`).
+	err := db.QueryRow(ctx, `WITH toUInt64(CRC32(`+field+`)) * intDiv(toUInt64(window_start), 60) AS weight
+		SELECT sum(weight * requests), sum(weight * bytes), toUInt64(count() - uniqExact(window_start, `+field+`))
+		+ countIf((p95 > 0) != ?) FROM logs`, hasP95).
 		Scan(&got[0], &got[1], &got[2])
 	if err == nil && got != want {
 		return fmt.Errorf("the windows have the checksums %d, and should have %d", got, want)

@@ -5,12 +5,9 @@ package bench
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -46,11 +43,12 @@ type Sample struct {
 
 // A Result is the runs of one case.
 type Result struct {
-	Case                      string
-	Rows, Bytes               int
-	Bill                      bool
-	Downspout, Peer, Baseline []Sample
-	Line                      string // of a case that runs alone
+	Case            string
+	Rows, Bytes     int
+	Bill            bool
+	Downspout, Peer []Sample
+	PeerName        string
+	Line            string // of a case that runs alone
 }
 
 type bench struct {
@@ -120,36 +118,49 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 		return result, err
 	}
 
-	if c.Bill {
-		err := b.runBills(ctx, c, job, feed, &result)
-		return result, err
-	}
+	err = b.runInTurns(ctx, c, job, feed, &result)
+	return result, err
+}
 
-	measure := func(who string, samples *[]Sample, ingest func(*rig.Warehouse, *Sample) error) error {
-		sample, err := b.measure(ctx, devserver.ClickHouseOptions{HTTP: c.HTTP}, job, ingest)
+// runInTurns runs a case with its peer or baseline, if it has one, and then with Downspout, so many times.
+func (b *bench) runInTurns(ctx context.Context, c Case, job Job, feed *feed, result *Result) error {
+	rival := c.Peer
+	if c.Bill && b.Baseline != "" {
+		rival = downspout(baselineName, b.Baseline, c)
+	}
+	turn := func(who *Peer, samples *[]Sample) error {
+		if feed.refill != nil {
+			if err := feed.refill(ctx); err != nil {
+				return err
+			}
+		}
+		sample, err := who.Run(ctx, b, job, feed)
 		if err != nil {
-			return fmt.Errorf("%s: %w", who, err)
+			return fmt.Errorf("%s: %w", who.Name, err)
 		}
 		*samples = append(*samples, sample)
-		fmt.Fprintf(b.Progress, "%s, %s, run %d of %d: %.2f µs a row, %.1f s\n",
-			c.Name, who, len(*samples), b.Runs, perRow(sample.cpu(), b.Rows), sample.Wall.Seconds())
+		result.Rows = cmp.Or(sample.Table.Rows, result.Rows)
+		fmt.Fprintf(b.Progress, "%s, %s, run %d of %d: %.2f µs a row, of which its own %.3f, in %.1f s\n", c.Name, who.Name, len(*samples), b.Runs,
+			perRow(sample.cpu(), result.Rows), perRow(sample.IngesterCPU, result.Rows), sample.Wall.Seconds())
 		return nil
 	}
-	for range b.Runs {
-		if topic, isKafka := feed.Source.(*rig.Topic); isKafka && c.Peer != "" {
-			err = measure(peerName, &result.Peer, func(db *rig.Warehouse, _ *Sample) error { return runPeer(ctx, db, topic, c.Peer, b.Rows) })
+	for i := range b.Runs {
+		if rival != nil {
+			result.PeerName = rival.Name
+			if err := turn(rival, &result.Peer); err != nil {
+				return err
+			}
 		}
-		if err == nil && feed.refill != nil {
-			err = feed.refill(ctx)
+		if err := turn(downspout(ownName, b.Binary, c), &result.Downspout); err != nil {
+			return err
 		}
-		if err == nil {
-			err = measure(ownName, &result.Downspout, func(db *rig.Warehouse, s *Sample) error { return b.runDownspout(ctx, c, feed, db, s) })
-		}
-		if err != nil {
-			return result, err
+		if c.Bill && rival != nil {
+			if err := sameAnswers(result.Peer[i].Table.Queries, result.Downspout[i].Table.Queries); err != nil {
+				return err
+			}
 		}
 	}
-	return result, nil
+	return nil
 }
 
 func (b *bench) jobOf(c Case) (Job, error) {
@@ -159,10 +170,22 @@ func (b *bench) jobOf(c Case) (Job, error) {
 	return b.plainJob(c.Shape), nil
 }
 
+// An ingester fills the table, and notes its own cost in the sample. The folder is new, and is removed afterwards.
+type ingester func(db *rig.Warehouse, dir string, sample *Sample) error
+
 // measure has ingest fill the table of a new ClickHouse, and verifies it.
-func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions, job Job, ingest func(*rig.Warehouse, *Sample) error) (Sample, error) {
+func (b *bench) measure(ctx context.Context, c Case, job Job, ingest ingester) (Sample, error) {
 	var sample Sample
-	db, err := rig.StartWarehouseWith(ctx, server, job.Table, "SYSTEM STOP MERGES logs")
+	dir, err := os.MkdirTemp("", "downspout-bench-")
+	if err != nil {
+		return sample, err
+	}
+	defer os.RemoveAll(dir)
+	setup := []string{job.Table, "SYSTEM STOP MERGES logs"}
+	if c.Bill {
+		setup = nil
+	}
+	db, err := rig.StartWarehouseWith(ctx, devserver.ClickHouseOptions{HTTP: c.HTTP}, setup...)
 	if err != nil {
 		return sample, err
 	}
@@ -172,75 +195,21 @@ func (b *bench) measure(ctx context.Context, server devserver.ClickHouseOptions,
 		return sample, err
 	}
 	start := time.Now()
-	if err := ingest(db, &sample); err != nil {
+	if err := ingest(db, dir, &sample); err != nil {
 		return sample, err
 	}
-	sample.Wall = time.Since(start)
+	sample.Wall = cmp.Or(sample.Wall, time.Since(start))
 	after, err := rig.CPU(db.PID())
+	if err == nil && c.Bill {
+		after, err = awaitMerges(ctx, db)
+	}
 	if err != nil {
 		return sample, err
 	}
 	sample.ClickHouseCPU, sample.ClickHouseRSS = after-before, rig.PeakRSS(db.PID())
+	if c.Bill {
+		sample.Table, err = examineMade(ctx, db, c.Shape, job)
+		return sample, err
+	}
 	return sample, job.Verify(ctx, db.Conn)
-}
-
-// runDownspout counts the whole life of the process, with its start and its last checkpoint.
-func (b *bench) runDownspout(ctx context.Context, c Case, feed *feed, db *rig.Warehouse, sample *Sample) error {
-	dir, err := os.MkdirTemp("", "downspout-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	url := db.URL()
-	if c.HTTP {
-		url = "http://" + db.HTTPAddr + "/default"
-	}
-	start := b.startService
-	if c.Program != nil {
-		start = b.startProgram
-	}
-	run, err := start(c, dir, feed, url)
-	if err != nil {
-		return err
-	}
-	defer run.Kill()
-
-	if feed.live == nil {
-		err = run.Wait(ctx)
-	} else if err = feed.live(ctx, run); err == nil {
-		if err = run.Await(ctx, pollInterval, func() error { return db.Holds(ctx, "logs", b.Rows) }); err == nil {
-			err = run.Stop(ctx)
-		}
-	}
-	if err == nil {
-		sample.IngesterCPU, sample.IngesterRSS = run.CPU(), run.PeakRSS()
-		sample.Written = run.Written()
-	}
-	return err
-}
-
-func (b *bench) startService(c Case, dir string, feed *feed, url string) (*rig.Process, error) {
-	if c.Data != nil {
-		data, err := c.Data()
-		if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "data"), data, 0o600)); err != nil {
-			return nil, err
-		}
-	}
-	service, err := rig.NewService(b.Binary, dir, rig.Pipeline{Spouts: feed.spouts(), Format: c.Shape.Format, ClickHouse: url})
-	if err != nil {
-		return nil, err
-	}
-	settings := parseSettings(c.Shape)
-	if c.Shape.Schema != "" {
-		path := filepath.Join(dir, "schema")
-		if err := os.WriteFile(path, []byte(c.Shape.Schema), 0o600); err != nil {
-			return nil, err
-		}
-		settings = append(settings, "bolts.parse.schema="+path)
-	}
-	args := rig.Set(slices.Concat(settings, c.Settings, b.Settings)...)
-	if feed.live == nil {
-		args = append(args, "--drain")
-	}
-	return service.Start(args...)
 }

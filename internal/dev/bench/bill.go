@@ -19,6 +19,8 @@ import (
 // madeTable is the table that Downspout makes. The view logs shows it with the types that a Job verifies.
 const madeTable = "made"
 
+var billSettings = []string{"sinks.warehouse.table=" + madeTable, "sinks.warehouse.create=true", "sinks.warehouse.compression=lz4"}
+
 // billCases measure all that a user pays: a table that Downspout makes, compressed inserts, and merges.
 func billCases() []Case {
 	changed := func(name string, maxRows int, change func(*workload.Event, *rand.Rand)) Case {
@@ -87,76 +89,19 @@ func linesOf(shape workload.Shape, events iter.Seq[workload.Event]) iter.Seq[[]b
 	}
 }
 
-// runBills runs a case with the baseline, if there is one, and with the binary, in turns.
-func (b *bench) runBills(ctx context.Context, c Case, job Job, feed *feed, result *Result) error {
-	c.Settings = append([]string{
-		"sinks.warehouse.table=" + madeTable, "sinks.warehouse.create=true", "sinks.warehouse.compression=lz4",
-	}, c.Settings...)
-	baseline := new(*b)
-	baseline.Binary = b.Baseline
-	run := func(who string, runner *bench, samples *[]Sample) error {
-		sample, err := runner.bill(ctx, c, job, feed)
-		if err != nil {
-			return fmt.Errorf("%s: %w", who, err)
-		}
-		*samples = append(*samples, sample)
-		result.Rows = sample.Table.Rows
-		fmt.Fprintf(b.Progress, "%s, %s, run %d of %d: %.2f µs a row\n", c.Name, who, len(*samples), b.Runs, perRow(sample.cpu(), result.Rows))
-		return nil
-	}
-	for i := range b.Runs {
-		if b.Baseline != "" {
-			if err := run(baselineName, baseline, &result.Baseline); err != nil {
-				return err
-			}
-		}
-		if err := run(ownName, b, &result.Downspout); err != nil {
-			return err
-		}
-		if b.Baseline != "" {
-			if err := sameAnswers(result.Baseline[i].Table.Queries, result.Downspout[i].Table.Queries); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// bill has Downspout make and fill a table on a new ClickHouse, and waits for the merges.
-func (b *bench) bill(ctx context.Context, c Case, job Job, feed *feed) (Sample, error) {
-	var sample Sample
-	db, err := rig.StartWarehouse(ctx)
-	if err != nil {
-		return sample, err
-	}
-	defer db.Close()
-	before, err := rig.CPU(db.PID())
-	if err != nil {
-		return sample, err
-	}
-	start := time.Now()
-	if err := b.runDownspout(ctx, c, feed, db, &sample); err != nil {
-		return sample, err
-	}
-	sample.Wall = time.Since(start)
-	merged, err := awaitMerges(ctx, db)
-	if err != nil {
-		return sample, err
-	}
-	sample.ClickHouseCPU = merged - before
-
+// examineMade verifies the table that Downspout made, and measures it.
+func examineMade(ctx context.Context, db *rig.Warehouse, shape workload.Shape, job Job) (Table, error) {
 	var casts []string
-	for _, column := range c.Shape.Columns {
+	for _, column := range shape.Columns {
 		casts = append(casts, "CAST("+column.Name+" AS "+column.Type+") AS "+column.Name)
 	}
 	if err := db.Exec(ctx, "CREATE VIEW logs AS SELECT "+strings.Join(casts, ", ")+" FROM "+madeTable); err != nil {
-		return sample, err
+		return Table{}, err
 	}
 	if err := job.Verify(ctx, db.Conn); err != nil {
-		return sample, err
+		return Table{}, err
 	}
-	sample.Table, err = examine(ctx, db)
-	return sample, err
+	return examine(ctx, db)
 }
 
 // awaitMerges returns the server's CPU time as of when its merges ended. The server starts them at its

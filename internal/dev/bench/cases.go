@@ -16,8 +16,10 @@ type Case struct {
 	Settings []string
 	// Data, if set, makes a file that the settings can name as "data".
 	Data func() ([]byte, error)
-	// Peer, for a Kafka source, is the query with which the Kafka table engine parses its lines.
-	Peer string
+	// Peer, if set, runs in turn with Downspout.
+	Peer *Peer
+	// Optional cases run only when they are asked for.
+	Optional bool
 	// MaxRows, if set, shortens a case that is slow by design. Scale, if set, multiplies the rows.
 	MaxRows, Scale int
 	// HTTP inserts over HTTP instead of the native protocol.
@@ -34,8 +36,8 @@ type Case struct {
 
 // Cases are all there are. To measure something else, add a line.
 var Cases = slices.Concat([]Case{
-	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: peerText},
-	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: peerJSON},
+	{Name: "kafka-text", Source: kafka(4), Shape: workload.Text, Peer: kafkaEngine(peerText)},
+	{Name: "kafka-json", Source: kafka(4), Shape: workload.JSON, Peer: kafkaEngine(peerJSON)},
 	{Name: "pubsub-text", Source: pubSub, Shape: workload.Text},
 	{Name: "pubsub-json", Source: pubSub, Shape: workload.JSON},
 	{Name: "stream-text", Source: stream, Shape: workload.Text},
@@ -45,6 +47,6 @@ var Cases = slices.Concat([]Case{
 	{Name: "file-text", Source: file, Shape: workload.Text},
 	{Name: "file-json", Source: file, Shape: workload.JSON},
 	liveCase, watchedCase, workersCase,
-	windowCase, joinCase("once"), joinCase("all"),
+	quantileCase(), joinCase("once"), joinCase("all"),
 	windowKeysCase, joinKeysCase, dedupeKeysCase,
-}, billCases(), boltCases, shapeCases(), sampleCases(), variety(), goCases)
+}, billCases(), peerCases, steadyCases(), boltCases, shapeCases(), sampleCases(), variety(), goCases)

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"time"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -25,8 +25,10 @@ type feed struct {
 	other rig.Source
 	// refill, if set, comes before each run, since reading empties the source.
 	refill func(ctx context.Context) error
-	// live, if set, publishes while Downspout runs. Otherwise Downspout drains a backlog.
-	live func(ctx context.Context, run *rig.Process) error
+	// live, if set, publishes while Downspout runs, as soon as ready passes. Otherwise Downspout drains a backlog.
+	ready, live func(ctx context.Context) error
+	// steady leaves out what Downspout spends before it is ready.
+	steady bool
 }
 
 func (f *feed) spouts() map[string]rig.Options {
@@ -76,12 +78,24 @@ func file(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*feed, er
 // pubSub publishes with no pacing and no wait for replies, to a Redis with its default limits.
 func pubSub(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*feed, error) {
 	channel, publish, err := recordRedis(ctx, site, rig.Channel, messages)
-	return &feed{Source: channel, live: func(ctx context.Context, run *rig.Process) error {
-		if err := run.Await(ctx, 10*time.Millisecond, func() error { return channel.Subscribed(ctx) }); err != nil {
-			return err
-		}
-		return publish(ctx)
-	}}, err
+	return &feed{Source: channel, ready: channel.Subscribed, live: publish}, err
+}
+
+// collect makes the messages beforehand, so that making them up does not slow a sender.
+func collect(messages iter.Seq[[]byte]) (made [][]byte) {
+	for message := range messages {
+		made = append(made, slices.Clone(message))
+	}
+	return made
+}
+
+// syslog sends the messages over tcp or udp, as fast as Downspout takes them.
+func syslog(network string) Opener {
+	return func(_ context.Context, _ *site, messages iter.Seq[[]byte]) (*feed, error) {
+		made, sender := collect(messages), rig.Syslog{Network: network, Addr: devserver.FreeAddr()}
+		send := func(ctx context.Context) error { return sender.Publish(ctx, slices.Values(made)) }
+		return &feed{Source: sender, ready: sender.Listening, live: send}, nil
+	}
 }
 
 func stream(ctx context.Context, site *site, messages iter.Seq[[]byte]) (*feed, error) {

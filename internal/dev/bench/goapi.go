@@ -16,13 +16,13 @@ import (
 var goCases = []Case{
 	{Name: "go-prebuilt", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple=false"}},
 	{Name: "go-per-tuple", Source: kafka(4), Shape: workload.Text, Program: []string{"-per-tuple"}},
-	structCase,
+	{Name: "go-structs", Source: kafka(4), Shape: workload.Text, Program: []string{"-structs"}},
 	goBenchmarks("go-storm", "WordCount|TrivialCall|Reach", "./examples/wordcount", "./drpc"),
 	goBenchmarks("go-parse", "Formats", "./bolts/parse"),
 }
 
-func (b *bench) startProgram(c Case, dir string, feed *feed, url string) (*rig.Process, error) {
-	topic, service := feed.Source.(*rig.Topic), &rig.Service{Binary: b.Binary, Dir: dir}
+func startProgram(binary string, c Case, dir string, feed *feed, url string) (*rig.Process, error) {
+	topic, service := feed.Source.(*rig.Topic), &rig.Service{Binary: binary, Dir: dir}
 	return service.Exec(append(c.Program, "-name", strings.ToLower(rand.Text()), "-broker", topic.Broker, "-topic", topic.Name, "-clickhouse", url)...)
 }
 

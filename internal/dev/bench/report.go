@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 
 const (
 	ownName      = "Downspout"
-	peerName     = "Kafka engine"
 	baselineName = "baseline"
 )
 
@@ -37,8 +37,8 @@ func Report(w io.Writer, results []Result) error {
 // reportCosts prints one table, with a line for each case and peer.
 func reportCosts(w io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
-	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| CPU ns/byte\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
-	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t| ---\t|")
+	fmt.Fprintln(table, "| case\t| ingester\t| CPU µs/row\t| of it ClickHouse\t| its own\t| own share of a core\t| CPU ns/byte\t| wall\t| rows/s\t| peak RSS\t| ClickHouse RSS\t| CPU against the peer\t|")
+	fmt.Fprintln(table, strings.Repeat("| ---\t", 12)+"|")
 	var lines string
 	for _, result := range results {
 		if result.Line != "" {
@@ -47,9 +47,11 @@ func reportCosts(w io.Writer, results []Result) error {
 		}
 		row := func(who string, samples []Sample, ratio string) {
 			wall := median(samples, func(s Sample) time.Duration { return s.Wall })
-			fmt.Fprintf(table, "| %s\t| %s\t| %.2f\t| %.2f\t| %.1f\t| %.1f s\t| %s\t| %s\t| %s\t| %s\t|\n", result.Case, who,
+			fmt.Fprintf(table, "| %s\t| %s\t| %.2f\t| %.2f\t| %.2f\t| %.1f%%\t| %.1f\t| %.1f s\t| %s\t| %s\t| %s\t| %s\t|\n", result.Case, who,
 				perRow(median(samples, Sample.cpu), result.Rows),
 				perRow(median(samples, func(s Sample) time.Duration { return s.ClickHouseCPU }), result.Rows),
+				perRow(median(samples, Sample.own), result.Rows),
+				median(samples, func(s Sample) float64 { return 100 * s.own().Seconds() / s.Wall.Seconds() }),
 				float64(median(samples, Sample.cpu))/float64(result.Bytes),
 				wall.Seconds(), humanize.Comma(int64(float64(result.Rows)/wall.Seconds())/1000*1000),
 				megabytes(median(samples, func(s Sample) int64 { return s.IngesterRSS })),
@@ -57,14 +59,25 @@ func reportCosts(w io.Writer, results []Result) error {
 		}
 		ratio := ""
 		if len(result.Peer) > 0 {
-			row(peerName, result.Peer, "")
-			ratio = fmt.Sprintf("%.2f", float64(median(result.Downspout, Sample.cpu))/float64(median(result.Peer, Sample.cpu)))
+			row(result.PeerName, result.Peer, "")
+			ratio = result.againstPeer()
 		}
 		row(ownName, result.Downspout, ratio)
 	}
 	fmt.Fprint(table, lines)
 	return table.Flush()
 }
+
+// againstPeer compares the ingesters' own CPU, unless the peer runs inside ClickHouse and so has none.
+func (r Result) againstPeer() string {
+	figure, kind := Sample.own, "own"
+	if median(r.Peer, Sample.own) == 0 {
+		figure, kind = Sample.cpu, "with ClickHouse"
+	}
+	return fmt.Sprintf("%.3f, %s", float64(median(r.Downspout, figure))/float64(median(r.Peer, figure)), kind)
+}
+
+func (s Sample) own() time.Duration { return s.IngesterCPU }
 
 func (s Sample) cpu() time.Duration { return s.IngesterCPU + s.ClickHouseCPU }
 
@@ -94,11 +107,11 @@ func reportBill(w io.Writer, result Result) error {
 	fmt.Fprintln(table, "| ---\t| ---\t| ---\t| ---\t|")
 	row := func(name string, figure func(Sample) float64) {
 		own := median(result.Downspout, figure)
-		if len(result.Baseline) == 0 {
+		if len(result.Peer) == 0 {
 			fmt.Fprintf(table, "| %s\t| %.2f\t|\t|\t|\n", name, own)
 			return
 		}
-		baseline := median(result.Baseline, figure)
+		baseline := median(result.Peer, figure)
 		fmt.Fprintf(table, "| %s\t| %.2f\t| %.2f\t| %.2f\t|\n", name, own, baseline, own/baseline)
 	}
 	rows := float64(result.Rows)

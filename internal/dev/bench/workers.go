@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 
@@ -88,14 +87,12 @@ func (b *fleetBench) measureFleet(ctx context.Context, setup fleetSetup) (result
 		return result, err
 	}
 	defer topic.Close()
-	result.Sample, err = b.measure(ctx, devserver.ClickHouseOptions{}, b.job, func(db *rig.Warehouse, sample *Sample) error {
-		dir, dirErr := os.MkdirTemp("", "downspout-bench-")
+	result.Sample, err = b.measure(ctx, Case{}, b.job, func(db *rig.Warehouse, dir string, sample *Sample) error {
 		dbLink, dbErr := faultproxy.Start(db.Addr)
 		s3Link, s3Err := faultproxy.Start(b.s3)
-		if err := errors.Join(dirErr, dbErr, s3Err); err != nil {
+		if err := errors.Join(dbErr, s3Err); err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
 		defer dbLink.Close()
 		defer s3Link.Close()
 		service, err := rig.NewService(b.Binary, dir, rig.Pipeline{

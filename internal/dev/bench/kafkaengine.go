@@ -8,7 +8,7 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/rig"
 )
 
-// The peer is ClickHouse's own Kafka table engine at its best: it takes whole lines, and a materialized
+// This is ClickHouse's own Kafka table engine at its best: it takes whole lines, and a materialized
 // view parses each once. Its usual set-up, JSONEachRow, costs more than twice as much.
 const (
 	peerQueue = `CREATE TABLE queue (line String) ENGINE = Kafka SETTINGS kafka_broker_list = '%s', kafka_topic_list = '%s',
@@ -29,11 +29,16 @@ SELECT toUInt64(tail[3]) AS id, parseDateTime(head[4], '[%d/%b/%Y:%H:%i:%s', 'UT
 FROM queue`
 )
 
-// runPeer returns once the Kafka table engine has loaded the topic.
-func runPeer(ctx context.Context, db *rig.Warehouse, topic *rig.Topic, query string, rows int) error {
-	err := db.Exec(ctx, fmt.Sprintf(peerQueue, topic.Broker, topic.Name, "peer-"+rand.Text()), "CREATE MATERIALIZED VIEW load TO logs AS "+query)
-	if err != nil {
-		return err
-	}
-	return rig.Await(ctx, pollInterval, func() error { return db.Holds(ctx, "logs", rows) })
+// kafkaEngine is the peer whose view parses lines with the query.
+func kafkaEngine(query string) *Peer {
+	return &Peer{"Kafka engine", func(ctx context.Context, b *bench, job Job, feed *feed) (Sample, error) {
+		return b.measure(ctx, Case{}, job, func(db *rig.Warehouse, _ string, _ *Sample) error {
+			topic := feed.Source.(*rig.Topic)
+			queue := fmt.Sprintf(peerQueue, topic.Broker, topic.Name, "peer-"+rand.Text())
+			if err := db.Exec(ctx, queue, "CREATE MATERIALIZED VIEW load TO logs AS "+query); err != nil {
+				return err
+			}
+			return rig.Await(ctx, pollInterval, func() error { return db.Holds(ctx, "logs", b.Rows) })
+		})
+	}}
 }
