@@ -53,7 +53,7 @@ func reportCosts(w io.Writer, results []Result) error {
 				perRow(median(samples, Sample.own), result.Rows),
 				median(samples, func(s Sample) float64 { return 100 * s.own().Seconds() / s.Wall.Seconds() }),
 				float64(median(samples, Sample.cpu))/float64(result.Bytes),
-				wall.Seconds(), humanize.Comma(int64(float64(result.Rows)/wall.Seconds())/1000*1000),
+				wall.Seconds(), humanize.Comma(int64(float64(result.Rows)/wall.Seconds()+500)/1000*1000),
 				megabytes(median(samples, func(s Sample) int64 { return s.IngesterRSS })),
 				megabytes(median(samples, func(s Sample) int64 { return s.ClickHouseRSS })), ratio)
 		}
