@@ -21,7 +21,7 @@ const (
 	// maxConnections is how many TCP connections are read at once. Further ones wait for their turn.
 	maxConnections = 1024
 	// A batch goes to the spool gatherTime after its first message, or once it has gatherBytes.
-	gatherTime  = 2 * time.Millisecond
+	gatherTime  = 10 * time.Millisecond
 	gatherBytes = 256 << 10
 	// lastCall is how long the sockets are still read when the process exits, for what has already arrived.
 	lastCall = 100 * time.Millisecond
@@ -29,21 +29,25 @@ const (
 
 // sockets are one address, in both protocols.
 type sockets struct {
-	udp *net.UDPConn
+	udp *udpSocket
 	tcp *net.TCPListener
 }
 
 func listen(address string) (sockets, error) {
-	udp, err := net.ListenPacket("udp", address)
+	conn, err := net.ListenPacket("udp", address)
 	if err != nil {
 		return sockets{}, cannotListen(err)
+	}
+	udp, err := newUDPSocket(conn.(*net.UDPConn))
+	if err != nil {
+		return sockets{}, err
 	}
 	tcp, err := net.Listen("tcp", address)
 	if err != nil {
-		_ = udp.Close() // It has not been used.
+		udp.close()
 		return sockets{}, cannotListen(err)
 	}
-	return sockets{udp: udp.(*net.UDPConn), tcp: tcp.(*net.TCPListener)}, nil
+	return sockets{udp: udp, tcp: tcp.(*net.TCPListener)}, nil
 }
 
 func cannotListen(err error) error {
@@ -51,8 +55,8 @@ func cannotListen(err error) error {
 }
 
 func (s sockets) close() {
-	_ = s.udp.Close() // Nothing is written to them.
-	_ = s.tcp.Close()
+	s.udp.close()
+	_ = s.tcp.Close() // Nothing is written to it.
 }
 
 // A server copies what its sockets receive to a spool. It outlives a reload.
@@ -116,7 +120,7 @@ func (s *server) receiveStream(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer s.flush()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now().Add(lastCall)) })()
-	sender := appendSender(nil, conn.RemoteAddr().(*net.TCPAddr).AddrPort())
+	sender := appendSender(nil, conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr())
 	stream := &timedReader{Reader: conn}
 	readMessages(stream, func(message []byte, whole bool) {
 		kind := spool.Message
@@ -139,11 +143,15 @@ func (r *timedReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func appendSender(dst []byte, from netip.AddrPort) []byte { return from.Addr().Unmap().AppendTo(dst) }
+func appendSender(dst []byte, from netip.Addr) []byte { return from.Unmap().AppendTo(dst) }
 
 func (s *server) add(kind spool.Kind, receivedAt int64, sender, message []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.addLocked(kind, receivedAt, sender, message)
+}
+
+func (s *server) addLocked(kind spool.Kind, receivedAt int64, sender, message []byte) {
 	if s.batch.Empty() {
 		select {
 		case s.gathered <- struct{}{}:

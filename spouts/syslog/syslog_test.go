@@ -171,7 +171,7 @@ func TestDatagramsThatTheKernelDropsAreCounted(t *testing.T) {
 	sendOne()
 	p.await(accountedFor)
 
-	must(t, server.udp.SetReadBuffer(1))
+	server.udp.setBuffer(1)
 	server.mu.Lock() // The receiver is held up.
 	for range 500 {
 		sendOne()
@@ -181,7 +181,7 @@ func TestDatagramsThatTheKernelDropsAreCounted(t *testing.T) {
 		sendOne() // The count comes with the next datagram that fits.
 		return p.Engine().Conditions()["in"].Status == health.Losing
 	})
-	must(t, server.udp.SetReadBuffer(socketBuffer))
+	server.udp.setBuffer(socketBuffer)
 	sendOne()
 	p.await(accountedFor)
 }

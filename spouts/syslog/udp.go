@@ -2,10 +2,8 @@ package syslog
 
 import (
 	"context"
-	"net"
+	"net/netip"
 	"time"
-
-	"golang.org/x/net/ipv4"
 
 	"github.com/downspout-go/downspout/internal/health"
 	"github.com/downspout-go/downspout/internal/outage"
@@ -14,33 +12,31 @@ import (
 
 const (
 	maxDatagram = 64 << 10
-	// datagramsPerRead is how many one system call takes, where the system can.
-	datagramsPerRead = 32
 	// socketBuffer is asked of the kernel, which gives no more than its own limit.
 	socketBuffer = 32 << 20
-	// datagramPause lets datagrams gather after a read that emptied the socket, so that each does not cost a wake-up.
-	datagramPause = 500 * time.Microsecond
+	// datagramWait is how long a read waits before it returns nothing, so that the receiver can see that it should stop.
+	datagramWait = 200 * time.Millisecond
 	// overflowCalm is how long the kernel must drop nothing before its dropping counts as over.
 	overflowCalm = 5 * time.Second
 )
 
+// A datagram is valid until its socket is read again.
+type datagram struct {
+	from    netip.Addr
+	payload []byte
+}
+
 func (s *server) receiveDatagrams(ctx context.Context) {
 	defer s.flush()
-	defer context.AfterFunc(ctx, func() { _ = s.udp.SetReadDeadline(time.Now().Add(lastCall)) })()
-	_ = s.udp.SetReadBuffer(socketBuffer) // What a small buffer drops is counted.
-	countOverflows(s.udp)
 	overflows := &overflows{server: s, losing: health.For(s.Task().Log, "receiving datagrams")}
 	defer overflows.close()
-
-	datagrams := make([]ipv4.Message, datagramsPerRead)
-	for i := range datagrams {
-		datagrams[i] = ipv4.Message{Buffers: [][]byte{make([]byte, maxDatagram)}, OOB: make([]byte, 64)}
-	}
-	socket := ipv4.NewPacketConn(s.udp) // Its reading serves IPv6 as well.
 	tracker := outage.Track(s.Task().Log, "receiving datagrams")
-	var sender []byte
-	for {
-		n, err := socket.ReadBatch(datagrams, 0)
+	var stopAt time.Time
+	for stopAt.IsZero() || time.Now().Before(stopAt) {
+		if ctx.Err() != nil && stopAt.IsZero() {
+			stopAt = time.Now().Add(lastCall)
+		}
+		datagrams, dropped, err := s.udp.read()
 		if err != nil {
 			if tracker.Failed(ctx, err) != nil {
 				return
@@ -48,19 +44,24 @@ func (s *server) receiveDatagrams(ctx context.Context) {
 			continue
 		}
 		tracker.Worked()
-		now := time.Now().UnixNano()
-		for _, datagram := range datagrams[:n] {
-			if message := trimEnd(datagram.Buffers[0][:datagram.N]); len(message) > 0 {
-				sender = appendSender(sender[:0], datagram.Addr.(*net.UDPAddr).AddrPort())
-				s.add(spool.Message, now, sender, message)
-			}
+		s.addDatagrams(datagrams)
+		overflows.note(dropped)
+	}
+}
+
+func (s *server) addDatagrams(datagrams []datagram) {
+	now := time.Now().UnixNano()
+	var last netip.Addr
+	sender := make([]byte, 0, 64)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range datagrams {
+		if d.from != last {
+			last = d.from
+			sender = appendSender(sender[:0], d.from)
 		}
-		last := datagrams[n-1]
-		if total, told := overflowCount(last.OOB[:last.NN]); told {
-			overflows.note(total)
-		}
-		if readsInBulk && n < datagramsPerRead {
-			time.Sleep(datagramPause)
+		if message := trimEnd(d.payload); len(message) > 0 {
+			s.addLocked(spool.Message, now, sender, message)
 		}
 	}
 }

@@ -90,9 +90,9 @@ func collect(messages iter.Seq[[]byte]) (made [][]byte) {
 }
 
 // syslog sends the messages over tcp or udp, as fast as Downspout takes them.
-func syslog(network string) Opener {
+func syslog(network string, rate int) Opener {
 	return func(_ context.Context, _ *site, messages iter.Seq[[]byte]) (*feed, error) {
-		made, sender := collect(messages), rig.Syslog{Network: network, Addr: devserver.FreeAddr()}
+		made, sender := collect(messages), rig.Syslog{Network: network, Addr: devserver.FreeAddr(), Rate: rate}
 		send := func(ctx context.Context) error { return sender.Publish(ctx, slices.Values(made)) }
 		return &feed{Source: sender, ready: sender.Listening, live: send}, nil
 	}

@@ -22,6 +22,7 @@ const syslogHeader = "<190>Mar 10 08:00:00 web-1 nginx: "
 type Syslog struct {
 	Network string // tcp or udp
 	Addr    string
+	Rate    int // if set, the messages a second, which are sent one by one whether or not the spout keeps up
 }
 
 // Spout implements Source.
@@ -36,31 +37,44 @@ func (s Syslog) Listening(ctx context.Context) error {
 	return conn.Close()
 }
 
-// Publish implements Source. Over UDP it waits for the spout to keep up, so that the kernel drops nothing.
+// Publish implements Source. Unless there is a Rate, it sends as fast as the spout reads: over UDP, which has no flow
+// control, it fills up to half of the spout's buffer and then waits until that is empty.
 func (s Syslog) Publish(ctx context.Context, messages iter.Seq[[]byte]) error {
-	const burst = 64 // datagrams, which the smallest default buffer holds
 	conn, err := new(net.Dialer).DialContext(ctx, s.Network, s.Addr)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	burst := datagramBurst()
 	out := bufio.NewWriterSize(conn, 64<<10)
-	sent := 0
+	start, sent := time.Now(), 0
 	for message := range messages {
 		_, _ = fmt.Fprintf(out, "%s%s\n", syslogHeader, message) // Flush returns the error.
-		if s.Network == "tcp" {
+		sent++
+		if s.Network == "tcp" && s.Rate == 0 {
 			continue
 		}
-		err := out.Flush()
-		sent++
-		if err == nil && sent%burst == 0 {
-			err = Await(ctx, 200*time.Microsecond, s.drained)
-		}
-		if err != nil {
+		if err := out.Flush(); err != nil {
 			return err
+		}
+		if s.Rate > 0 {
+			time.Sleep(time.Until(start.Add(time.Duration(sent) * time.Second / time.Duration(s.Rate))))
+		} else if sent%burst == 0 {
+			if err := Await(ctx, 200*time.Microsecond, s.drained); err != nil {
+				return err
+			}
 		}
 	}
 	return out.Flush()
+}
+
+// datagramBurst returns how many datagrams surely fit in half of the buffer that the kernel gives the spout, which is
+// twice its limit.
+func datagramBurst() int {
+	const charged, asked, least = 2304, 32 << 20, 64
+	text, _ := os.ReadFile("/proc/sys/net/core/rmem_max")
+	limit, _ := strconv.Atoi(string(bytes.TrimSpace(text)))
+	return max(least, min(limit, asked)/charged)
 }
 
 // drained returns an error while datagrams wait in the spout's socket.
