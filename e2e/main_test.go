@@ -24,6 +24,9 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		binary, err = rig.Build(context.Background(), dir, "cmd/downspout")
 	}
+	if err == nil {
+		err = os.Setenv("DOWNSPOUT_HTTP_LISTEN", "127.0.0.1:0") // The default port may be someone else's.
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -49,8 +49,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 		}
 		shell := exec.CommandContext(t.Context(), "sh", "-exc", script)
 		shell.Dir = dir
-		shell.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "CLICKHOUSE_URL="+db.url(),
-			"DOWNSPOUT_HTTP_LISTEN=none") // The default port may be someone else's.
+		shell.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "CLICKHOUSE_URL="+db.url())
 		if output, err := shell.CombinedOutput(); err != nil {
 			t.Errorf("%s: %v\n%s", page, err, output)
 		}

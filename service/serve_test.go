@@ -29,6 +29,7 @@ type served struct {
 
 func serve(t *testing.T, http string) *served {
 	addr := devserver.FreeAddr()
+	t.Setenv(listenVariable, addr)
 	s := serveConfig(t, strings.Replace(filesToJSON, "    paths:", "    follow: true\n    paths:", 1)+
 		"    batch: {size: 2, interval: none}\nhttp: {listen: '"+addr+"'"+http+"}\n")
 	s.addr = addr
