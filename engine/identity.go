@@ -5,19 +5,22 @@ import (
 	"github.com/downspout-go/downspout/topology"
 )
 
-// identity returns what tasks get as Task.Identity.
+// identity returns what tasks get as Task.Identity. A sink that cannot say where it writes is known by the
+// topology's name.
 func (e *Engine) identity() string {
 	if e.options.Identity != "" {
 		return e.options.Identity
 	}
 	var destinations []string
 	for _, n := range e.plan.Nodes {
-		if sink, isDestined := n.Bolt.(topology.Destined); isDestined {
+		if sink, isDestined := n.Bolt.(topology.Destined); isDestined && sink.Destination() != "" {
 			destinations = append(destinations, sink.Destination())
+		} else if n.Bolt != nil && !e.plan.IsRead(n.Name) {
+			destinations = append(destinations, e.plan.Name)
 		}
 	}
 	if e.options.Worker == nil {
 		destinations = place.FromHere(destinations)
 	}
-	return e.plan.Name + "-" + place.Digest(destinations)
+	return place.Digest(destinations)
 }

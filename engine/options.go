@@ -24,7 +24,7 @@ type Options struct {
 	Grace           time.Duration `option:"grace" default:"20s" doc:"How long a stop may take. What is undelivered then is saved for the next start."`
 	Debug           bool          `option:"debug" doc:"Log every tuple that is emitted."`
 
-	// Identity, if set, replaces the Task.Identity that is made from the topology's name and its sinks.
+	// Identity, if set, replaces the Task.Identity that is made from the topology's sinks.
 	Identity string
 	// Drain stops the run at the end of what the sources held at start.
 	Drain bool

@@ -10,6 +10,8 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/redistest"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/service"
+	"github.com/downspout-go/downspout/sinks/jsonl"
+	"github.com/downspout-go/downspout/topology"
 )
 
 // unnamedConfig has no name. Its arguments are the top-level keys, the spout's options and the sink's file.
@@ -180,5 +182,35 @@ sinks:
 	expectFile(t, "state/identity", identity)
 	if strings.Contains(s.log.String(), "damaged") {
 		t.Error(s.log.String())
+	}
+}
+
+// A farSink writes to a file, and says that this is one place for all machines.
+type farSink struct{ jsonl.Sink }
+
+func (*farSink) Destination() string { return "far away" }
+
+func TestACopyUnderAnotherNameStandsBy(t *testing.T) {
+	for _, state := range []string{"state", "file://state"} {
+		t.Run(state, func(t *testing.T) {
+			r := redistest.Single(t)
+			spout := "type: redis_pubsub, channels: logs, url: '" + string(r.URL) + "'"
+			inFolder(t, "downspout.yaml", fmt.Sprintf(unnamedConfig, "", spout, "out.jsonl"))
+			program := service.New()
+			program.RegisterSink("far", func() topology.Bolt { return new(farSink) })
+			startAs := func(name string) *served {
+				return start(t, program, "--set", "sinks.out.type=far", "--set", "name="+name, "--set", "state="+state+name)
+			}
+			first := startAs("first")
+			first.awaitLog("msg=subscribed", 1)
+			first.awaitLog("msg=running", 1)
+			second := startAs("second")
+			second.awaitLog("standing by", 1)
+			r.Must("publish", "logs", "once")
+			first.awaitRows("once", 1)
+			second.stop()
+			first.stop()
+			expectFile(t, "out.jsonl", rawRows("once"))
+		})
 	}
 }

@@ -4,6 +4,6 @@ package topology
 // [Task.Identity].
 type Destined interface {
 	// Destination returns the same text for every config that writes to the same place, and no secret.
-	// It does not connect to anything.
+	// It does not connect to anything, and returns "" if it cannot say.
 	Destination() string
 }

@@ -16,7 +16,7 @@ type Task struct {
 
 	// Topology is the topology's name, which is the default consumer group. The service keeps it in the state.
 	Topology string
-	// Identity is the same in copies of one pipeline, which have one name and write to the same places, and
+	// Identity is the same in copies of one pipeline, which write to the same places, and
 	// differs between strangers. It names leases and markers. With Shared state it lasts as long as the state.
 	// Otherwise it follows the sinks, so a reload may change it.
 	Identity string

@@ -36,6 +36,9 @@ type Frame struct {
 type Source struct {
 	Spout     string
 	Partition string
+	// Series, unless it is zero, stands for the same run of messages when the partition has another name, as a file
+	// has after a rotation. It is the one field that a spout sets itself.
+	Series uint64
 }
 
 // NewFrame returns an empty frame. Releasing it is optional, and saves an allocation.

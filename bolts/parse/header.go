@@ -2,6 +2,7 @@ package parse
 
 import (
 	"math"
+	"strconv"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/topology"
@@ -23,24 +24,41 @@ func openHeaders(task *topology.Task) (*headers, error) {
 	return &headers{state: state}, err
 }
 
-func (h *headers) keyOf(r *reader, source tuple.Source) []byte {
+// keyOf names a partition, or a series of the spout if that is not zero.
+func (h *headers) keyOf(r *reader, source tuple.Source, series uint64) []byte {
 	h.key = h.key[:0]
-	for _, part := range [...]string{r.layout.Name, source.Spout, source.Partition} {
+	for _, part := range [...]string{r.layout.Name, source.Spout} {
 		h.key = append(append(h.key, part...), 0)
+	}
+	if series != 0 {
+		h.key = strconv.AppendUint(h.key, series, 36)
+	} else {
+		h.key = append(append(h.key, source.Partition...), 0)
 	}
 	return h.key
 }
 
-// load gives r the header of a frame's partition.
-func (h *headers) load(r *reader, source tuple.Source) { r.header, _ = h.state.Get(h.keyOf(r, source)) }
+// load gives r the header of a frame's series. A series that has none yet takes the partition's last one, since a log
+// that is emptied in place gets no new header line.
+func (h *headers) load(r *reader, source tuple.Source) {
+	var found bool
+	if r.header, found = h.state.Get(h.keyOf(r, source, source.Series)); found {
+		return
+	}
+	if r.header, found = h.state.Get(h.keyOf(r, source, 0)); found {
+		*h.state.Update(h.keyOf(r, source, source.Series)) = r.header
+	}
+}
 
-// save keeps the header that r has just read.
+// save keeps the header that r has just read, for the partition and for the series.
 func (h *headers) save(r *reader, source tuple.Source) {
-	switch r.header = r.record.Header(); r.header.Text {
-	case "":
-		h.state.Delete(h.keyOf(r, source))
-	default:
-		*h.state.Update(h.keyOf(r, source)) = r.header
+	r.header = r.record.Header()
+	for _, series := range [...]uint64{0, source.Series} {
+		if key := h.keyOf(r, source, series); r.header.Text == "" {
+			h.state.Delete(key)
+		} else {
+			*h.state.Update(key) = r.header
+		}
 	}
 }
 

@@ -63,7 +63,11 @@ func Digest(places []string) string {
 // FromHere names the machine in places that are on it, since localhost is another place on each machine.
 func FromHere(places []string) []string {
 	machine, _ := os.Hostname() // Machines without a name count as one.
-	var named []string
+	return On(machine, places)
+}
+
+// On is FromHere with another word in place of the machine's name.
+func On(machine string, places []string) (named []string) {
 	for _, place := range places {
 		named = append(named, strings.ReplaceAll(place, thisMachine, machine))
 	}

@@ -27,6 +27,10 @@ type Node struct {
 	Input   *tuple.Schema // the merged inputs, if the bolt asked for them
 	Outputs map[string]*tuple.Schema
 
+	// Recipe changes with the options of the bolt, and of any bolt above it. InputRecipe leaves out its own.
+	// Both are empty for a spout.
+	Recipe, InputRecipe string
+
 	declaration topology.Declaration
 	streams     []topology.StreamSpec
 	needs       topology.Demand

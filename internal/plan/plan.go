@@ -55,6 +55,7 @@ func NewFor(t *topology.Topology, workers int) (*Plan, error) {
 		if next < 0 {
 			return nil, fault(bolts[0].Name, option.Errorf("input", "leads into a cycle; tuples must flow one way"))
 		}
+		plan.noteRecipe(bolts[next])
 		plan.Nodes = append(plan.Nodes, bolts[next])
 		bolts = slices.Delete(bolts, next, next+1)
 	}
@@ -76,6 +77,9 @@ func (p *Plan) Node(name string) *Node {
 	}
 	return nil
 }
+
+// IsRead reports whether any bolt subscribes to the named component.
+func (p *Plan) IsRead(name string) bool { return len(p.readStreams(p.Node(name))) > 0 }
 
 // Reaches reports whether tuples from one component can reach another.
 func (p *Plan) Reaches(from, to string) bool {

@@ -7,7 +7,7 @@ import (
 // Destination implements topology.Destined.
 func (s *Sink) Destination() string {
 	if s.Path == "-" {
-		return "standard output"
+		return "" // Each process has its own.
 	}
 	return "file " + place.File(s.Path)
 }

@@ -74,18 +74,20 @@ func (c *catalog) detach(f *logFile) {
 	f.copies = nil
 }
 
-// advance makes a file's record cover the text up to an extent.
-func (c *catalog) advance(f *logFile, to extent, isRepeat bool) {
+// advance makes a file's record cover the text up to an extent, which was read as part of the given series.
+func (c *catalog) advance(f *logFile, to extent, series uint64, isRepeat bool) {
 	if f.record == nil {
 		f.record = &record{owner: f}
+		f.newSeries = 0
 	}
+	f.record.series = series
 	c.ledger.move(f.record, to)
 	f.record.set(repeated, isRepeat)
 	c.describe(f, false)
 	c.alike.put(f)
 	f.copies = slices.DeleteFunc(f.copies, func(other *logFile) bool {
 		if other.repeats != nil && other.repeats.size <= to.size {
-			c.advance(other, *other.repeats, true)
+			c.advance(other, *other.repeats, series, true)
 			other.repeats = nil
 		}
 		return other.repeats == nil
@@ -242,5 +244,5 @@ func (c *catalog) adopt(f *logFile, r *record, start extent, whole bool) {
 		}
 		r.owner, f.record = f, r
 	}
-	c.advance(f, start, isRepeat)
+	c.advance(f, start, r.series, isRepeat)
 }

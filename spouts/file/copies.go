@@ -44,7 +44,7 @@ func (c *catalog) passOverCopy(f *logFile) (isCopy bool, err error) {
 			c.log.Info("skipping a file that so far repeats the start of another", "file", f.path, "other", other.path)
 		}
 		if isRead {
-			c.advance(f, text, true)
+			c.advance(f, text, other.series(), true)
 		} else {
 			f.repeats = &text
 			other.copies = append(other.copies, f)

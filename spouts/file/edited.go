@@ -31,7 +31,7 @@ func (c *catalog) resumeIfEdited(f *logFile) error {
 		return errRewritten
 	}
 	c.log.Warn("a file was edited; going on after the last line that was read of it", "file", f.path, "line", old.lines)
-	c.advance(f, old.extent(), false)
+	c.advance(f, old.extent(), before.series, false)
 	if before.owner == nil {
 		before.set(left, true)
 		before.path = ""

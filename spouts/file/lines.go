@@ -120,9 +120,10 @@ type lineOutput struct {
 	path                string
 }
 
-func outputFor(path string, out topology.SpoutOutput) lineOutput {
+func outputFor(path string, series uint64, out topology.SpoutOutput) lineOutput {
 	out.Partition(path)
 	frame := out.Frame(topology.Default)
+	frame.SetSource(tuple.Source{Series: series})
 	return lineOutput{out, frame, frame.Named(tuple.RawField), frame.Named(tuple.OffsetField), frame.Named(PathField), path}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"time"
 )
@@ -21,6 +22,7 @@ type logFile struct {
 	complaint  string // the last error that was logged
 
 	record    *record // how far it has been read; nil if not at all
+	newSeries uint64  // what the series of its record will be
 	opening   []byte  // the start of its text, if that has been looked at
 	indexedAs string  // its key in the alikeIndex
 
@@ -38,6 +40,17 @@ func newLogFile(found entry) *logFile {
 		entry: found, id: fileID(found.path, found.info), listedAt: time.Now(),
 		compressed: hasCompressedName(found.path), due: true, quietSince: found.info.ModTime(),
 	}
+}
+
+// series returns the number by which later bolts know the file's text under any name.
+func (f *logFile) series() uint64 {
+	if f.record != nil {
+		return f.record.series
+	}
+	if f.newSeries == 0 {
+		f.newSeries = rand.Uint64()
+	}
+	return f.newSeries
 }
 
 // A cursor is a place in a file's text.

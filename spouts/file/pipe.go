@@ -60,7 +60,7 @@ func (p *pipe) next(ctx context.Context, out topology.SpoutOutput) error {
 				return p.err
 			}
 			if !open {
-				p.lines.flush(outputFor(p.path, out))
+				p.lines.flush(outputFor(p.path, 0, out))
 				return io.EOF
 			}
 			p.buffer = append(p.buffer[:0], chunk...)
@@ -70,6 +70,6 @@ func (p *pipe) next(ctx context.Context, out topology.SpoutOutput) error {
 		}
 		p.unread = p.buffer
 	}
-	p.unread = p.lines.split(p.unread, outputFor(p.path, out))
+	p.unread = p.lines.split(p.unread, outputFor(p.path, 0, out))
 	return nil
 }

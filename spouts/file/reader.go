@@ -144,7 +144,7 @@ func (r *reader) read(f *logFile, out topology.SpoutOutput) error {
 		}
 		r.unread = r.buffer[:n]
 	}
-	r.unread = f.cursor.lines.split(r.unread, outputFor(f.path, out))
+	r.unread = f.cursor.lines.split(r.unread, outputFor(f.path, f.series(), out))
 	r.noteEmitted(f)
 	return nil
 }
@@ -152,7 +152,7 @@ func (r *reader) read(f *logFile, out topology.SpoutOutput) error {
 func (r *reader) noteEmitted(f *logFile) {
 	if to := f.cursor.lines.emitted; to.size > 0 && (f.record == nil || to.mark != f.record.mark) {
 		f.opening = f.cursor.lines.seen.opening
-		r.advance(f, to, false)
+		r.advance(f, to, f.series(), false)
 	}
 }
 
@@ -208,7 +208,7 @@ func (r *reader) reachEnd(ctx context.Context, f *logFile, out topology.SpoutOut
 		if now, err := f.handle.Stat(); err == nil && stampChanged(f.info, now) {
 			r.log.Info("leaving a last line that is still being written", "file", f.path, "line", c.lines.number+1)
 		} else {
-			c.lines.flush(outputFor(f.path, out))
+			c.lines.flush(outputFor(f.path, f.series(), out))
 			r.noteEmitted(f)
 			flushed = true
 		}

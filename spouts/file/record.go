@@ -16,6 +16,8 @@ type record struct {
 	mark
 	tail tail
 	hints
+	// series is the tuple.Source.Series of the text, wherever it is moved. A record of the first release has none.
+	series uint64
 
 	// path is kept only while the file is followed and may get more lines.
 	path string
@@ -56,10 +58,11 @@ func (r *record) set(flag flags, on bool) {
 // A packedRecord is the key of a record's position, in base64 after keyPrefix. The position's offset is the size
 // of the text. The key of the first release was the head and the sum, in hexadecimal.
 type packedRecord struct {
-	Head  uint32
-	Sum   uint64
-	Tail  tail
-	Hints hints
+	Head   uint32
+	Sum    uint64
+	Tail   tail
+	Hints  hints
+	Series uint64
 }
 
 const (
@@ -70,7 +73,7 @@ const (
 )
 
 func (r *record) position() (key string, position topology.Position) {
-	packed, _ := binary.Append(nil, binary.LittleEndian, packedRecord{r.head, r.sum, r.tail, r.hints}) // Its size is fixed.
+	packed, _ := binary.Append(nil, binary.LittleEndian, packedRecord{r.head, r.sum, r.tail, r.hints, r.series}) // Its size is fixed.
 	position.Offset = r.size
 	switch {
 	case r.goneAt != 0:
@@ -100,6 +103,7 @@ func recordOf(key string, position topology.Position) *record {
 	r.head, r.sum = packed.Head, packed.Sum
 	r.tail = packed.Tail
 	r.hints = packed.Hints
+	r.series = packed.Series
 	if path, found := strings.CutPrefix(position.Note, pathNote); found {
 		r.path = path
 	} else if at, found := strings.CutPrefix(position.Note, goneNote); found {

@@ -33,6 +33,8 @@ var (
 		{Name: "message", Type: tuple.String},
 		{Name: "told", Type: tuple.String},
 		{Name: "streamed", Type: tuple.Bool},
+		{Name: "series", Type: tuple.Int},
+		{Name: "recipe", Type: tuple.String},
 	})...)
 )
 
@@ -44,6 +46,8 @@ func (l Letter) appendTo(frame *tuple.Frame) {
 			column.AppendInt(l.Time.UnixNano())
 		case "offset":
 			column.AppendInt(l.Offset)
+		case "series":
+			column.AppendInt(int64(l.series))
 		case "cause":
 			column.AppendString(l.Cause())
 		case "streamed":
@@ -77,6 +81,8 @@ func (l *Letter) text(field string) *string {
 		return &l.from.Stream
 	case "stage":
 		return &l.from.Stage
+	case "recipe":
+		return &l.from.Recipe
 	case "message":
 		return &l.message
 	case "told":
@@ -120,6 +126,9 @@ func decode(t tuple.Tuple) Letter {
 		if field.Type == tuple.String {
 			*letter.text(field.Name) = t.String(field.Name)
 		}
+	}
+	if t.Frame().Named("series") != nil {
+		letter.series = uint64(t.Int("series"))
 	}
 	if t.Frame().Named("streamed") == nil {
 		letter.migrate()

@@ -27,6 +27,7 @@ type Letter struct {
 	Offset    int64
 	Raw       string
 
+	series   uint64 // see tuple.Source
 	from     Input
 	tuple    string // as a saved frame; empty if the spout itself rejected the message
 	message  string // see Message
@@ -41,6 +42,8 @@ type Input struct {
 	Stream string
 	// Stage is empty for a tuple as the component got it, or else FromOutbox or FromOutput.
 	Stage string
+	// Recipe stands for the options of the bolts that made it, if they are known.
+	Recipe string
 }
 
 const (
@@ -55,8 +58,12 @@ func New(component string, from Input, t tuple.Tuple, reason error, again bool) 
 	source := t.Frame().Source()
 	return Letter{
 		Component: component, Reason: reason.Error(), Spout: source.Spout, Partition: source.Partition,
-		from: from, tuple: encodeTuple(t), again: again,
+		series: source.Series, from: from, tuple: encodeTuple(t), again: again,
 	}
+}
+
+func (l Letter) source() tuple.Source {
+	return tuple.Source{Spout: l.Spout, Partition: l.Partition, Series: l.series}
 }
 
 // Tuple returns the tuple as the component got it.
@@ -90,12 +97,20 @@ func NoteBypass(l *Letter) bool {
 		"replay it again to go round them")
 }
 
+// NoteChange records that a letter cannot pass the bolts that made it, which now have another recipe, and reports
+// whether that is news. One of them may now mask a value that the letter still has.
+func NoteChange(l *Letter, recipe string) bool {
+	return l.from.Recipe != "" && l.from.Recipe != recipe && l.tell("(changed) "+recipe,
+		"the bolts that made this row have changed, and it cannot pass them again; "+
+			"replay it again to take it as it is, after putting any mask that it needs just before this component")
+}
+
 func (l *Letter) tell(obstacle, note string) (isNews bool) {
 	if slices.Contains(strings.Split(l.told, "\n"), obstacle) {
 		return false
 	}
 	l.told += obstacle + "\n"
-	l.Reason += "; " + note
+	l.Reason = strings.Replace(l.Reason, "; "+note, "", 1) + "; " + note
 	return true
 }
 

@@ -21,7 +21,7 @@ func Origin(letters []Letter) *tuple.Frame {
 		origin.Column(2).AppendString(letter.message)
 		origin.EndRow(tuple.NoParent)
 	}
-	origin.SetSource(tuple.Source{Spout: letters[0].Spout, Partition: letters[0].Partition})
+	origin.SetSource(letters[0].source())
 	return origin
 }
 

@@ -195,5 +195,5 @@ func decodeFilter(encoded string) (filter Filter, err error) {
 }
 
 func (l Letter) travelsWith(other Letter) bool {
-	return l.Component == other.Component && l.from == other.from && l.Spout == other.Spout && l.Partition == other.Partition
+	return l.Component == other.Component && l.from == other.from && l.source() == other.source()
 }

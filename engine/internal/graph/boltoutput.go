@@ -78,7 +78,7 @@ func (t *boltTask) Reject(rejected tuple.Tuple, reason error) {
 		current.failed = append(current.failed, tracked...)
 		return
 	}
-	input := deadletter.Input{Stream: inputName(t.node.Inputs[current.in.input])}
+	input := t.node.cameBy(current.in.input)
 	if slices.ContainsFunc(t.streams, func(s *outStream) bool { return s.filling.frame == rejected.Frame() }) {
 		input.Stage = deadletter.FromOutput
 	}

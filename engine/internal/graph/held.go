@@ -124,8 +124,7 @@ func (h *held) Fail(reason error) {
 func (h *held) Reject(reason error) {
 	if !h.done {
 		n := h.task.node
-		input := deadletter.Input{Stream: inputName(n.Inputs[h.from.input])}
-		letter := deadletter.New(n.Name, input, h.Tuple(), cmp.Or(reason, topology.ErrFail), h.from.sender == fromReplay)
+		letter := deadletter.New(n.Name, n.cameBy(h.from.input), h.Tuple(), cmp.Or(reason, topology.ErrFail), h.from.sender == fromReplay)
 		h.task.addLetter(letter, h.Tuple(), true, h.trees)
 	}
 	h.Ack()

@@ -97,10 +97,11 @@ func (n *node) isExchange() bool {
 func (n *node) ownOutbox() *outbox.Outbox {
 	if n.outbox == nil {
 		n.outbox = n.graph.parts.Outboxes.Add(n.Component, func(refused outbox.Rejection) {
-			from := deadletter.Input{Stage: deadletter.FromOutbox}
+			from := deadletter.Input{Recipe: n.InputRecipe}
 			if len(n.Inputs) == 1 {
-				from.Stream = inputName(n.Inputs[0])
+				from = n.cameBy(0)
 			}
+			from.Stage = deadletter.FromOutbox
 			n.graph.parts.Letters.Post(deadletter.New(n.Name, from, refused.Row, refused.Reason, refused.Again))
 		})
 	}
@@ -138,6 +139,12 @@ func (g *Graph) StateSize() (total int64, largest *run.Component, ofLargest int6
 		}
 	}
 	return total, largest, ofLargest
+}
+
+// cameBy returns what a dead letter notes of one of the bolt's inputs.
+func (n *node) cameBy(input int) deadletter.Input {
+	subscription := n.Inputs[input]
+	return deadletter.Input{Stream: inputName(subscription), Recipe: n.graph.plan.Node(subscription.From).Recipe}
 }
 
 // inputName is how a subscription is known in what is saved.

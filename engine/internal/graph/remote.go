@@ -52,7 +52,7 @@ func (n *node) refit(input int, sent *tuple.Frame) *tuple.Frame {
 			err = appendByName(frame, sent.Tuple(row), tuple.NoParent)
 		}
 		if err != nil {
-			letter := deadletter.New(n.Name, deadletter.Input{Stream: inputName(n.Inputs[input])}, sent.Tuple(row), err, false)
+			letter := deadletter.New(n.Name, n.cameBy(input), sent.Tuple(row), err, false)
 			deadletter.NoteLack(&letter, missing)
 			n.graph.parts.Letters.Post(letter)
 		}

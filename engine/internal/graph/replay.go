@@ -36,6 +36,8 @@ func (g *Graph) Prepare(from deadletter.Input, letters []deadletter.Letter) (dea
 		return deadletter.Prepared{Kept: letters}, nil
 	}
 	letters, err := r.fromMessages(from.Stream, letters)
+	recipe := r.to.recipeOf(from.Stream)
+	letters = r.keepIf(letters, func(letter *deadletter.Letter) bool { return deadletter.NoteChange(letter, recipe) })
 	if err == nil && len(letters) > 0 {
 		letters, err = r.fromOldStream(from.Stream, letters)
 	}
@@ -76,14 +78,19 @@ func (r *replay) fromOldStream(stream string, letters []deadletter.Letter) (asTh
 			return nil, err
 		}
 	}
+	return r.keepIf(letters, deadletter.NoteBypass), nil
+}
+
+// keepIf leaves the letters that have news for the user among the dead letters, and returns the others.
+func (r *replay) keepIf(letters []deadletter.Letter, hasNews func(*deadletter.Letter) bool) (others []deadletter.Letter) {
 	for _, letter := range letters {
-		if deadletter.NoteBypass(&letter) {
+		if hasNews(&letter) {
 			r.Kept = append(r.Kept, letter)
 		} else {
-			asTheyAre = append(asTheyAre, letter)
+			others = append(others, letter)
 		}
 	}
-	return asTheyAre, nil
+	return others
 }
 
 // A start is what a letter sets out as.

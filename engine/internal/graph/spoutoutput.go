@@ -67,7 +67,7 @@ func (t *spoutTask) closeFrames() error {
 		}
 		if p.frame != nil {
 			p.frame.SetReceived(time.Now())
-			p.frame.SetSource(tuple.Source{Spout: t.node.Name, Partition: t.step.partition})
+			p.frame.SetSource(tuple.Source{Spout: t.node.Name, Partition: t.step.partition, Series: p.frame.Source().Series})
 			p.order = t.clock.NextOrder(t.step.partition)
 			t.step.parcels = append(t.step.parcels, streamParcel{stream, p})
 			t.partitions.Read(t.step.partition)

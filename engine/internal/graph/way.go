@@ -38,6 +38,15 @@ func (n *node) waysFromStream(name string) []way {
 	return nil
 }
 
+// recipeOf returns the recipe of a stream's tuples. It is that of all the bolt's inputs if the stream is not known, or
+// no longer leads here.
+func (n *node) recipeOf(stream string) string {
+	if ways := n.waysFromStream(stream); len(ways) > 0 {
+		return ways[0][0].node.cameBy(ways[0][0].input).Recipe
+	}
+	return n.InputRecipe
+}
+
 // waysFrom returns the ways to the bolt from one of a component's streams, or from any if stream is "".
 func (n *node) waysFrom(from *node, stream string) (ways []way) {
 	g := n.graph

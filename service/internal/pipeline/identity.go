@@ -47,14 +47,13 @@ func (p *Pipeline) Identify(kept Identity) {
 		id = Identity{Name: p.derivedName(), Trial: true}
 	}
 	id.Version = identityVersion
-	// A name that only the state knows is left out of the identity, since a copy with another state has another.
-	stem := cmp.Or(p.givenName, unnamed)
+	// The name is left out of the identity: two that write the same messages to one place are copies under any names.
 	if p.hasSharedState() {
 		// Pipelines that fill one table from different channels must not stand by for each other.
-		id.Meeting = cmp.Or(id.Meeting, stem+"-"+place.Digest(append(p.sources(), p.destinations()...)))
+		id.Meeting = cmp.Or(id.Meeting, p.derivedName())
 		p.Options.Identity = id.Meeting
 	} else {
-		p.Options.Identity = stem + "-" + place.Digest(p.destinations())
+		p.Options.Identity = place.Digest(p.destinations())
 	}
 	p.Identity = id
 	p.Name = id.Name
@@ -76,18 +75,20 @@ func (p *Pipeline) sources() (sources []string) {
 	return sources
 }
 
-// destinations returns where the sinks write. A sink that cannot say is known by its type and name.
+// destinations returns where the sinks write. A sink that cannot say is known by its type and name, and by the
+// name that the config gives the pipeline.
 func (p *Pipeline) destinations() (destinations []string) {
 	for _, c := range p.Components {
-		if sink, isDestined := p.Definitions[c.Name].(topology.Destined); isDestined {
-			_ = option.Complete(sink) // It fills in the defaults. The engine reports any mistake.
+		_ = option.Complete(p.Definitions[c.Name]) // It fills in the defaults. The engine reports any mistake.
+		if sink, isDestined := p.Definitions[c.Name].(topology.Destined); isDestined && sink.Destination() != "" {
 			destinations = append(destinations, sink.Destination())
 		} else if c.Role == "sink" {
-			destinations = append(destinations, c.Type+" "+c.Name)
+			destinations = append(destinations, p.givenName+" "+c.Type+" "+c.Name)
 		}
 	}
 	if p.hasSharedState() {
-		return destinations // Copies on different machines must agree.
+		// Copies on different machines must agree, so only the name can tell whose localhost is meant.
+		return place.On(p.givenName, destinations)
 	}
 	return place.FromHere(destinations)
 }

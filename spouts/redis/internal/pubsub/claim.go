@@ -22,7 +22,8 @@ const (
 	claimCalm = 4 * claimBeat
 
 	standingBy = "another copy with its own state is subscribed to these channels, and writes to the same place. " +
-		"To run two without a gap between them, give both one shared state, such as state: file:///mnt/shared/downspout"
+		"To run two without a gap between them, give both one shared state, such as state: file:///mnt/shared/downspout. " +
+		"If they are to store different rows, put the bolts of both in one config"
 )
 
 var errStandingBy = errors.New("another copy is subscribed")
