@@ -35,7 +35,7 @@ func (e *Engine) putStateBack() (files int, err error) {
 	if err != nil {
 		e.run.Log.Error("the state was deleted, and cannot be written again yet; do not stop Downspout", "error", err)
 	} else if files > 0 {
-		e.run.Log.Error("the state was deleted while Downspout ran, and has been written again; dead letters in it are lost. "+
+		e.run.Log.Error("the state was deleted while Downspout ran, and has been written again. "+
 			"To start afresh, stop Downspout first", "state", e.options.State, "files", files)
 	}
 	return files, err

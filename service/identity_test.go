@@ -160,8 +160,11 @@ sinks:
 	}
 	s := start(t, service.New())
 	s.awaitLog("msg=running", 1)
+	letters := func() string { list, _ := downspout(t, 0, "dlq list"); return list }
+	r.Must("publish", "logs", "a bad line")
 	publish("a")
 	s.awaitRows("id", 1)
+	s.await(`"raw":"a bad line"`, 1, letters)
 	identity := textOf(t, "state/identity")
 
 	servertest.Eventually(t, func() error { return os.RemoveAll("state") })
@@ -170,8 +173,13 @@ sinks:
 	servertest.Eventually(t, func() error { _, err := os.Stat("state/identity"); return err })
 	_, refused := downspout(t, 1, "run")
 	expectContains(t, refused, "in use by another process")
+	s.await(`"raw":"a bad line"`, 1, letters)
+	downspout(t, 0, "dlq drop") // That is no deletion to be undone.
 	s.stop()
 	expectContains(t, s.log.String(), "the state was deleted")
+	if left := letters(); left != "" {
+		t.Errorf("dropped letters are back: %s", left)
+	}
 
 	s = start(t, service.New())
 	s.awaitLog("msg=running", 1)
@@ -183,6 +191,30 @@ sinks:
 	if strings.Contains(s.log.String(), "damaged") {
 		t.Error(s.log.String())
 	}
+}
+
+func TestAStandbyTakesOverAfterTheSharedStateWasDeleted(t *testing.T) {
+	r := redistest.Single(t)
+	inFolder(t, "downspout.yaml", fmt.Sprintf(unnamedConfig, "state: file://shared", streamSpout(r), "out.jsonl"))
+	addEntries(r, "1")
+	owner := start(t, service.New())
+	owner.awaitRows("_raw", 1)
+	standby := start(t, service.New())
+	standby.awaitLog("standing by", 1)
+
+	servertest.Eventually(t, func() error { return os.RemoveAll("shared") })
+	addEntries(r, "2")
+	owner.awaitRows("_raw", 2)
+	owner.stop()
+	addEntries(r, "3")
+	standby.awaitLog("msg=running", 1)
+	standby.awaitRows("_raw", 3)
+	standby.stop()
+	expectContains(t, owner.log.String(), "the shared state was deleted")
+
+	addEntries(r, "4")
+	downspout(t, 0, "run --drain")
+	expectFile(t, "out.jsonl", rawRows("1", "2", "3", "4"))
 }
 
 // A farSink writes to a file, and says that this is one place for all machines.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,8 +20,8 @@ import (
 // IdentityName is the file, at the top of a state, in which the service keeps who the pipeline is.
 const IdentityName = "identity"
 
-// An Anchor is the blobs of a local directory. It holds the manifest and the records open, so that they can be
-// read and put back if someone deletes the directory. It does not hold dead letters, which others may delete.
+// An Anchor is the blobs of a local directory. It holds the files open, so that they can be read and put back if
+// someone deletes the directory. Other processes drop dead letters, so those count as deleted only with their folder.
 type Anchor struct {
 	Blobs
 	root string
@@ -29,6 +30,7 @@ type Anchor struct {
 	changing sync.RWMutex
 	mu       sync.Mutex
 	held     map[string]*os.File
+	dropped  []string // the dead letters that were missing at the last look
 }
 
 // NewAnchor holds what the directory has now, and whatever is put there through it.
@@ -40,6 +42,7 @@ func NewAnchor(root string) (*Anchor, error) {
 	}
 	a.hold(manifestName)
 	a.hold(IdentityName)
+	a.followLetters()
 	for _, record := range records {
 		a.hold(recordsFolder + "/" + record.Name)
 	}
@@ -75,7 +78,62 @@ func (a *Anchor) Put(name string, parts ...[]byte) error {
 	if err == nil && (name == manifestName || strings.HasPrefix(name, recordsFolder+"/")) {
 		a.hold(name)
 	}
+	if err == nil && isLetters(name) {
+		a.hold(name)
+		if a.file(lettersFolder) == nil {
+			a.hold(lettersFolder)
+		}
+	}
 	return err
+}
+
+func isLetters(name string) bool { return strings.HasPrefix(name, lettersFolder+"/") }
+
+func (a *Anchor) file(name string) *os.File {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.held[name]
+}
+
+// isCurrent reports whether the file that is held under a name still has it.
+func (a *Anchor) isCurrent(name string) bool {
+	held, _ := a.file(name).Stat()
+	present, _ := os.Lstat(filepath.Join(a.root, name))
+	return os.SameFile(held, present)
+}
+
+func (a *Anchor) lostLetters() bool {
+	return a.file(lettersFolder) != nil && !a.isCurrent(lettersFolder)
+}
+
+// followLetters takes hold of the dead letters that others have rewritten, and lets go of those that they have dropped.
+// That waits for a second look, since deleting the folder begins in the same way.
+func (a *Anchor) followLetters() {
+	if a.file(lettersFolder) == nil {
+		a.hold(lettersFolder)
+	}
+	letters, _ := a.List(lettersFolder) // The next look tries again.
+	for _, file := range letters {
+		if name := lettersFolder + "/" + file.Name; path.Ext(name) == "" && !a.isCurrent(name) {
+			a.hold(name)
+		}
+	}
+	var dropped []string
+	for name := range a.missing() {
+		if slices.Contains(a.dropped, name) {
+			a.letGo(name)
+		} else if isLetters(name) {
+			dropped = append(dropped, name)
+		}
+	}
+	a.dropped = dropped
+}
+
+func (a *Anchor) letGo(name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_ = a.held[name].Close()
+	delete(a.held, name)
 }
 
 // Get implements Blobs.
@@ -103,17 +161,20 @@ func readHeld(file *os.File, offset int64, size int) ([]byte, error) {
 func (a *Anchor) Delete(name string) error {
 	a.changing.RLock()
 	defer a.changing.RUnlock()
-	a.mu.Lock()
-	_ = a.held[name].Close()
-	delete(a.held, name)
-	a.mu.Unlock()
+	a.letGo(name)
 	return a.Blobs.Delete(name)
 }
 
-// SeemsWhole is a quick look, at the manifest only. Call it now and then: it also takes hold of the newest identity,
-// which the service writes.
+// SeemsWhole is a quick look. Call it now and then: it also takes hold of the newest identity and dead letters, which
+// others write.
 func (a *Anchor) SeemsWhole() bool {
+	a.changing.Lock()
+	defer a.changing.Unlock()
 	a.hold(IdentityName)
+	if a.lostLetters() {
+		return false
+	}
+	a.followLetters()
 	_, err := os.Lstat(filepath.Join(a.root, manifestName))
 	return err == nil
 }
@@ -122,7 +183,8 @@ func (a *Anchor) SeemsWhole() bool {
 func (a *Anchor) PutBack() (count int, err error) {
 	a.changing.Lock()
 	defer a.changing.Unlock()
-	missing := a.missing()
+	missing, lostLetters := a.missing(), a.lostLetters()
+	maps.DeleteFunc(missing, func(name string, _ *os.File) bool { return name == lettersFolder || isLetters(name) && !lostLetters })
 	// In reverse order the manifest comes after the records that it refers to.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(missing))) {
 		data, err := readHeld(missing[name], 0, Whole)
@@ -134,6 +196,10 @@ func (a *Anchor) PutBack() (count int, err error) {
 		}
 		a.hold(name)
 		count++
+	}
+	if lostLetters {
+		a.letGo(lettersFolder)
+		a.hold(lettersFolder)
 	}
 	return count, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +97,10 @@ func (s *Store) put(manifest *Manifest) error {
 		return err
 	}
 	entries, err := s.verify()
+	isClaim := func(entry disk.Entry) bool { return entry.Name == s.claim }
+	if err == nil && s.markAgain != nil && !slices.ContainsFunc(entries, isClaim) {
+		err = s.markAgain()
+	}
 	for _, entry := range entries {
 		if err == nil && idOf(entry.Name) < manifest.ID && entry.Name != s.claim {
 			err = s.blobs.Delete(manifestsFolder + "/" + entry.Name)

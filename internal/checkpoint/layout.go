@@ -129,6 +129,12 @@ func anySaved(manifests []*Manifest) bool {
 // ClaimWorker takes one worker's store, in the layout that Arrange made.
 func ClaimWorker(blobs Blobs, worker, workers int, report DamageReport) (*Store, error) {
 	previous, current, err := layouts(blobs)
+	if err == nil && current.generation == 0 { // Someone has deleted the state since.
+		err = Arrange(blobs, workers)
+		if err == nil {
+			previous, current, err = layouts(blobs)
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -146,6 +152,11 @@ func ClaimWorker(blobs Blobs, worker, workers int, report DamageReport) (*Store,
 	if err := store.Verify(0); err != nil {
 		return nil, err
 	}
+	identity, err := blobs.Get(IdentityName, 0, Whole)
+	if unless(err, fs.ErrNotExist) != nil {
+		return nil, err
+	}
+	store.markAgain = func() error { return current.markAgain(blobs, store, identity, report) }
 	if _, err := store.get(); !errors.Is(err, fs.ErrNotExist) {
 		return store, err
 	}
@@ -169,6 +180,28 @@ func ClaimWorker(blobs Blobs, worker, workers int, report DamageReport) (*Store,
 		}
 	}
 	return store, nil
+}
+
+// markAgain writes what other copies need in order to find a worker's checkpoints, after the state was deleted.
+func (l layout) markAgain(blobs Blobs, store *Store, identity []byte, report DamageReport) error {
+	_, current, err := layouts(blobs)
+	if err == nil && current != l && current.generation >= l.generation {
+		return ErrFenced // This copy slept while the state was divided anew.
+	}
+	if err == nil && len(identity) > 0 {
+		err = blobs.Put(IdentityName, identity)
+	}
+	if err == nil {
+		err = blobs.Put(layoutsFolder + "/" + l.name())
+	}
+	if err == nil {
+		err = store.blobs.Put(manifestsFolder + "/" + store.claim)
+	}
+	if err != nil {
+		return err
+	}
+	return report("", fmt.Errorf("the shared state was deleted while Downspout ran, and so is %w", ErrDamaged),
+		"its dead letters, and any keyed state and batches that this copy has to read back or hand over")
 }
 
 func (s *Store) erase() error {

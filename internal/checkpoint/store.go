@@ -51,6 +51,8 @@ type Store struct {
 	epoch      uint64
 	claim      string
 	verified   atomic.Pointer[time.Time]
+	// markAgain is called when the claim has vanished with no other in its place: someone has deleted the state.
+	markAgain func() error
 }
 
 // New returns the local store in blobs.

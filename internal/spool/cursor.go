@@ -40,7 +40,7 @@ func (c *Cursor) Next() (*Record, error) {
 		if !found {
 			return nil, nil
 		}
-		if next.path != c.segment.path || next.restores != c.segment.restores {
+		if next.path != c.segment.path {
 			c.Close()
 		}
 		c.segment = next
@@ -106,12 +106,9 @@ func (c *Cursor) read(size int) error {
 
 func (c *Cursor) readAt(into []byte, offset int64) (int, error) {
 	if c.file == nil {
-		s := c.spool
-		s.swapping.Lock()
-		defer s.swapping.Unlock()
-		file, err := s.fs.Open(c.segment.path)
-		if errors.Is(err, fs.ErrNotExist) && c.segment.path == s.filePath {
-			return s.file.ReadAt(into, offset) // Someone has deleted it, and the writer has yet to restore it.
+		file, err := c.spool.fs.Open(c.segment.path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return c.spool.readHeld(c.segment.path, into, offset)
 		}
 		if err != nil {
 			return 0, err

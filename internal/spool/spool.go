@@ -11,14 +11,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/downspout-go/downspout/internal/disk"
 )
@@ -29,8 +27,6 @@ const (
 	// reserve is the disk that a backlog leaves free. Delivery saves checkpoints, so on a disk that the
 	// spool had filled it could never make room again.
 	reserve = 256 << 20
-	// lookEvery is how often the writer looks whether its file has been deleted.
-	lookEvery = 100 * time.Millisecond
 )
 
 var segmentName = regexp.MustCompile(`^(\d{19})-(\w+)\.v(\d+)$`)
@@ -53,14 +49,11 @@ type Spool struct {
 	id   string
 	free func() int64 // bytes on the disk
 
-	// swapping is held to change file and filePath, and by a Cursor to use them or to open a segment.
-	swapping sync.Mutex
-	filePath string
+	writing sync.Mutex // held to use file
+	file    disk.File  // the last segment, while it is being written
 
-	// These belong to the writer.
-	file     disk.File // the last segment, while it is being written
-	lookedAt time.Time // when that was last seen in the folder
-	restored bool
+	holding sync.Mutex
+	held    map[string]disk.File // by path: see deleted.go
 
 	mu       sync.Mutex
 	segments []segment
@@ -74,7 +67,6 @@ type Spool struct {
 type segment struct {
 	path       string
 	start, end int64
-	restores   int // how often the file has been made again, which a Cursor must then open anew
 }
 
 // Open returns the spool in dir, which will hold at most limit bytes. New records go past both its
@@ -84,7 +76,14 @@ func Open(fsys disk.FS, dir string, limit int64, saved Checkpoint) (*Spool, erro
 		return nil, err
 	}
 	s := &Spool{fs: fsys, dir: dir, limit: limit, free: func() int64 { return freeSpace(dir) }}
-	return s, s.load(saved)
+	if err := s.load(saved); err != nil {
+		return nil, err
+	}
+	s.held = map[string]disk.File{}
+	for _, segment := range s.segments {
+		s.hold(segment.path)
+	}
+	return s, nil
 }
 
 // Backlog returns how many bytes the spool in dir holds past a checkpoint. It changes nothing.
@@ -189,12 +188,9 @@ func (s *Spool) SetLimit(limit int64) {
 // next Sync a power cut too.
 func (s *Spool) Write(batch *Batch) error {
 	size := int64(len(batch.bytes))
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	last, end := s.last(), s.End()
-	if s.file != nil && time.Since(s.lookedAt) >= lookEvery {
-		if err := s.restore(last); err != nil {
-			return err
-		}
-	}
 	// Only a segment with a successor is ever deleted, so this comes even before the limit.
 	if s.file == nil || last.end-last.start >= min(maxSegmentSize, s.Limit()/8) {
 		var err error
@@ -219,6 +215,12 @@ func (s *Spool) Write(batch *Batch) error {
 	s.segments[len(s.segments)-1].end = s.end
 	s.mu.Unlock()
 	return nil
+}
+
+func (s *Spool) list() []segment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.segments)
 }
 
 // last returns the last segment, if there is one.
@@ -246,54 +248,6 @@ func (s *Spool) admit(size int64) error {
 	return nil
 }
 
-// restore makes the segment that is being written again, if someone has deleted it. The open file still has its
-// records, but neither a Cursor nor the next process could find them.
-func (s *Spool) restore(last segment) error {
-	found, err := s.fs.Open(last.path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		if err == nil {
-			_ = found.Close() // It was only opened.
-		}
-		s.lookedAt = time.Now()
-		return nil
-	}
-	file, err := s.copyBack(last)
-	if err != nil {
-		return err
-	}
-	s.writeTo(file, last.path)
-	s.restored = true
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.synced = min(s.synced, last.start)
-	s.segments[len(s.segments)-1].restores++
-	return nil
-}
-
-// copyBack writes the open file under its name again. No Cursor opens it until it is whole.
-func (s *Spool) copyBack(last segment) (disk.File, error) {
-	s.swapping.Lock()
-	defer s.swapping.Unlock()
-	if err := s.fs.MkdirAll(s.dir); err != nil {
-		return nil, err
-	}
-	file, err := s.fs.Create(last.path)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, 0, last.end-last.start)); err != nil {
-		return nil, errors.Join(err, file.Close(), s.fs.Remove(last.path))
-	}
-	return file, nil
-}
-
-// wasRestored reports whether restore has acted since the last call.
-func (s *Spool) wasRestored() bool {
-	restored := s.restored
-	s.restored = false
-	return restored
-}
-
 func (s *Spool) startSegment(start int64) (segment, error) {
 	if err := s.fs.MkdirAll(s.dir); err != nil { // Someone may have deleted it.
 		return segment{}, err
@@ -304,7 +258,9 @@ func (s *Spool) startSegment(start int64) (segment, error) {
 	if err != nil {
 		return next, err
 	}
-	s.writeTo(file, next.path)
+	s.closeSegment()
+	s.file = file
+	s.hold(next.path)
 	s.mu.Lock()
 	// An empty segment had the same name.
 	s.segments = append(slices.DeleteFunc(s.segments, func(old segment) bool { return old.path == next.path }), next)
@@ -314,15 +270,11 @@ func (s *Spool) startSegment(start int64) (segment, error) {
 	return next, nil
 }
 
-func (s *Spool) closeSegment() { s.writeTo(nil, "") }
-
-func (s *Spool) writeTo(file disk.File, path string) {
-	s.swapping.Lock()
-	defer s.swapping.Unlock()
+func (s *Spool) closeSegment() {
 	if s.file != nil {
 		_ = s.file.Close() // Sync is what reports a failed write.
+		s.file = nil
 	}
-	s.file, s.filePath = file, path
 }
 
 // Sync makes what has been written survive a power cut.
@@ -367,6 +319,7 @@ func (s *Spool) Release(position int64) error {
 		first := s.segments[0]
 		s.mu.Unlock()
 
+		s.letGo(first.path)
 		if err := s.fs.Remove(first.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -381,9 +334,8 @@ func (s *Spool) Release(position int64) error {
 // Close syncs the spool. Unless heard is zero it first marks that time, in a segment of its own, so that
 // no delivered message stays on disk.
 func (s *Spool) Close(heard int64) error {
-	if s.file != nil {
-		_ = s.restore(s.last()) // The next run reports a spool that is missing.
-	}
+	defer s.letGoOfAll()
+	_, _ = s.restore() // The next run reports a spool that is missing.
 	s.closeSegment()
 	if heard != 0 {
 		var batch Batch
@@ -396,10 +348,7 @@ func (s *Spool) Close(heard int64) error {
 
 // LastHeard returns the time of the last intact record, or zero if there is none.
 func (s *Spool) LastHeard() (int64, error) {
-	s.mu.Lock()
-	segments := slices.Clone(s.segments)
-	s.mu.Unlock()
-	for _, segment := range slices.Backward(segments) {
+	for _, segment := range slices.Backward(s.list()) {
 		if heard, _, err := s.scan(segment.start, segment.end); heard != 0 || err != nil {
 			return heard, err
 		}

@@ -184,11 +184,9 @@ func TestMissingSegmentIsReported(t *testing.T) {
 	if err := fsys.Remove(s.segments[1].path); err != nil {
 		t.Fatal(err)
 	}
-	for _, s := range []*Spool{s, open(t, fsys, 200, Checkpoint{})} {
-		got, damaged := read(t, s, 0)
-		if expect(t, got, "a", "c"); damaged != 1 {
-			t.Errorf("%d damaged stretches", damaged)
-		}
+	got, damaged := read(t, open(t, fsys, 200, Checkpoint{}), 0)
+	if expect(t, got, "a", "c"); damaged != 1 {
+		t.Errorf("%d damaged stretches", damaged)
 	}
 }
 
@@ -243,7 +241,7 @@ func (*events) Synced(error) {}
 func (e *events) Dropped(messages int64, _ error, first bool) {
 	e.lines = append(e.lines, fmt.Sprint("dropped ", messages, first))
 }
-func (*events) Restored()          {}
+func (*events) Restored(error)     {}
 func (*events) Panicked(err error) { panic(err) }
 
 func (e *events) Resumed(messages int64, _, _ time.Time) {

@@ -19,6 +19,8 @@ const (
 	spareBytes = queueBytes
 	usualBatch = 512 << 10
 	syncEvery  = time.Second
+	// lookEvery is how often the folder is looked at for files that someone has deleted.
+	lookEvery = 250 * time.Millisecond
 	// calm is how long nothing must be dropped before dropping counts as over. A spool at its limit
 	// has room now and then, and should not be reported each time.
 	calm = 5 * time.Second
@@ -32,8 +34,8 @@ type Observer interface {
 	Dropped(messages int64, cause error, first bool)
 	// Resumed ends a spell of dropping.
 	Resumed(messages int64, from, to time.Time)
-	// Restored says that the spool's files were deleted, and that the last one has been made again.
-	Restored()
+	// Restored says that the spool's files were deleted, and have been written again or, with an error, not yet.
+	Restored(err error)
 	// Synced follows each sync.
 	Synced(err error)
 	// Panicked follows a step that panicked. The Writer goes on with the next.
@@ -71,6 +73,7 @@ func NewWriter(spool *Spool, observer Observer) *Writer {
 	}
 	w.running.Go(w.write)
 	w.running.Go(w.sync)
+	w.running.Go(w.watch)
 	return w
 }
 
@@ -166,9 +169,6 @@ func (w *Writer) writeBatch(batch *Batch) {
 	err := w.spool.Write(batch)
 	w.broken = err != nil
 	now := time.Unix(0, batch.time)
-	if w.spool.wasRestored() {
-		w.observer.Restored()
-	}
 	switch {
 	case err == nil:
 		if now.Sub(w.lastDrop) >= calm {
@@ -212,6 +212,24 @@ func (w *Writer) sync() {
 			if err != nil {
 				signal(w.dirty)
 			}
+		})
+	}
+}
+
+func (w *Writer) watch() {
+	failing := false
+	for looks := time.Tick(lookEvery); ; {
+		select {
+		case <-looks:
+		case <-w.done:
+			return
+		}
+		w.guarded(func() {
+			count, err := w.spool.restore()
+			if count > 0 && err == nil || err != nil && !failing {
+				w.observer.Restored(err)
+			}
+			failing = err != nil
 		})
 	}
 }

@@ -32,6 +32,7 @@ func (v *supervisor) confirmIdentity(ctx context.Context) {
 		return
 	}
 	p.Identity.Trial = false
+	v.kept, _ = p.KeptIdentity(ctx) // The state may have been deleted since it was read.
 	if err := v.keepIdentity(ctx, p.Identity); err != nil && ctx.Err() == nil {
 		v.log.Warn("the pipeline's name could not be saved; the next start tries again", "error", err)
 	}

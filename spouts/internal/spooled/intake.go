@@ -207,10 +207,13 @@ func (o observer) Resumed(messages int64, from, to time.Time) {
 
 func (o observer) Panicked(err error) { o.Fail(err) }
 
-func (o observer) Restored() {
+func (o observer) Restored(err error) {
 	task := o.Task()
-	task.Log.Error("the spool's files were deleted while it ran; its newest file is restored, "+
-		"and any unread messages in the others are lost", "spool", task.Dir)
+	if err != nil {
+		task.Log.Error("the spool cannot be listed, or was deleted and cannot be written again yet; do not stop Downspout", "error", err)
+	} else {
+		task.Log.Error("the spool's files were deleted while it ran, and have been written again", "spool", task.Dir)
+	}
 }
 
 func (o observer) Synced(err error) {
