@@ -1,4 +1,4 @@
-// Package http is a sink that sends rows to a web service, such as a chat's webhook. See docs/http.md.
+// Package http is a sink that sends rows to a web service, such as a chat's webhook. See docs/other-sinks.md.
 package http
 
 import (
