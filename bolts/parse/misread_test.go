@@ -73,6 +73,8 @@ func TestAUserNameDoesNotSwallowAField(t *testing.T) {
 		{`192.0.2.1 - h.test -` + afterUser, refused},
 		{`192.0.2.1 - 192.0.2.9 ann` + afterUser, refused},
 		{`192.0.2.1 h.test - ann` + afterUser, refused},
+		{`192.0.2.1 - ann 0.123` + afterUser, refused},
+		{`192.0.2.1 - Ann E. Dijk` + afterUser, `{"remote_user":"Ann E. Dijk"}`},
 		{`192.0.2.1 - Ann van Dijk` + afterUser, `{"remote_user":"Ann van Dijk"}`},
 		{`192.0.2.1, 192.0.2.2 - -` + afterUser, `{"remote_addr":"192.0.2.1","remote_user":null}`},
 		{`192.0.2.1, 192.0.2.2, ::1 - ann` + afterUser, `{"remote_addr":"192.0.2.1","remote_user":"ann"}`},
@@ -102,6 +104,7 @@ func TestAValueThatHoldsItsSeparator(t *testing.T) {
 			{`/a|b|http://r.test/|200`, `{"uri":"/a|b","referer":"http://r.test/"}`},
 			{`/a|http://r.test/?a|b|200`, `{"uri":"/a","referer":"http://r.test/?a|b"}`},
 		},
+		`$status $http_x_a $http_x_b`:              {{`200 a b c`, twoReadings}, {`200 a b`, `{"http_x_a":"a","http_x_b":"b"}`}},
 		`$http_x_a|$http_x_b|$status`:              {{`a|b|c|200`, twoReadings}},
 		`$status $http_user_agent $request_time`:   {{`200 Mozilla/5.0 (X11; Linux 5) Safari/1 0.5`, `{"user_agent":"Mozilla/5.0 (X11; Linux 5) Safari/1","request_time":0.5}`}},
 		`$http_user_agent $host:$server_port`:      {{`a b h.test:80`, `{"user_agent":"a b","host":"h.test"}`}},
@@ -143,6 +146,8 @@ func TestAQuoteThatTheServerDidNotEscape(t *testing.T) {
 		"combined": {
 			{start + `"Tab 10" Build/1"`, `{"user_agent":"Tab 10\" Build/1"}`},
 			{start + `"cut` + start + `"next"`, "does not fit"},
+			{strings.Replace(start, "/ HTTP", `/a"b HTTP`, 1) + `"t/1"`, `{"uri":"/a\"b","status":200}`},
+			{`192.0.2.9 - - ` + when + ` "GET /cut` + start + `"next"`, "does not fit"},
 		},
 		"main":                            {{start + `"Tab 10" Build/1" "-"`, `{"user_agent":"Tab 10\" Build/1"}`}},
 		combinedFormat + ` $request_time`: {{start + `"a" "extra" 0.5`, "does not fit"}},
@@ -176,9 +181,17 @@ func TestDurationsAreInSeconds(t *testing.T) {
 			{`{"request_time":"2m"}`, `{"request_time":120}`},
 			{`{"request_time":"12 MS"}`, `{"request_time":0.012}`},
 			{`{"request_time":"0.5 sec"}`, `{"request_time":0.5}`},
+			{`{"request_time":"7 millis"}`, `{"request_time":0.007}`},
+			{`{"request_time":"7 microseconds"}`, `{"request_time":0.000007}`},
+			{`{"request_time":"2min"}`, `{"request_time":120}`},
+			{`{"request_time":"PT1M0.5S"}`, `{"request_time":60.5}`},
 			{`{"request_time":"5 parsecs"}`, "is not a duration"},
 		},
 	})
+	for _, unit := range []string{"", "ms"} { // The option and the row of units do not both apply.
+		run(t, &parse.Bolt{Format: []string{"csv"}, DurationUnit: unit}, everything, "time,request_time", "yyyy-mm-dd,(ms)", "2026-03-10,125").
+			has(t, `{"request_time":0.125}`)
+	}
 	bolt := &parse.Bolt{Format: []string{"json"}, DurationUnit: "ms", Fields: []parse.Field{{Name: "request_time", From: "took"}}}
 	run(t, bolt, everything, `{"took":125}`, `{"took":"2s"}`, `{"took":0.5}`).
 		has(t, `{"request_time":0.125}`, `{"request_time":2}`, `{"request_time":0.0005}`)
@@ -188,7 +201,7 @@ func TestTheClientIsABareAddress(t *testing.T) {
 	addresses := map[string]string{
 		"192.0.2.1:60162": `"192.0.2.1"`, "[2001:db8::1]:443": `"2001:db8::1"`, "[2001:db8::1]": `"2001:db8::1"`,
 		"2001:db8::1:443": `"2001:db8::1:443"`, "2001:db8::1:60162": `"2001:db8::1"`, "1.2.3.4:5": `"1.2.3.4"`, "::1": `"::1"`,
-		"unix:": "null", "unix": "null", "unix:/run/a.sock": "null", "192.0.2.1:80, 192.0.2.2": `"192.0.2.1"`,
+		"/192.0.2.1:80": `"192.0.2.1"`, "/192.0.2.1": `"192.0.2.1"`, "unix:": "null", "unix": "null", "unix:/run/a.sock": "null", "192.0.2.1:80, 192.0.2.2": `"192.0.2.1"`,
 	}
 	for _, demand := range []string{"remote_addr:ip", "remote_addr:string"} {
 		text, keyed := newDirect(t, formats("combined"), uses(demand)), newDirect(t, formats("json"), uses(demand))
@@ -201,6 +214,12 @@ func TestTheClientIsABareAddress(t *testing.T) {
 	checkFormats(t, map[string][]lineCase{"haproxy": {
 		{"<6>192.0.2.1:4000" + rest, `{"remote_addr":"192.0.2.1"}`},
 		{"unix:1" + rest, `{"remote_addr":null,"remote_port":null}`},
+	}, "json": {
+		{`{"remote_addr":["192.0.2.1","192.0.2.2"]}`, `{"remote_addr":"192.0.2.1"}`},
+		{`{"remote_addr":["192.0.2.1"],"more":"to fill the line"}`, `{"remote_addr":"192.0.2.1"}`},
+		{`{"host":"h.test:8080"}`, `{"host":"h.test"}`},
+		{`{"http_host":"h.test:8080"}`, `{"host":"h.test"}`},
+		{`{"host":{"name":"a"}}`, `{"host":"{\"name\":\"a\"}"}`},
 	}})
 }
 
@@ -258,6 +277,9 @@ func TestFormatsPastedFromOtherServers(t *testing.T) {
 			{haproxy + `web b/s 1/5 200 9 {a b|c} "GET / HTTP/1.1"`, `{"request_headers":"a b|c"}`},
 			{haproxy + `web b/s 1/5 200 9 {a} {b} "GET / HTTP/1.1"`, `{"request_headers":"a","response_headers":"b"}`},
 		},
+		`log-format "${HAPROXY_HTTPS_LOG_FMT}"`: {{
+			haproxy + `f b/s 0/0/0/1/5 200 9 - - ---- 1/1/0/0/0 0/0 "GET / HTTP/1.1" 0/0/0/0/0 h.test/TLSv1.3/TLS_AES_256_GCM_SHA384`,
+			`{"status":200,"ssl_fc_sni":"h.test","ssl_protocol":"TLSv1.3"}`}},
 		`%ci %Ts.%ms %HM %HP%HQ %{+Q}[req.hdr(User-Agent)] %(id)[unique-id]`: {
 			{`::1 1773129600.000 GET /a?b "a b" 7`, `{` + atEight + `,"uri":"/a?b","user_agent":"a b","id":"7"}`},
 		},

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/topology"
@@ -43,7 +42,7 @@ type target struct {
 	dashIsZero bool
 }
 
-var durationName = regexp.MustCompile(`(time|duration|latency|elapsed|seconds)$`)
+var durationName = regexp.MustCompile(`(?i)(time|duration|latency|elapsed|seconds)$`)
 
 // A form is how a column takes a value.
 type form uint8
@@ -94,7 +93,7 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 			slot: value.Slot, form: formOf(field, is("remote_addr")), listed: value.Listed,
 			name: field.Name, index: i, standIn: task.Input.Index(field.Name), isOffer: value.Name != "",
 			isClient:   is("remote_addr"),
-			isDuration: field.Type.Item() == tuple.Float && durationName.MatchString(strings.ToLower(field.Name)),
+			isDuration: field.Type.Item() == tuple.Float && durationName.MatchString(field.Name),
 			dashIsZero: (is("bytes") || is("body_bytes_sent")) && !r.layout.Keyed(), // Apache's %b writes 0 as a dash.
 		}
 		if t.dashIsZero && (t.form == asText || t.form == asScalar) {

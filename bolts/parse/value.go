@@ -81,11 +81,17 @@ func (r *reader) appendAddress(t *target, column *tuple.Column, text []byte) err
 	return r.converter.Parse(column, bare)
 }
 
-var unitSpellings = strings.NewReplacer(" ", "", "seconds", "s", "secs", "s", "sec", "s")
+// unitSpellings turn a duration into Go's spelling. Of those that start alike, the longest comes first.
+var unitSpellings = strings.NewReplacer(
+	" ", "",
+	"milliseconds", "ms", "millis", "ms", "microseconds", "us", "micros", "us", "nanoseconds", "ns", "nanos", "ns",
+	"seconds", "s", "second", "s", "secs", "s", "sec", "s", "minutes", "m", "minute", "m", "mins", "m", "min", "m",
+)
 
-// appendDuration adds one such as 17.5µs or 1m30s, in seconds.
+// appendDuration adds one such as 17.5µs, 1m30s, 7 millis or PT0.5S, in seconds.
 func appendDuration(column *tuple.Column, text []byte) error {
-	duration, err := time.ParseDuration(unitSpellings.Replace(strings.ToLower(string(text))))
+	spelled := strings.TrimPrefix(strings.ToLower(string(text)), "pt")
+	duration, err := time.ParseDuration(unitSpellings.Replace(spelled))
 	if err != nil {
 		return fmt.Errorf("%s is not a duration", tuple.Quote(text))
 	}

@@ -8,7 +8,7 @@ import (
 
 // IsPlainAddress reports whether text has no port, list or socket's name to take off. It is false of IPv6 too.
 func IsPlainAddress(text []byte) bool {
-	if len(text) > 16 || cap(text) < 16 || len(text) <= len("unix") {
+	if len(text) > 16 || cap(text) < 16 || len(text) <= len("unix") || text[0] == '[' || text[0] == '/' {
 		return false
 	}
 	first, second := wordAt(text, 0), wordAt(text, 8)
@@ -20,14 +20,21 @@ func IsPlainAddress(text []byte) bool {
 // ClientAddress returns the client in what a server logs for it, or nil if the client has no address. Of a list,
 // which a trusted proxy passes on, the client is the first.
 func ClientAddress(text []byte) []byte {
-	return BareAddress(bytes.TrimSpace(text[:indexFrom(text, 0, ',')]))
+	first := bytes.TrimSpace(text[:indexFrom(text, 0, ',')])
+	if item, inArray := bytes.CutPrefix(first, []byte("[")); inArray && bytes.IndexByte(item, '"') >= 0 {
+		first = bytes.Trim(item, `"] `)
+	}
+	return BareAddress(first)
 }
 
 // BareAddress takes the port and the brackets off an address. It returns nil for a Unix socket.
 func BareAddress(text []byte) []byte {
+	if len(text) > 1 && text[0] == '/' && (isDigit(text[1]) || text[1] == '[') { // Java writes /192.0.2.1:80.
+		text = text[1:]
+	}
 	colon := bytes.LastIndexByte(text, ':')
 	switch {
-	case string(text) == "unix", string(text) == "@", bytes.HasPrefix(text, []byte("unix:")):
+	case string(text) == "unix", string(text) == "[]", string(text) == "@", bytes.HasPrefix(text, []byte("unix:")):
 		return nil
 	case len(text) > 2 && text[0] == '[' && bytes.IndexByte(text, ']') > 0:
 		return text[1:indexFrom(text, 1, ']')]

@@ -198,6 +198,9 @@ func (l *Layout) joinURI() rule {
 
 // hostOf drops the port from host:port or [address]:port.
 func hostOf(_ *Record, text []byte, whole span) span {
+	if whole.kind != Text { // Filebeat's host is an object.
+		return whole
+	}
 	if len(text) > 0 && text[0] == '[' {
 		return whole.part(1, indexFrom(text, 1, ']'))
 	}

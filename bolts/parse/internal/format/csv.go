@@ -6,6 +6,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 var errNoHeaderLine = errors.New("no header line has come before it, and it is not one; remove it if it is a title, or name the columns in header")
@@ -21,6 +22,7 @@ type csvScanner struct {
 	table
 	options   Options
 	separator byte
+	unit      string // of request_time, if the row of units gave one
 }
 
 func (s *csvScanner) scan(r *Record, line []byte) (Fit, error) {
@@ -49,12 +51,48 @@ func (s *csvScanner) scan(r *Record, line []byte) (Fit, error) {
 		return Skipped, nil
 	}
 	if r.layout.Headed && r.offset-r.header.Offset <= 1 && s.holdsUnits(r) {
-		return Skipped, nil
+		return s.keepUnit(r), nil
+	}
+	if s.unit != "" {
+		s.addUnit(r)
 	}
 	return s.store(r, line, len(s.columns))
 }
 
-var unit = regexp.MustCompile(`(?i)^(|-|%|[mnuµ]?s|m?secs?|(milli|micro|nano)?seconds|[kmg]?i?b|bytes|utc|iso ?8601|units?|\(\D*\)|\[\D*\])$`)
+// durationCell returns the cell of the column request_time, or nil.
+func (s *csvScanner) durationCell() *span {
+	i := slices.IndexFunc(s.columns, func(column member) bool { return column.name == "request_time" })
+	if i < 0 || i >= len(s.cells) {
+		return nil
+	}
+	return &s.cells[i]
+}
+
+var smallUnit = regexp.MustCompile(`(?i)^[(\[]?((?:[mnuµ]s(?:ecs?)?)|(?:milli|micro|nano)seconds)[)\]]?$`)
+
+// keepUnit takes request_time's unit from a row of units. It becomes a second line of the header, to be saved with it.
+func (s *csvScanner) keepUnit(r *Record) Fit {
+	cell := s.durationCell()
+	if cell == nil {
+		return Skipped
+	}
+	match := smallUnit.FindSubmatch(r.text[cell.start:cell.end])
+	if match == nil {
+		return Skipped
+	}
+	names, _, _ := strings.Cut(r.header.Text, "\n")
+	r.header.Text = names + "\n" + string(match[1])
+	return NewHeader
+}
+
+// addUnit spells a bare request_time with its unit, as in 5ms.
+func (s *csvScanner) addUnit(r *Record) {
+	if cell := s.durationCell(); cell != nil && cell.start < cell.end && isDigit(r.text[cell.end-1]) {
+		*cell = r.made(append(append(r.room(), r.text[cell.start:cell.end]...), s.unit...))
+	}
+}
+
+var unit = regexp.MustCompile(`(?i)^(|-|%|[mnuµ]?s|m?secs?|(milli|micro|nano)?seconds|[kmg]?i?b|bytes|utc|iso ?8601|units?|y{4}[-/]mm[-/]dd\D*|\(\D*\)|\[\D*\])$`)
 
 // holdsUnits reports whether the cells are a second line of the header, which gives the columns' units.
 func (s *csvScanner) holdsUnits(r *Record) bool {
@@ -65,7 +103,9 @@ func (s *csvScanner) holdsUnits(r *Record) bool {
 }
 
 func (s *csvScanner) learnHeader(r *Record) {
-	line := []byte(r.header.Text)
+	first, unit, _ := strings.Cut(r.header.Text, "\n")
+	s.unit = unit
+	line := []byte(first)
 	header := &Record{text: line}
 	var names []string
 	if s.separator = s.separatorOf(line); s.split(header, line, s.separator, true) == nil {

@@ -95,10 +95,16 @@ var haproxyVariables = map[string]string{
 // haproxyTexts are the variables that the flag +Q puts in quotes. It leaves numbers and times bare.
 var haproxyTexts = strings.Fields("CC CS H HM HP HPO HQ HU HV ID b bi ci f fi ft hr hs r s si sslc sslv")
 
-const haproxyHTTPFormat = "%ci:%cp [%tr] %ft %b/%s %TR/%Tw/%Tc/%Tr/%Ta %ST %B %CC %CS %tsc %ac/%fc/%bc/%sc/%rc %sq/%bq %hr %hs %{+Q}r"
+// These are the formats that HAProxy has in variables, for a log-format to build on.
+const (
+	haproxyHTTPFormat  = "%ci:%cp [%tr] %ft %b/%s %TR/%Tw/%Tc/%Tr/%Ta %ST %B %CC %CS %tsc %ac/%fc/%bc/%sc/%rc %sq/%bq %hr %hs %{+Q}r"
+	haproxyHTTPSFormat = haproxyHTTPFormat +
+		" %[fc_err]/%[ssl_fc_err,hex]/%[ssl_c_err]/%[ssl_c_ca_err]/%[ssl_fc_is_resumed] %[ssl_fc_sni]/%sslv/%sslc"
+)
 
 var haproxyShorthands = strings.NewReplacer(
 	"${HAPROXY_HTTP_LOG_FMT}", haproxyHTTPFormat, "$HAPROXY_HTTP_LOG_FMT", haproxyHTTPFormat,
+	"${HAPROXY_HTTPS_LOG_FMT}", haproxyHTTPSFormat, "$HAPROXY_HTTPS_LOG_FMT", haproxyHTTPSFormat,
 	"%Ts.%ms", "%Ts", "%Ts%ms", "%Ts", // With its milliseconds, it is still a Unix time.
 	`\ `, " ",
 )

@@ -33,7 +33,9 @@ func (l *Layout) open() *Layout {
 	l.offer("http_host", l.key("http_host")).Hidden = true
 	l.offer("server_name", l.key("server_name")).Hidden = true
 	l.target = newRequestTarget(l)
-	return l.addCommon().withExtra()
+	l.addCommon()
+	l.remake(hostOf, "host")
+	return l.withExtra()
 }
 
 func (l *Layout) withExtra() *Layout {

@@ -107,7 +107,11 @@ func (t *template) judgeQuotes(c *capture, text []byte, quote int) oddity {
 	if t.raw && c.nature == unknownText {
 		return 2 * odd
 	}
-	if c.nature < requestText || c.nature == requestText && !t.raw {
+	if c.nature < requestText {
+		return impossible
+	}
+	// Without this, a line that was cut in its request and ran into the next would pass for one request.
+	if c.nature == requestText && !t.raw && (!isRequestLine(text) || bytes.Count(text, []byte(" ")) != 2) {
 		return impossible
 	}
 	// A server that is known to escape its quotes has more likely written another field, or two lines as one.
@@ -247,10 +251,11 @@ func isRequestLine(text []byte) bool {
 }
 
 // holdsAField reports whether one of the words of text looks like a value of its own. Then the line has a field
-// that its format lacks, and text has swallowed it.
-func holdsAField(text []byte, separators string, numbersToo bool) bool {
+// that its format lacks, and text has swallowed it. If strict, so does any word that starts with a digit or a quote.
+func holdsAField(text []byte, separators string, strict bool) bool {
 	for word := range bytes.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
-		if IsDash(word) || string(word) == `"-"` || numbersToo && (isDigit(word[0]) || word[0] == '"') {
+		isNumber := startsNumber(word[0]) && numberEnd(word, 0) == len(word) // or a dash
+		if isNumber || string(word) == `"-"` || strict && (isDigit(word[0]) || word[0] == '"') {
 			return true
 		}
 		if _, err := netip.ParseAddr(string(BareAddress(bytes.Trim(word, `,"`)))); err == nil {

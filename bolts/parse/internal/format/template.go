@@ -113,6 +113,9 @@ func newTemplate(name, prefix string, pieces []piece, raw bool) (*Layout, *templ
 		before = p.after
 		quotes += strings.Count(p.after, `"`)
 	}
+	if t.hasRivalsForSpaces() {
+		t.loose = append(t.loose, " ")
+	}
 	t.indented = t.captures[0].shape == address || prefix != "" && prefix[0] > ' '
 	if l.find("remote_user") != nil {
 		l.remake(func(_ *Record, user []byte, whole span) span {
@@ -161,6 +164,14 @@ func (c *capture) isLoose() bool {
 		return c.stop != '\t'
 	}
 	return false
+}
+
+// hasRivalsForSpaces reports whether the last value, which takes the rest of the line, is a header without quotes,
+// and another comes before it. A word too many could then belong to either.
+func (t *template) hasRivalsForSpaces() bool {
+	isBareHeader := func(c capture) bool { return c.nature == headerText && c.neighbours == " " }
+	last := len(t.captures) - 1
+	return isBareHeader(t.captures[last]) && t.captures[last].shape == phrase && slices.ContainsFunc(t.captures[:last], isBareHeader)
 }
 
 // endsAfter lets a line end after any of the named values, as those of older servers do.
