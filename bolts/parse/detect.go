@@ -52,7 +52,7 @@ func Detect(messages, formats []string) (Detection, bool, error) {
 	found := s.unwrap(lines, unwrapping{})
 	best := found.readings[0]
 	if best.score == 0 {
-		d.doubtBinary(messages)
+		d.explainFailure(messages)
 		return d, false, nil
 	}
 	chosen := choose(found.readings)
@@ -116,7 +116,8 @@ func (d *Detection) doubt(text string, args ...any) {
 	d.Doubts = append(d.Doubts, fmt.Sprintf(text, args...))
 }
 
-func (d *Detection) doubtBinary(messages []string) {
+// explainFailure says why no format fits, if the first message shows that.
+func (d *Detection) explainFailure(messages []string) {
 	if len(messages) == 0 {
 		return
 	}
@@ -125,7 +126,9 @@ func (d *Detection) doubtBinary(messages []string) {
 		err = cmp.Or(describeBinary(first), errBinary)
 	}
 	if err != nil {
-		d.doubt("%s", err)
+		d.doubt("%s\ninit takes a schema's file as --schema, and a registry as --registry", err)
+	} else if start := strings.TrimSpace(string(first)); start == "[" || start == "{" {
+		d.doubt("the sample is JSON on several lines; a file needs each event on a line of its own, as jq -c writes them")
 	}
 }
 

@@ -53,6 +53,18 @@ func events(messages []string) (lines [][]byte, isOTLP bool) {
 	return lines, isOTLP
 }
 
+// WithoutSyslogHeaders returns lines that a syslog daemon saved as the syslog spout would give them.
+func WithoutSyslogHeaders(lines []string) []string {
+	envelope, _ := format.NewEnvelope("syslog", "") // The name is its own.
+	opener, bare := envelope.NewOpener(), slices.Clone(lines)
+	for i, line := range lines {
+		if inner, _, err := opener.Open([]byte(line)); err == nil {
+			bare[i] = string(inner)
+		}
+	}
+	return bare
+}
+
 // mostLines is about as many as are looked at, however many a message holds.
 const mostLines = 20_000
 

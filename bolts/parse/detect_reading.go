@@ -130,9 +130,10 @@ func (r *reading) scan(layout *format.Layout, lines [][]byte) {
 	}
 }
 
-var twoPairs = regexp.MustCompile(`^\s*[\w.@/-]+=("(\\.|[^"\\])*"|[^\s|]*) +([\w.@/-]+ +)*[\w.@/-]+=`)
+var twoPairs = regexp.MustCompile(`^\s*[\w.@/-]+=("(\\.|[^"\\])*"|([^\s|]*[^\s|,;])?) +([\w.@/-]+ +)*[\w.@/-]+=`)
 
-// isLogfmt is stricter than the scanner, to which any line with an equals sign in its first word is logfmt.
+// isLogfmt is stricter than the scanner, to which any line with an equals sign in its first word is logfmt. Pairs that
+// are parted by bars, commas or semicolons are not.
 func isLogfmt(line []byte) bool { return twoPairs.Match(line) }
 
 // grade judges the values of a line that has been scanned.

@@ -128,7 +128,8 @@ func TestDetectionOfSamplesAsFleetsShipThem(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	for _, line := range []string{"192.0.2.1|GET|/a?b=1|200", "ip=192.0.2.1|request=GET / HTTP/1.1|status=200", "a=1|b=2 c=3"} {
+	for _, line := range []string{"192.0.2.1|GET|/a?b=1|200", "ip=192.0.2.1|request=GET / HTTP/1.1|status=200", "a=1|b=2 c=3",
+		"ip=192.0.2.1, status=200", "ip=192.0.2.1; status=200"} {
 		if found, ok, _ := parse.Detect([]string{line, line}, nil); ok {
 			t.Errorf("%q was taken for %v", line, found.Bolt.Format)
 		}

@@ -137,3 +137,16 @@ func FuzzJSON(f *testing.F) {
 		}
 	})
 }
+
+func FuzzDetect(f *testing.F) {
+	for _, e := range examples {
+		f.Add(e.header, e.line)
+	}
+	f.Fuzz(func(t *testing.T, first, second string) {
+		if found, ok, _ := parse.Detect([]string{first, second}, nil); ok {
+			if _, err := planFor(&found.Bolt, everything); err != nil {
+				t.Fatalf("the detected options are refused: %v", err)
+			}
+		}
+	})
+}

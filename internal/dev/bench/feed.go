@@ -89,7 +89,7 @@ func collect(messages iter.Seq[[]byte]) (made [][]byte) {
 	return made
 }
 
-// syslog sends the messages over tcp or udp, as fast as Downspout takes them.
+// syslog sends the messages over tcp or udp, at a rate for each second. At 0 they go as fast as Downspout takes them.
 func syslog(network string, rate int) Opener {
 	return func(_ context.Context, _ *site, messages iter.Seq[[]byte]) (*feed, error) {
 		made, sender := collect(messages), rig.Syslog{Network: network, Addr: devserver.FreeAddr(), Rate: rate}

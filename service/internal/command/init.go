@@ -48,8 +48,8 @@ func initCommand(registry *pipeline.Registry) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [FILE...]",
 		Short: "Recognise a log's format, and write a config and its CREATE TABLE",
-		Long: "Read a sample of files, a channel or a topic, recognise its format, and write a config and a .sql file\n" +
-			"with the table that it will create. With both files and a channel or a topic, the files are only the sample.\n" +
+		Long: "Read a sample of files, a channel, a topic or syslog, recognise its format, and write a config and a .sql file\n" +
+			"with the table that it will create. With both files and another source, the files are only the sample.\n" +
 			"It joins no group, commits nothing and does not connect to ClickHouse.",
 		Example: "  downspout init /var/log/nginx/access.log\n" +
 			"  downspout init --channel access-logs --nginx-conf /etc/nginx/nginx.conf\n" +
@@ -72,7 +72,8 @@ func initCommand(registry *pipeline.Registry) *cobra.Command {
 	flags.StringVar(&n.Redis, "redis", "${REDIS_URL:-redis://localhost:6379}", "the `url` of the channel's server")
 	flags.StringSliceVar(&n.Topics, "topic", nil, "a Kafka topic to read")
 	flags.StringSliceVar(&n.Brokers, "brokers", []string{"localhost:9092"}, "some of the topic's brokers")
-	flags.DurationVar(&n.wait, "wait", 10*time.Second, "how long to listen to a channel or a topic")
+	flags.StringVar(&n.Syslog, "syslog", "", "an `address` to receive syslog on, such as 127.0.0.1:5514")
+	flags.DurationVar(&n.wait, "wait", 10*time.Second, "how long to listen to a channel, a topic or syslog")
 	flags.StringArrayVarP(&n.formats, "format", "f", nil, "a preset, a format pasted from a server's config, or the name of a log_format in --nginx-conf")
 	flags.StringVar(&n.nginxConf, "nginx-conf", "", "an nginx.conf `file` to take the formats from, and the logs if none are named")
 	flags.StringVar(&n.schema, "schema", "", "the .avsc or .proto `file` that the messages were written with")
@@ -80,7 +81,7 @@ func initCommand(registry *pipeline.Registry) *cobra.Command {
 	flags.StringVar(&n.ClickHouse, "clickhouse", "${CLICKHOUSE_URL:-clickhouse://localhost:9000/default}", "the `url` to insert at")
 	flags.StringVar(&n.Table, "table", "access_logs", "the table to insert into")
 	flags.StringArrayVar(&n.Sets, "set", nil, "write one more value, as `path=value`; for example spouts.logs.tls=true")
-	cmd.MarkFlagsMutuallyExclusive("channel", "topic")
+	cmd.MarkFlagsMutuallyExclusive("channel", "topic", "syslog")
 	return cmd
 }
 
@@ -131,6 +132,7 @@ func (n *initializer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	faults = append(faults, starter.MissingStatus(rows, statement)...)
 	if err := n.create(n.File, written.Text); err != nil {
 		return err
 	}
@@ -155,7 +157,7 @@ func (n *initializer) readNginx() (likely []string, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--nginx-conf: %w", err)
 	}
-	if len(n.Files)+len(n.Channels)+len(n.Topics) == 0 {
+	if len(n.Files)+len(n.Streams()) == 0 {
 		if n.Files = conf.Logs; len(n.Files) == 0 {
 			return nil, fmt.Errorf("%s names no access log that is here; name a log file, a --channel or a --topic", n.nginxConf)
 		}
@@ -179,8 +181,8 @@ func (n *initializer) readNginx() (likely []string, err error) {
 }
 
 func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
-	if len(n.Files)+len(n.Channels)+len(n.Topics) == 0 {
-		return starter.Sample{}, errors.New("name a log file, a --channel or a --topic, as in: downspout init /var/log/nginx/access.log")
+	if len(n.Files)+len(n.Streams()) == 0 {
+		return starter.Sample{}, errors.New("name a log file, a --channel, a --topic or a --syslog address, as in: downspout init /var/log/nginx/access.log")
 	}
 	anyFormat := append(slices.Clip(n.schemaFormats), "combined")[:1] // It plays no part yet.
 	_, p, err := n.load(parse.Bolt{Format: anyFormat}, nil)
@@ -191,9 +193,12 @@ func (n *initializer) sample(ctx context.Context) (starter.Sample, error) {
 	if len(n.Files) > 0 {
 		spout, wait = &file.Spout{Paths: n.Files}, max(wait, time.Minute)
 	} else {
-		fmt.Fprintf(n.stderr, "Listening to %s for up to %s.\n", strings.Join(slices.Concat(n.Channels, n.Topics), ", "), wait)
+		fmt.Fprintf(n.stderr, "Listening to %s for up to %s.\n", strings.Join(n.Streams(), ", "), wait)
 	}
 	sample, err := starter.Take(ctx, spout, initSampleLines, wait, warnings(n.stderr))
+	if n.Syslog != "" && len(n.Files) > 0 {
+		sample.Messages = parse.WithoutSyslogHeaders(sample.Messages)
+	}
 	return sample, unwritten(p.Locate(err))
 }
 
@@ -212,7 +217,7 @@ func (n *initializer) detect(ctx context.Context, sample starter.Sample, likely 
 	case len(likely) > 0: // Trying it says what is wrong with each line.
 		return parse.Detection{Bolt: parse.Bolt{Format: likely}}, nil
 	case len(found.Doubts) > 0:
-		return found, fmt.Errorf("%s\ninit takes a schema's file as --schema, and a registry as --registry", found.Doubts[0])
+		return found, errors.New(found.Doubts[0])
 	case sample.First() == "":
 		return found, errors.New("the sample is empty; name a file with some lines, listen for longer with --wait, or give the format with --nginx-conf or --format")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -23,7 +24,7 @@ const (
 	Sink  = "warehouse"
 )
 
-// Choices are what the user has said. Channels or Topics are the source, or else Files.
+// Choices are what the user has said. Channels, Topics or Syslog is the source, or else Files.
 type Choices struct {
 	File       string // of the config
 	State      string
@@ -33,9 +34,18 @@ type Choices struct {
 	Redis      string
 	Topics     []string
 	Brokers    []string
+	Syslog     string // the address to listen on
 	ClickHouse string
 	Table      string
 	Sets       []string // as path=value
+}
+
+// Streams names what is to be listened to. There is none if the source is files.
+func (c Choices) Streams() []string {
+	if c.Syslog != "" {
+		return []string{"syslog on " + c.Syslog}
+	}
+	return slices.Concat(c.Channels, c.Topics)
 }
 
 // A Config is a config's text, which has variables in place of secrets.
@@ -91,6 +101,9 @@ func (c *Config) source(choices Choices) {
 		c.put(spout+"type", text("kafka"), "")
 		c.put(spout+"brokers", list(choices.Brokers), "")
 		c.put(spout+"topics", list(choices.Topics), "from their start, as the group that name gives")
+	case choices.Syslog != "":
+		c.put(spout+"type", text("syslog"), "")
+		c.put(spout+"listen", text(choices.Syslog), "over UDP and TCP")
 	default:
 		c.put(spout+"type", text("file"), "")
 		c.put(spout+"paths", list(choices.Files), "patterns and gzipped files too; each line is loaded once")
@@ -114,7 +127,7 @@ func (c *Config) parser(b parse.Bolt, doubts []string) {
 	}
 	formats, comment := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}, ""
 	for _, format := range b.Format {
-		item := text(format)
+		item := text(upperReference.ReplaceAllString(format, "$$$0"))
 		if notInName.MatchString(strings.ReplaceAll(format, "_", "")) {
 			item.Style, formats.Style = yaml.LiteralStyle, 0
 		}
@@ -152,7 +165,9 @@ func (c *Config) parser(b parse.Bolt, doubts []string) {
 var (
 	notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 	reference = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[^}]*)?\}`)
-	variable  = regexp.MustCompile(`^\$\{\w+\}$`)
+	// In a format, a config takes only a name in capitals for one of its own variables.
+	upperReference = regexp.MustCompile(`\$\{[A-Z_][A-Z_0-9]*\}`)
+	variable       = regexp.MustCompile(`^\$\{\w+\}$`)
 	// A password that is not escaped can be anywhere in a URL, so a setting that may have one is kept out whole.
 	secretive = regexp.MustCompile(`(?is)(password|token)["']?\s*[=:]|url=.*@|^bolts\.[^.]+\.key=`)
 )

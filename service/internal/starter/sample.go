@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -71,17 +72,33 @@ func (s Sample) Faults(rows *tuple.Frame, letters []engine.DeadLetter) (faults [
 		}
 		faults = append(faults, fault)
 	}
-	times, timeless := rows.Named(tuple.TimeField), 0
+	times := rows.Named(tuple.TimeField)
 	if times == nil || times.Type() != tuple.Time {
 		return append(faults, "The rows have no time, so the table will be neither sorted nor partitioned.")
 	}
-	for i := range rows.Len() {
-		if times.IsNull(i) {
-			timeless++
-		}
-	}
-	if timeless > 0 {
+	if timeless := nulls(times); timeless > 0 {
 		faults = append(faults, fmt.Sprintf("%d of %d rows have no time, and will be kept as dead letters.", timeless, rows.Len()))
 	}
 	return faults
+}
+
+// strictStatus matches a column that refuses a row with no status, since it is not Nullable and has no DEFAULT.
+var strictStatus = regexp.MustCompile("(?m)^\\s*`?status`? UInt16(,| CODEC|$)")
+
+// MissingStatus says how many of the rows the table that statement creates would refuse for having no status.
+func MissingStatus(rows *tuple.Frame, statement string) (faults []string) {
+	if status := rows.Named("status"); status != nil && nulls(status) > 0 && strictStatus.MatchString(statement) {
+		faults = append(faults, fmt.Sprintf("%d of %d rows have no status, and will be kept as dead letters. To store them, add "+
+			"--set 'sinks.%s.create.types=[{name: status, type: Nullable(UInt16)}]'.", nulls(status), rows.Len(), Sink))
+	}
+	return faults
+}
+
+func nulls(column *tuple.Column) (count int) {
+	for i := range column.Len() {
+		if column.IsNull(i) {
+			count++
+		}
+	}
+	return count
 }
