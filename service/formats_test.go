@@ -2,49 +2,145 @@ package service_test
 
 import (
 	"bytes"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/downspout-go/downspout/internal/dev/devserver"
+	"github.com/downspout-go/downspout/internal/dev/rig"
 	"github.com/downspout-go/downspout/internal/dev/servertest"
 	"github.com/downspout-go/downspout/internal/dev/workload"
 	"github.com/downspout-go/downspout/service"
 )
 
-func TestInitRecognisesMessagesThatAreNotText(t *testing.T) {
-	server := servertest.Redis(t)
-	client := goredis.NewClient(&goredis.Options{Addr: server.Addr})
-	defer client.Close()
-	for _, shape := range workload.Encodings {
-		t.Run(shape.Name, func(t *testing.T) {
-			schema := map[string]string{"avro": "hit.avsc", "protobuf": "hit.proto"}[shape.Format]
-			args := "init --channel logs --wait 5m --redis redis://" + server.Addr + " --clickhouse clickhouse://" + server.Addr
-			inFolder(t)
-			if schema != "" {
-				inFolder(t, schema, shape.Schema)
-				args += " --schema " + schema
+// An initTrial has init write a config for lines of one shape, and checks the table that the config fills.
+type initTrial struct {
+	*testing.T
+	db    *servertest.Database
+	shape workload.Shape
+	table string
+}
+
+const trialRows = 20
+
+func newInitTrial(t *testing.T, db *servertest.Database, shape workload.Shape) initTrial {
+	inFolder(t)
+	return initTrial{t, db, shape, strings.NewReplacer("/", "_", "-", "_").Replace(t.Name())}
+}
+
+func (i initTrial) lines() iter.Seq[[]byte] { return workload.New(1).Lines(i.shape, 0, trialRows) }
+
+// init runs the command, and calls publish over and over until it has its sample.
+func (i initTrial) init(publish func(), args ...string) {
+	i.Helper()
+	args = append(args, "--wait", "5m", "--table", i.table, "--clickhouse", i.db.URL(), "--set", "http=none",
+		"--set", "sinks.warehouse.batch.size="+strconv.Itoa(trialRows))
+	var output bytes.Buffer
+	var status int
+	ended := make(chan struct{}, 1)
+	go func() {
+		status = service.New().Execute(i.Context(), append([]string{"init"}, args...), &output, &output)
+		ended <- struct{}{}
+	}()
+	for publish != nil && len(ended) == 0 {
+		publish()
+	}
+	<-ended
+	if status != 0 || strings.Contains(output.String(), "dead letters") {
+		i.Fatal(output.String())
+	}
+}
+
+func (i initTrial) awaitTable() {
+	i.Helper()
+	var statuses, seconds int64
+	for event := range workload.New(1).Events(0, trialRows) {
+		statuses += int64(event.Status)
+		seconds += event.Time.Unix()
+	}
+	i.db.Await("SELECT count(), sum(status), sum(toUnixTimestamp(time)) FROM "+i.table, fmt.Sprintf("%d\t%d\t%d", trialRows, statuses, seconds))
+}
+
+func TestInitWritesAWorkingConfig(t *testing.T) {
+	db := servertest.ClickHouse(t, devserver.ClickHouseOptions{})
+	inFiles := strings.Fields("cloudflare gcp_lb haproxy envoy tomcat pasted-haproxy pasted-envoy in-syslog in-cri in-docker in-otlp-json")
+	for _, name := range inFiles {
+		t.Run(name, func(t *testing.T) {
+			shape := workload.Formats[slices.IndexFunc(workload.Formats, func(s workload.Shape) bool { return s.Name == name })]
+			trial, args := newInitTrial(t, db, shape), []string{"access.log"}
+			succeed(t, rig.File{Path: "access.log"}.Publish(t.Context(), trial.lines()))
+			if strings.Contains(shape.Format, "%") {
+				args = append(args, "--format", shape.Format)
 			}
-			var output bytes.Buffer
-			status := make(chan int, 1)
-			go func() { status <- service.New().Execute(t.Context(), strings.Fields(args), &output, &output) }()
-			for message := range workload.New(1).Lines(shape, 0, 1) {
-				for len(status) == 0 {
-					pipe := client.Pipeline()
-					for range 500 {
-						pipe.Publish(t.Context(), "logs", message)
-					}
-					_, _ = pipe.Exec(t.Context()) // A failure shows as a sample that never fills.
-				}
-			}
-			if <-status != 0 || strings.Contains(output.String(), "cannot be read") {
-				t.Fatal(output.String())
-			}
-			expectContains(t, textOf(t, "downspout.yaml"), "format: "+shape.Format)
-			expectContains(t, textOf(t, "downspout.sql"), "DateTime64", "user_agent")
+			trial.init(nil, args...)
+			downspout(t, 0, "run")
+			trial.awaitTable()
 		})
 	}
+
+	server := servertest.Redis(t)
+	for _, shape := range workload.Encodings {
+		t.Run(shape.Name, func(t *testing.T) {
+			trial, channel := newInitTrial(t, db, shape), rig.Channel(server.Addr)
+			args := []string{"--redis", "redis://" + server.Addr, "--channel", channel.Spout()["channels"].([]string)[0]}
+			if schema := map[string]string{"avro": "hit.avsc", "protobuf": "hit.proto"}[shape.Format]; schema != "" {
+				inFolder(t, schema, shape.Schema)
+				args = append(args, "--schema", schema)
+			}
+			trial.init(func() { succeed(t, channel.Publish(t.Context(), repeated(trial.lines()))) }, args...)
+			start(t, service.New()).awaitLog("msg=running", 1)
+			servertest.Eventually(t, func() error { return channel.Subscribed(t.Context()) })
+			succeed(t, channel.Publish(t.Context(), trial.lines()))
+			trial.awaitTable()
+		})
+	}
+
+	for _, sample := range []string{"live", "saved"} {
+		t.Run("syslog-"+sample, func(t *testing.T) {
+			trial, sender := newInitTrial(t, db, workload.Combined), rig.Syslog{Network: "tcp", Addr: devserver.FreeAddr()}
+			if sample == "live" { // Sending fails before init listens, and after.
+				trial.init(func() { _ = sender.Publish(t.Context(), repeated(trial.lines())) }, "--syslog", sender.Addr)
+			} else {
+				inFolder(t, "saved.log", "Mar 10 08:00:00 web nginx: "+strings.TrimSpace(goodLine)+"\n")
+				trial.init(nil, "saved.log", "--syslog", sender.Addr)
+			}
+			start(t, service.New()).awaitLog("msg=running", 1)
+			servertest.Eventually(t, func() error { return sender.Listening(t.Context()) })
+			succeed(t, sender.Publish(t.Context(), trial.lines()))
+			trial.awaitTable()
+		})
+	}
+}
+
+// repeated yields the lines often enough to fill a sample in a few calls.
+func repeated(lines iter.Seq[[]byte]) iter.Seq[[]byte] {
+	var kept [][]byte
+	for line := range lines {
+		kept = append(kept, bytes.Clone(line))
+	}
+	return slices.Values(slices.Repeat(kept, 100))
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestInitKeepsHAProxysVariablesAndWarnsOfRowsWithNoStatus(t *testing.T) {
+	const line = `192.0.2.1:4 [10/Mar/2026:08:00:00.123] f b/s 0/0/0/1/5 -1 9 - - ---- 1/1/0/0/0 0/0 "GET / HTTP/1.1"`
+	inFolder(t, "whole.log", line, "short.log", "192.0.2.1\t[10/Mar/2026:08:00:00.123]\t-1")
+	args := " --force --clickhouse clickhouse://" + devserver.FreeAddr()
+	const warning = "1 of 1 rows have no status"
+	if stdout, _ := downspout(t, 0, "init whole.log --format ${HAPROXY_HTTP_LOG_FMT}"+args); strings.Contains(stdout, warning) {
+		t.Errorf("the table takes such rows, but init says:\n%s", stdout)
+	}
+	stdout, _ := downspout(t, 0, `init short.log --format %ci\t[%tr]\t%ST`+args)
+	expectContains(t, stdout, warning)
 }
 
 func TestOTLPFillsClickStacksTableAsItIs(t *testing.T) {
