@@ -21,7 +21,7 @@ func benchCommand() *cobra.Command {
 	}
 	binaryFlag(cmd, &options.Binary)
 	cases := choiceFlag(cmd, "cases", bench.Cases, func(c bench.Case) string { return c.Name })
-	cmd.Flags().StringVar(&options.Baseline, "baseline", "", "another downspout, to compare the whole bill with")
+	cmd.Flags().StringVar(&options.Baseline, "baseline", "", "another downspout, to run in turn with it and in place of any peer")
 	cmd.Flags().IntVar(&options.Rows, "rows", 3_000_000, "rows in each run")
 	cmd.Flags().IntVar(&options.Runs, "runs", 3, "runs of each case")
 	cmd.Flags().Uint64Var(&options.Seed, "seed", 1, "the workload's seed")

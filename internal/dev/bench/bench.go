@@ -22,7 +22,7 @@ const pollInterval = 200 * time.Millisecond
 // Options say what to measure.
 type Options struct {
 	Binary string
-	// Baseline, if set, is another binary to run the cases of the whole bill with.
+	// Baseline, if set, is another binary, which runs in turn with Binary and in place of any peer.
 	Baseline   string
 	Cases      []Case
 	Rows, Runs int
@@ -125,7 +125,7 @@ func (b *bench) runCase(ctx context.Context, c Case, kafka func() (*devserver.Se
 // runInTurns runs a case with its peer or baseline, if it has one, and then with Downspout, so many times.
 func (b *bench) runInTurns(ctx context.Context, c Case, job Job, feed *feed, result *Result) error {
 	rival := c.Peer
-	if c.Bill && b.Baseline != "" {
+	if b.Baseline != "" && c.Program == nil {
 		rival = downspout(baselineName, b.Baseline, c)
 	}
 	turn := func(who *Peer, samples *[]Sample) error {

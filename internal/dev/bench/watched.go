@@ -35,7 +35,7 @@ func runWatched(ctx context.Context, o Options) (string, error) {
 	plain := Case{Name: "unwatched", Source: file, Shape: workload.Text}
 	watched := Case{Name: "watched", Source: file, Shape: workload.Text, Settings: []string{"http.listen=" + server}}
 	runs := o.Runs
-	o.Runs, o.Cases = 1, nil
+	o.Runs, o.Cases, o.Baseline = 1, nil, ""
 	for range runs {
 		o.Cases = append(o.Cases, plain, watched)
 	}
