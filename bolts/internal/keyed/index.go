@@ -2,14 +2,16 @@ package keyed
 
 import (
 	"hash/maphash"
+	"unsafe"
 
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
 // A Key is the fields that a bolt is grouped by, and a number that tells its uses apart, such as a window's.
+// It has four fields in 32 bytes, which is the most that the compiler keeps in registers.
 type Key struct {
-	bytes []byte
+	text  string // borrowed
 	Part  int64
 	hash  uint32
 	group uint8
@@ -22,13 +24,14 @@ func (k Key) In(part int64) Key {
 }
 
 // place puts an even part next to the following odd one, so that a join's two sides share a cache line.
-func (k *Key) place() uint32 {
+func (k Key) place() uint32 {
 	return k.hash + uint32(uint64(k.Part>>1)*0x9e3779b97f4a7c15>>32) + uint32(k.Part&1)
 }
 
 // The index is not saved, so its hash can have a secret seed: keys cannot be chosen to collide.
 func (t *Table) key(group int, bytes []byte, part int64) Key {
-	return Key{bytes: bytes, Part: part, hash: uint32(maphash.Bytes(t.seed, bytes)), group: uint8(group)}
+	text := unsafe.String(unsafe.SliceData(bytes), len(bytes))
+	return Key{text: text, Part: part, hash: uint32(maphash.Bytes(t.seed, bytes)), group: uint8(group)}
 }
 
 // Keys returns the key of each row, valid until the next call.
@@ -73,7 +76,7 @@ func (t *Table) find(key Key) uint32 {
 	mask := uint32(len(entries) - 1)
 	for i := place & mask; ; i = (i + 1) & mask {
 		e := entries[i]
-		if e.first == 0 || e.place == place && t.header(e.first).part == key.Part && string(t.KeyBytes(e.first)) == string(key.bytes) {
+		if e.first == 0 || e.place == place && t.header(e.first).part == key.Part && string(t.KeyBytes(e.first)) == key.text {
 			return i
 		}
 	}

@@ -147,13 +147,13 @@ func (t *Table) Add(key Key, due int64, value []byte) Ref {
 }
 
 func (t *Table) insert(key Key, id uint64, due int64, value []byte) Ref {
-	r, class := t.allocate(headerSize + len(key.bytes) + len(value))
+	r, class := t.allocate(headerSize + len(key.text) + len(value))
 	h, body := t.header(r), t.slot(r)[headerSize:]
 	*h = header{
 		due: due, part: key.Part, id: id, prev: r, next: r, place: key.place(),
-		keySize: uint32(len(key.bytes)), size: uint32(len(value)), group: key.group, class: class,
+		keySize: uint32(len(key.text)), size: uint32(len(value)), group: key.group, class: class,
 	}
-	copy(body[copy(body, key.bytes):], value)
+	copy(body[copy(body, key.text):], value)
 	t.count++
 	t.schedule(r)
 
