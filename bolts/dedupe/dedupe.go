@@ -100,7 +100,7 @@ func (b *Bolt) Open(_ context.Context, task *topology.Task) (topology.Executor, 
 
 func (e *executor) Execute(_ context.Context, in *tuple.Frame, out topology.Output) error {
 	keys, times := e.table.Keys(in, e.key), e.Times(in, out)
-	e.reach.Place(keys, times, 0)
+	e.reach.Place(e.table, keys, times, 0)
 	e.passed, e.repeated, e.late = e.passed[:0], e.repeated[:0], e.late[:0]
 	for row, time := range times {
 		e.table.Prefetch(keys, row)

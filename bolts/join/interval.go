@@ -35,7 +35,9 @@ func newInterval(e *executor, grain int64) *interval {
 	return m
 }
 
-func (m *interval) place(keys []keyed.Key, times []int64, side int) { m.reach.Place(keys, times, side) }
+func (m *interval) place(keys []keyed.Key, times []int64, side int) {
+	m.reach.Place(m.table, keys, times, side)
+}
 
 func (m *interval) isLate(key keyed.Key, _ int, time int64) bool {
 	return time == keyed.NoTime || time < m.Closed(key)

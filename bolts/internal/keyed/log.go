@@ -3,7 +3,6 @@ package keyed
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 )
 
 // log is a Table as the engine sees it. What is saved of a key group is a run of these entries:
@@ -26,12 +25,12 @@ const (
 func (l *log) AppendChanges(dst []byte, group int) []byte {
 	g := &l.groups[group]
 	dst = append(dst, g.removed...)
-	for run := range slices.Chunk(g.changed, prefetchRun) {
-		(*Table)(l).prefetchLive(run)
-		for _, changed := range run {
-			if h := l.resolve(changed); h != nil && h.changed {
-				dst = l.appendRecord(dst, changed.ref, h.logged)
-			}
+	for i, changed := range g.changed {
+		if later := i + lookahead; later < len(g.changed) {
+			(*Table)(l).prefetchRecord(g.changed[later].ref)
+		}
+		if h := l.resolve(changed); h != nil && h.changed {
+			dst = l.appendRecord(dst, changed.ref, h.logged)
 		}
 	}
 	g.changed, g.removed = g.changed[:0], g.removed[:0]

@@ -1,91 +1,55 @@
 package keyed
 
-import "slices"
+import "unsafe"
 
-// A large table misses the cache at every step. Go has no instruction to prefetch, but a tight loop of
-// loads does as well: its misses overlap, where the real work would wait for each in turn.
+// A large table misses the cache at every step, and a miss takes longer than a row's work. So each loop over keys or
+// records asks for the memory that it will need a few turns later.
 const (
-	prefetchRun   = 64
-	prefetchBytes = 320 // of each record; the processor follows a longer one by itself
-	cacheLine     = 64
+	// lookahead is how many turns ahead a record is asked for. What leads to it is asked for twice as early.
+	lookahead = 8
+	// maxPrefetch is the most bytes of a record to ask for. The processor follows a longer one by itself.
+	maxPrefetch = 384
 )
 
-// Prefetch prepares for the next run of keys, if row is the first of a run. It covers the neighbouring parts too.
+// Prefetch comes before each row, and prepares for the keys of later ones. It covers the neighbouring parts too.
 func (t *Table) Prefetch(keys []Key, row int) {
-	if row%prefetchRun == 0 {
-		t.prefetchKeys(keys[row:min(row+prefetchRun, len(keys))])
+	if later := row + 2*lookahead; later < len(keys) {
+		t.prefetchKey(keys[later])
 	}
-}
-
-// prefetchKeys looks only at the first few entries for each key, and has no branch that could be mispredicted.
-func (t *Table) prefetchKeys(keys []Key) {
-	const probes = 3
-	var wanted [prefetchRun*probes + 1]Ref
-	count := 0
-	for i := range keys {
-		x, place := &t.groups[keys[i].group].index, keys[i].place()-uint32(keys[i].Part&1)
-		for probe := range uint32(probes) {
-			e := *x.home(place + probe)
-			if wanted[count] = e.first; e.place-place <= 1 {
-				count++
-			}
+	if row+lookahead >= len(keys) {
+		return
+	}
+	key := keys[row+lookahead]
+	x, place := &t.groups[key.group].index, key.place()-uint32(key.Part&1)
+	for probe := place; ; probe++ {
+		switch e := *x.home(probe); {
+		case e.first == 0 && probe != place:
+			return
+		case e.first != 0 && e.place-place <= 1:
+			t.prefetchRecord(e.first)
 		}
 	}
-	t.wanted = slices.DeleteFunc(append(t.wanted[:0], wanted[:count]...), func(r Ref) bool { return r == 0 })
-	t.prefetchWanted()
 }
 
-func (t *Table) prefetchWanted() {
-	var sum uint32
-	for _, r := range t.wanted {
-		sum += t.header(r).size
-	}
-	for _, r := range t.wanted {
-		h, slot := t.header(r), t.slot(r)
-		last := min(headerSize+int(h.keySize+h.size), prefetchBytes) - 1
-		for at := cacheLine; at < last; at += cacheLine {
-			sum += uint32(slot[at])
-		}
-		sum += uint32(slot[last])
-	}
-	t.fetched = sum
+func (t *Table) prefetchKey(key Key) { t.prefetchPlace(key.group, key.place()-uint32(key.Part&1)) }
+
+// prefetchPlace asks for an entry of the index, and for the few after it that a search is likely to look at.
+func (t *Table) prefetchPlace(group uint8, place uint32) {
+	prefetch(unsafe.Pointer(t.groups[group].index.home(place)), 4*entrySize)
 }
 
-func (t *Table) prefetchEntries(entries []entry) {
-	t.wanted = t.wanted[:0]
-	for _, e := range entries {
-		if e.first != 0 {
-			t.wanted = append(t.wanted, e.first)
-		}
-	}
-	t.prefetchWanted()
+// prefetchRecord goes by the usual size of a record, since reading its own would be the very miss to avoid.
+func (t *Table) prefetchRecord(r Ref) {
+	prefetch(unsafe.Pointer(t.header(r)), min(3*t.used/(2*t.count+1), maxPrefetch))
 }
 
-func (t *Table) prefetchLive(handles []handle) {
-	t.findLive(handles)
-	t.prefetchWanted()
-}
-
-func (t *Table) prefetchExpiring(handles []handle) {
-	t.findLive(handles)
-	var sum uint32
-	for _, r := range t.wanted {
-		h := t.header(r)
-		x := &t.groups[h.group].index
-		sum += x.home(h.place).place + x.home(h.place+4).place + uint32(t.slot(r)[headerSize+int(h.keySize)-1])
+// prefetchExpiring comes before each timer, and prepares for removing the records of later ones.
+func (t *Table) prefetchExpiring(timers []handle) {
+	if 2*lookahead < len(timers) {
+		prefetch(unsafe.Pointer(t.header(timers[2*lookahead].ref)), 2*headerSize)
 	}
-	t.fetched = sum
-}
-
-func (t *Table) findLive(handles []handle) {
-	var sum uint32
-	for _, to := range handles {
-		sum += uint32(t.header(to.ref).id)
-	}
-	t.fetched, t.wanted = sum, t.wanted[:0]
-	for _, to := range handles {
-		if t.resolve(to) != nil {
-			t.wanted = append(t.wanted, to.ref)
-		}
+	if lookahead < len(timers) {
+		h := t.header(timers[lookahead].ref)
+		t.prefetchPlace(h.group, h.place)
 	}
 }

@@ -15,7 +15,7 @@ func NewReach(within time.Duration, sides int) Reach {
 }
 
 // Place gives each key the part in which a record with its row's time belongs.
-func (r Reach) Place(keys []Key, times []int64, side int) {
+func (r Reach) Place(table *Table, keys []Key, times []int64, side int) {
 	var slice, start int64
 	for i, t := range times {
 		if t != NoTime && (t < start || t-r.slice >= start) {
@@ -23,6 +23,12 @@ func (r Reach) Place(keys []Key, times []int64, side int) {
 			start = slice * r.slice
 		}
 		keys[i].Part = slice*r.sides + int64(side)
+		// Near will look in the next slice too, which Table.Prefetch does not cover.
+		if t < start+r.within {
+			table.prefetchKey(keys[i].In(keys[i].Part - r.sides))
+		} else if t >= start+r.slice-r.within {
+			table.prefetchKey(keys[i].In(keys[i].Part + r.sides))
+		}
 	}
 }
 

@@ -81,6 +81,7 @@ func (s *slab) allocate(size int) (r Ref, class uint8) {
 	switch r = s.free[class]; {
 	case r != 0:
 		s.free[class] = s.header(r).next
+		prefetch(unsafe.Pointer(s.header(s.free[class])), min(size, maxPrefetch))
 	case size > maxSharedSlot:
 		r = s.addChunk(make([]byte, size))
 	default:

@@ -9,7 +9,6 @@ import (
 	"hash/maphash"
 	"iter"
 	"math"
-	"slices"
 
 	"github.com/downspout-go/downspout/topology"
 )
@@ -46,8 +45,6 @@ type Table struct {
 
 	keyText []byte
 	keys    []Key
-	wanted  []Ref
-	fetched uint32 // keeps prefetching from being optimized away
 }
 
 type group struct {
@@ -275,13 +272,15 @@ func (t *Table) Records(group int) []Ref {
 
 func (t *Table) all(group int) iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
-		for run := range slices.Chunk(t.groups[group].index.entries, 2*prefetchRun) {
-			t.prefetchEntries(run)
-			for _, e := range run {
-				for r := e.first; r != 0; r = t.After(r, e.first) {
-					if !yield(r) {
-						return
-					}
+		entries := t.groups[group].index.entries
+		for i, e := range entries {
+			// Most entries are empty, so this looks further than other loops do.
+			if later := i + 4*lookahead; later < len(entries) && entries[later].first != 0 {
+				t.prefetchRecord(entries[later].first)
+			}
+			for r := e.first; r != 0; r = t.After(r, e.first) {
+				if !yield(r) {
+					return
 				}
 			}
 		}

@@ -137,9 +137,7 @@ func (t *Table) expire(horizon int64, limit int, handle func(Ref)) (done bool) {
 			ts.last = nil
 			continue
 		}
-		if len(b.records)%prefetchRun == 0 {
-			t.prefetchExpiring(b.records[:prefetchRun])
-		}
+		t.prefetchExpiring(b.records)
 		timer := b.records[0]
 		b.records = b.records[1:]
 		ts.count--

@@ -1,0 +1,7 @@
+//go:build !amd64 && !arm64
+
+package keyed
+
+import "unsafe"
+
+func prefetch(unsafe.Pointer, int) {}
