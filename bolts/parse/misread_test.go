@@ -73,6 +73,10 @@ func TestAUserNameDoesNotSwallowAField(t *testing.T) {
 		{`192.0.2.1 - h.test -` + afterUser, refused},
 		{`192.0.2.1 - 192.0.2.9 ann` + afterUser, refused},
 		{`192.0.2.1 h.test - ann` + afterUser, refused},
+		{`192.0.2.1 - h.test ann` + afterUser, refused},
+		{`192.0.2.1 - ann TLSv1.3` + afterUser, refused},
+		{`192.0.2.1 - ann https://h.test/` + afterUser, refused},
+		{`192.0.2.1 - /C=US/O=Acme Inc/CN=ann` + afterUser, `{"remote_user":"/C=US/O=Acme Inc/CN=ann"}`},
 		{`192.0.2.1 - ann 0.123` + afterUser, refused},
 		{`192.0.2.1 - Ann E. Dijk` + afterUser, `{"remote_user":"Ann E. Dijk"}`},
 		{`192.0.2.1 - Ann van Dijk` + afterUser, `{"remote_user":"Ann van Dijk"}`},
@@ -104,6 +108,13 @@ func TestAValueThatHoldsItsSeparator(t *testing.T) {
 			{`/a|b|http://r.test/|200`, `{"uri":"/a|b","referer":"http://r.test/"}`},
 			{`/a|http://r.test/?a|b|200`, `{"uri":"/a","referer":"http://r.test/?a|b"}`},
 		},
+		`$request_uri,$status,$http_user_agent,$host`: {
+			{`/a?x=1,2,200,M (KHTML, like Gecko),h.test`, `{"uri":"/a?x=1,2","status":200,"user_agent":"M (KHTML, like Gecko)"}`},
+			{`/a?x=1,404,200,M (KHTML, like Gecko),h.test`, twoReadings},
+			{`/a,200,2345Explorer (KHTML, like Gecko),h.test`, `{"uri":"/a"}`},
+		},
+		`$request_uri,$status,$bytes_sent`:         {{`/a?x=1,2,200,5`, `{"uri":"/a?x=1,2","status":200,"bytes":5}`}, {`/a,9,5`, `{"status":9}`}},
+		`$http_x_forwarded_for,$status`:            {{`192.0.2.1,192.0.2.2,200`, `{"http_x_forwarded_for":"192.0.2.1,192.0.2.2","status":200}`}},
 		`$status $http_x_a $http_x_b`:              {{`200 a b c`, twoReadings}, {`200 a b`, `{"http_x_a":"a","http_x_b":"b"}`}},
 		`$http_x_a|$http_x_b|$status`:              {{`a|b|c|200`, twoReadings}},
 		`$status $http_user_agent $request_time`:   {{`200 Mozilla/5.0 (X11; Linux 5) Safari/1 0.5`, `{"user_agent":"Mozilla/5.0 (X11; Linux 5) Safari/1","request_time":0.5}`}},
@@ -162,12 +173,18 @@ func TestTheKeysOfARequestsTarget(t *testing.T) {
 			{`{"uri":"/a","request":"\x16\x03"}`, `{"uri":"/a"}`},
 			{`{"uri":"/a","request_uri":"-"}`, `{"uri":"/a"}`},
 			{`{"uri":"/a","args":"b=1"}`, `{"uri":"/a?b=1","path":"/a"}`},
+			{`{"request_uri":"/a?b=1","args":""}`, `{"query":"b=1"}`},
+			{`{"uri":"/a?b=1","args":"-"}`, `{"query":"b=1"}`},
+			{`{"request":"GET /a?b=1 HTTP/1.1","query_string":null}`, `{"query":"b=1"}`},
 			{`{"method":"GET","path":"/a?b=1"}`, `{"uri":"/a?b=1","path":"/a","query":"b=1"}`},
 			{`{"path":"/p.php?a=1","status":"200"}`, `{"path":"/p.php"}`},
 			{`{"path":"/a","query":"?b=1"}`, `{"uri":"/a?b=1","query":"b=1"}`},
 		},
-		"logfmt": {{`method=GET path="/a?b=1"`, `{"path":"/a","query":"b=1"}`}},
-		"csv":    {{"uri,request_uri\n/index.php,/shop?b=1", `{"uri":"/shop?b=1"}`}},
+		`(?P<path>\S+)`: {{`/a?b=1`, `{"uri":"/a?b=1","path":"/a","query":"b=1"}`}},
+		`$path $args`:   {{`/a b=1`, `{"uri":"/a?b=1","path":"/a"}`}},
+		`$uri $status`:  {{`/what? 200`, `{"path":"/what?"}`}}, // It is decoded, so the mark is part of it.
+		"logfmt":        {{`method=GET path="/a?b=1"`, `{"path":"/a","query":"b=1"}`}},
+		"csv":           {{"uri,request_uri\n/index.php,/shop?b=1", `{"uri":"/shop?b=1"}`}},
 	})
 }
 
@@ -217,6 +234,10 @@ func TestTheClientIsABareAddress(t *testing.T) {
 	}, "json": {
 		{`{"remote_addr":["192.0.2.1","192.0.2.2"]}`, `{"remote_addr":"192.0.2.1"}`},
 		{`{"remote_addr":["192.0.2.1"],"more":"to fill the line"}`, `{"remote_addr":"192.0.2.1"}`},
+		{`{"remote_addr":"[192.0.2.1, 192.0.2.2]"}`, `{"remote_addr":"192.0.2.1"}`},
+		{`{"remote_addr":"[192.0.2.1:80 192.0.2.2:80]"}`, `{"remote_addr":"192.0.2.1"}`},
+		{`{"remote_addr":["[::1]:80"]}`, `{"remote_addr":"::1"}`},
+		{`{"remote_addr":[]}`, `{"remote_addr":null}`},
 		{`{"host":"h.test:8080"}`, `{"host":"h.test"}`},
 		{`{"http_host":"h.test:8080"}`, `{"host":"h.test"}`},
 		{`{"host":{"name":"a"}}`, `{"host":"{\"name\":\"a\"}"}`},
@@ -259,6 +280,7 @@ func TestOlderLayoutsOfPresets(t *testing.T) {
 		"cloudflare": {{`{"EdgeStartTimestamp":"2026-03-10T08:00:00Z","EdgeEndTimestamp":"2026-03-10T08:00:01Z"}`, `{` + atEight + `,"request_time":null}`}},
 		"json":       {{"{\"status\":200}\x00", `{"status":200}`}, {"\x00\x00\x00\x00\x00\x00{\"time\":\"202603100800\"}", `{` + atEight + `}`}},
 		"csv": {{"time,request_time,bytes\n(UTC),s,bytes\n2026-03-10 08:00:00,0.5,7", `{` + atEight + `}`},
+			{"time,request_time,status\ndatetime,ms,code\n2026-03-10 08:00:00,500,200", `{"request_time":0.5}`},
 			{"time,request_time,bytes\n,-,-\n2026-03-10 08:00:00,0.5,7", `{` + atEight + `}`}},
 	})
 }
@@ -277,6 +299,8 @@ func TestFormatsPastedFromOtherServers(t *testing.T) {
 			{haproxy + `web b/s 1/5 200 9 {a b|c} "GET / HTTP/1.1"`, `{"request_headers":"a b|c"}`},
 			{haproxy + `web b/s 1/5 200 9 {a} {b} "GET / HTTP/1.1"`, `{"request_headers":"a","response_headers":"b"}`},
 		},
+		`log-format "%ci %[capture.req.uri] %ST" # short`: {{`::1 /a?b 200`, `{"path":"/a","status":200}`}},
+		`syslog > common`: {{`Mar 10 08:00:00 web nginx[12] 192.0.2.1 - - ` + when + ` "GET / HTTP/1.1" 200 5`, `{"remote_addr":"192.0.2.1"}`}},
 		`log-format "${HAPROXY_HTTPS_LOG_FMT}"`: {{
 			haproxy + `f b/s 0/0/0/1/5 200 9 - - ---- 1/1/0/0/0 0/0 "GET / HTTP/1.1" 0/0/0/0/0 h.test/TLSv1.3/TLS_AES_256_GCM_SHA384`,
 			`{"status":200,"ssl_fc_sni":"h.test","ssl_protocol":"TLSv1.3"}`}},

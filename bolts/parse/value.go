@@ -84,7 +84,8 @@ func (r *reader) appendAddress(t *target, column *tuple.Column, text []byte) err
 // unitSpellings turn a duration into Go's spelling. Of those that start alike, the longest comes first.
 var unitSpellings = strings.NewReplacer(
 	" ", "",
-	"milliseconds", "ms", "millis", "ms", "microseconds", "us", "micros", "us", "nanoseconds", "ns", "nanos", "ns",
+	"milliseconds", "ms", "millisecond", "ms", "millis", "ms", "microseconds", "us", "microsecond", "us", "micros", "us",
+	"nanoseconds", "ns", "nanosecond", "ns", "nanos", "ns",
 	"seconds", "s", "second", "s", "secs", "s", "sec", "s", "minutes", "m", "minute", "m", "mins", "m", "min", "m",
 )
 

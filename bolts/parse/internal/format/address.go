@@ -20,9 +20,12 @@ func IsPlainAddress(text []byte) bool {
 // ClientAddress returns the client in what a server logs for it, or nil if the client has no address. Of a list,
 // which a trusted proxy passes on, the client is the first.
 func ClientAddress(text []byte) []byte {
-	first := bytes.TrimSpace(text[:indexFrom(text, 0, ',')])
-	if item, inArray := bytes.CutPrefix(first, []byte("[")); inArray && bytes.IndexByte(item, '"') >= 0 {
-		first = bytes.Trim(item, `"] `)
+	first := bytes.TrimLeft(text, `[" `) // A list may be an array, as JSON or Go writes one.
+	if end := bytes.IndexAny(first, `]", `); end >= 0 {
+		first = first[:end]
+	}
+	if len(first) == 0 {
+		return nil
 	}
 	return BareAddress(first)
 }
@@ -34,7 +37,7 @@ func BareAddress(text []byte) []byte {
 	}
 	colon := bytes.LastIndexByte(text, ':')
 	switch {
-	case string(text) == "unix", string(text) == "[]", string(text) == "@", bytes.HasPrefix(text, []byte("unix:")):
+	case string(text) == "unix", string(text) == "@", bytes.HasPrefix(text, []byte("unix:")):
 		return nil
 	case len(text) > 2 && text[0] == '[' && bytes.IndexByte(text, ']') > 0:
 		return text[1:indexFrom(text, 1, ']')]

@@ -63,6 +63,13 @@ func describe(name string) Value {
 
 // addCommon gives the layout the common fields that follow from its values, and puts them first.
 func (l *Layout) addCommon() *Layout {
+	if path := l.find("path"); path != nil && !l.Keyed() { // What people call a path often has its query.
+		whole := path.Slot
+		l.remake(pathOf, "path")
+		if len(l.having("uri", "request_uri", "request", "query", "args", "query_string")) == 0 {
+			l.offer("uri", whole)
+		}
+	}
 	for _, field := range commonFields {
 		for _, variable := range field.variables {
 			if value := l.find(variable); value != nil && l.find(field.name) == nil {

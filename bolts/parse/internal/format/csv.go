@@ -92,7 +92,9 @@ func (s *csvScanner) addUnit(r *Record) {
 	}
 }
 
-var unit = regexp.MustCompile(`(?i)^(|-|%|[mnuµ]?s|m?secs?|(milli|micro|nano)?seconds|[kmg]?i?b|bytes|utc|iso ?8601|units?|y{4}[-/]mm[-/]dd\D*|\(\D*\)|\[\D*\])$`)
+// unit matches what a second line of the header says of a column: its unit, its type, or nothing.
+var unit = regexp.MustCompile(`(?i)^(-*|[%#]|[mnuµ]?s|m?secs?|(milli|micro|nano)?seconds|[kmg]?i?b|bytes?|units?|code|count|` +
+	`utc|iso ?8601|y{4}[-/]mm[-/]dd\D*|date|datetime|timestamp|string|text|number|int|integer|float|\(\D*\)|\[\D*\])$`)
 
 // holdsUnits reports whether the cells are a second line of the header, which gives the columns' units.
 func (s *csvScanner) holdsUnits(r *Record) bool {

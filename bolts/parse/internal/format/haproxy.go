@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -74,8 +75,9 @@ var (
 	// haproxyItem matches % with its (name), its {flags}, and its variable or [sample expression].
 	haproxyItem = regexp.MustCompile(`%%|%(?:\(([\w:-]*)\))?(?:\{([+\-\w,]*)\})?(?:\[([^\]]*)\]|([a-zA-Z]+))`)
 	// haproxySign matches what no other server's format has.
-	haproxySign   = regexp.MustCompile(`^\s*log-format\s|%\{[+-][QEX]|%\[\w|%(ci|cp|ST|tr|ft|Ta|Tt|TR|HM|HU|tsc)\b|HAPROXY_HTTPS?_LOG_FMT`)
-	haproxyHeader = regexp.MustCompile(`^(req\.|res\.)?f?hdr\(([\w-]+)`)
+	haproxySign    = regexp.MustCompile(`^\s*log-format\s|%\{[+-][QEX]|%\[\w|%(ci|cp|ST|tr|ft|Ta|Tt|TR|HM|HU|tsc)\b|HAPROXY_HTTPS?_LOG_FMT`)
+	haproxyHeader  = regexp.MustCompile(`^(req\.|res\.)?f?hdr\(([\w-]+)`)
+	haproxyComment = regexp.MustCompile(`([^\\ \t])[ \t]+#[^"'%]*$`)
 )
 
 var haproxyVariables = map[string]string{
@@ -90,6 +92,11 @@ var haproxyVariables = map[string]string{
 	"hsl": "http_response_headers", "lc": "log_counter", "ms": "accept_ms", "pid": "pid", "r": "request", "rc": "retries",
 	"rt": "request_counter", "s": "server", "sc": "srv_conn", "si": "server_addr", "sp": "server_port", "sq": "srv_queue",
 	"sslc": "ssl_cipher", "sslv": "ssl_protocol", "ts": "termination_state", "tsc": "termination_state",
+}
+
+// haproxyFetches are the samples that give a common field.
+var haproxyFetches = map[string]string{
+	"src": "remote_addr", "capture.req.method": "request_method", "capture.req.uri": "request_uri", "capture.req.ver": "server_protocol",
 }
 
 // haproxyTexts are the variables that the flag +Q puts in quotes. It leaves numbers and times bare.
@@ -113,7 +120,7 @@ var haproxyShorthands = strings.NewReplacer(
 func compileHAProxy(text string) ([]*Layout, error) {
 	text = strings.TrimSpace(text)
 	if rest, isDirective := strings.CutPrefix(text, "log-format"); isDirective {
-		text = strings.TrimSpace(rest)
+		text = haproxyComment.ReplaceAllString(strings.TrimSpace(rest), "$1")
 	}
 	if isQuotedPieces(text) {
 		words, err := configWords(text)
@@ -208,8 +215,6 @@ func haproxySampleName(label, sample string) string {
 		return "sent_http_" + FieldName(header[2])
 	case header != nil:
 		return "http_" + FieldName(header[2])
-	case fetch == "src":
-		return "remote_addr"
 	}
-	return FieldName(fetch)
+	return cmp.Or(haproxyFetches[fetch], FieldName(fetch))
 }

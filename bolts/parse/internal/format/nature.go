@@ -18,6 +18,7 @@ const (
 	unknownText nature = iota
 	tokenText          // one word, such as a host's name or a method
 	numberText
+	statusText
 	timeText
 	clientText // an address, or the list that a trusted proxy passed on
 	listText
@@ -56,6 +57,8 @@ func natureOf(value Value) nature {
 	switch name := value.Name; {
 	case value.Listed:
 		return listText
+	case name == "status":
+		return statusText
 	case value.Type == tuple.Int, value.Type == tuple.Float:
 		return numberText
 	case value.Type == tuple.Time, name == spelledTime:
@@ -128,8 +131,10 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 	}
 	split := holdsAny(text, c.neighbours)
 	switch c.nature {
-	case tokenText, numberText:
-		return impossibleIf(split || holdsAny(text, ` "`) || c.numeric && (!startsNumber(text[0]) || holdsAny(text, ":")))
+	case tokenText, numberText, statusText:
+		isOddStatus := c.nature == statusText && len(text) != len("200") && string(text) != "0" && string(text) != "-1"
+		return 2*oddIf(isOddStatus) +
+			impossibleIf(split || holdsAny(text, ` "`) || c.numeric && (!startsNumber(text[0]) || holdsAny(text, ":")))
 	case timeText:
 		return judgeTime(c, text)
 	case clientText, listText:
@@ -147,7 +152,9 @@ func (t *template) judgeBare(c *capture, text []byte) oddity {
 	case paramsText:
 		return judgeParams(c, text)
 	case proseText:
-		return oddIf(split && holdsAny(text, "|\t"))
+		end := numberEnd(text, 0)
+		startsWithANumber := split && isDigit(text[0]) && end < len(text) && strings.IndexByte(c.neighbours, text[end]) >= 0
+		return oddIf(startsWithANumber || split && holdsAny(text, "|\t"))
 	case headerText, unknownText:
 		if t.exact && c.nature == unknownText {
 			return impossibleIf(split || !c.quoted && bytes.IndexByte(text, c.stop) >= 0)
@@ -250,12 +257,15 @@ func isRequestLine(text []byte) bool {
 	return len(bytes.Trim(text[int(protocol.start)+len("HTTP/"):], "0123456789.")) == 0
 }
 
+// fieldLike matches a dash in quotes, a URL, a host's name, and a word such as rt=0.1 or TLSv1.3.
+var fieldLike = regexp.MustCompile(`^("-"|\w+://.*|([a-z\d-]+\.)+[a-z]{2,}(:\d+)?|[\w=/]*\d\.\d+)$`)
+
 // holdsAField reports whether one of the words of text looks like a value of its own. Then the line has a field
 // that its format lacks, and text has swallowed it. If strict, so does any word that starts with a digit or a quote.
 func holdsAField(text []byte, separators string, strict bool) bool {
 	for word := range bytes.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
 		isNumber := startsNumber(word[0]) && numberEnd(word, 0) == len(word) // or a dash
-		if isNumber || string(word) == `"-"` || strict && (isDigit(word[0]) || word[0] == '"') {
+		if isNumber || strict && (isDigit(word[0]) || word[0] == '"') || fieldLike.Match(word) {
 			return true
 		}
 		if _, err := netip.ParseAddr(string(BareAddress(bytes.Trim(word, `,"`)))); err == nil {

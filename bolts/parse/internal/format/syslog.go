@@ -93,7 +93,8 @@ func (h *syslogHeader) readTime(line []byte, start int) (end int, found bool) {
 	return start, false
 }
 
-// readTag finds the app's name, which ends in a colon. Relays put more than one host, or the facility, before it.
+// readTag finds the app's name, which ends in a colon or, as rsyslog saves RFC 5424, in its [process]. Relays put more
+// than one host, or the facility, before it.
 func (h *syslogHeader) readTag(line []byte, pos int) bool {
 	const mostWords = 5
 	var first span
@@ -102,7 +103,8 @@ func (h *syslogHeader) readTag(line []byte, pos int) bool {
 		if len(word) == 0 || IsDash(word) || slices.Contains([]byte(`"{[`), word[0]) {
 			return false
 		}
-		if word[len(word)-1] == ':' && !bytes.HasSuffix(word, []byte("::")) && string(word) != "unix:" {
+		endsInColon := word[len(word)-1] == ':' && !bytes.HasSuffix(word, []byte("::")) && string(word) != "unix:"
+		if endsInColon || i > 0 && endsInProcess(word) {
 			h.hostname = first
 			h.app = place.part(0, min(len(word)-1, indexFrom(word, 0, '[')))
 			h.end = next
@@ -114,6 +116,11 @@ func (h *syslogHeader) readTag(line []byte, pos int) bool {
 		pos = next
 	}
 	return false
+}
+
+func endsInProcess(word []byte) bool {
+	open := indexFrom(word, 0, '[')
+	return word[0]|0x20-'a' < 26 && open+2 < len(word) && string(word[numberEnd(word, open+1):]) == "]"
 }
 
 func readStructuredHeader(line []byte, pos int) (h syslogHeader, ok bool) {

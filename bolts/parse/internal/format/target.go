@@ -36,7 +36,9 @@ func (r *Record) own(slot int) ([]byte, span) {
 // mend makes uri the whole target as the client sent it, and path and query its parts.
 func (t *requestTarget) mend(r *Record) {
 	var query []byte
+	hasQueryKey := false
 	for _, slot := range [...]int{t.queryString, t.args, t.query} {
+		hasQueryKey = hasQueryKey || r.spans[slot].kind > Absent
 		if text, whole := r.own(slot); len(text) > 0 {
 			query = bytes.TrimPrefix(text, []byte("?"))
 			r.spans[slot] = whole.part(len(text)-len(query), len(text))
@@ -44,9 +46,15 @@ func (t *requestTarget) mend(r *Record) {
 	}
 	uri, logged := r.own(t.uri)
 	sent, whole := r.own(t.requestURI)
-	if line, all := r.own(t.request); len(sent) == 0 && len(line) > 0 && len(uri) > 0 {
+	lacksQuery := hasQueryKey && len(query) == 0 // A rewrite empties nginx's $args, whatever the client sent.
+	if line, all := r.own(t.request); len(sent) == 0 && len(line) > 0 && (len(uri) > 0 || lacksQuery) {
 		_, whole, _ = requestParts(line, all)
 		sent = r.text[whole.start:whole.end]
+	}
+	if lacksQuery && bytes.IndexByte(sent, '?') >= 0 {
+		r.spans[t.query] = queryOf(r, sent, whole)
+	} else if lacksQuery && bytes.IndexByte(uri, '?') >= 0 {
+		r.spans[t.query] = queryOf(r, uri, logged)
 	}
 	if path, all := r.own(t.path); len(path) > 0 && (path[0] != '/' || bytes.IndexByte(path, '?') >= 0) {
 		if len(uri) == 0 && len(sent) == 0 && bytes.IndexByte(path, '?') >= 0 {

@@ -157,7 +157,7 @@ func (c *capture) isLoose() bool {
 	}
 	switch c.nature {
 	case listText:
-		return c.after.text == ", " || c.after.text == " : "
+		return c.after.text == ", " || c.after.text == " : " || c.chosen && c.after.text == ","
 	case requestText, urlText, headerText:
 		return c.stop != ' ' && c.stop != '\t'
 	case paramsText, proseText:
