@@ -23,8 +23,9 @@ const (
 	idleWait = 500 * time.Millisecond
 	// pausedWait is how soon a paused partition is considered again.
 	pausedWait = 50 * time.Millisecond
-	// linger spaces the fetches that keep up with a live topic, so that each brings more than a message.
-	linger = 10 * time.Millisecond
+	// linger spaces the fetches that keep up with a live topic, since a fetch costs as much as a thousand messages.
+	// franz-go fetches one round ahead, so a message can wait twice this long.
+	linger = 50 * time.Millisecond
 	// A partition is paused for movingPause while its leader moves, and for faultPause after any other error.
 	movingPause = 100 * time.Millisecond
 	faultPause  = time.Second
@@ -54,6 +55,7 @@ type fetcher struct {
 	brokers  int
 
 	paused   int           // how many cursors are
+	behind   bool          // some cursor that is not paused has more to fetch
 	nextPoll time.Time     // see linger
 	starved  time.Duration // how long polls have waited since the last that brought something
 	// sawEmpty has the topicIndex of each partition in which a batch gave no records.
@@ -71,6 +73,8 @@ type topicIndex struct {
 type cursor struct {
 	*partition
 	paused bool
+	// hasMore says that the broker had further records when it last sent any.
+	hasMore bool
 	// retryAt is when a partition that gave an error is tried again.
 	retryAt time.Time
 	// adrift says that the consumer must first be set to the position.
@@ -135,7 +139,7 @@ func (f *fetcher) poll(ctx context.Context) (chunks []chunk) {
 		return []chunk{piece}
 	}
 	f.pace()
-	if wait := time.Until(f.nextPoll); wait > 0 {
+	if wait := time.Until(f.nextPoll); wait > 0 && !f.behind {
 		_ = outage.Sleep(ctx, wait) // The poll then returns at once.
 	}
 	wait := idleWait
@@ -156,19 +160,17 @@ func (f *fetcher) poll(ctx context.Context) (chunks []chunk) {
 		size := f.budget.fetchSize(f.brokers, expansion)
 		f.consumer.UpdateFetchMaxBytes(size, min(size, maxPartitionBytes))
 	}
-	behind := false
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
 			for i := range topic.Partitions {
 				got := &topic.Partitions[i]
 				if c := f.cursors[topicIndex{topic.Topic, got.Partition}]; c != nil {
 					chunks = f.receive(chunks, c, topic.TopicID, got)
-					behind = behind || len(got.Records) > 0 && got.Records[len(got.Records)-1].Offset+1 < got.HighWatermark
 				}
 			}
 		}
 	}
-	if len(chunks) > 0 && !behind {
+	if len(chunks) > 0 {
 		f.nextPoll = time.Now().Add(linger)
 	}
 	return chunks
@@ -185,6 +187,7 @@ func (f *fetcher) receive(chunks []chunk, c *cursor, topicID [16]byte, got *kgo.
 		next = records[len(records)-1].Offset + 1
 		chunks = append(chunks, c.upToGoal(records, next))
 		c.served = time.Now()
+		c.hasMore = next < got.LastStableOffset
 	}
 	switch {
 	case got.Err == nil, errors.Is(got.Err, errNoRoom), next >= c.goal:
@@ -233,9 +236,10 @@ var movingCodes = []kafka.Error{
 // pace pauses the partitions that must wait or are finished, and resumes the others.
 func (f *fetcher) pace() {
 	pause, resume := map[string][]int32{}, map[string][]int32{}
-	f.paused = 0
+	f.paused, f.behind = 0, false
 	for _, c := range f.cursors {
 		waits := f.waits(c)
+		f.behind = f.behind || c.hasMore && !waits
 		if waits {
 			f.paused++
 		} else if c.adrift {
