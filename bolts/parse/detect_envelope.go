@@ -13,11 +13,10 @@ func events(messages []string) (lines [][]byte, isOTLP bool) {
 	var opener inflater
 	var splitter otlp.Splitter
 	addRecords := func(message []byte, isJSON bool) bool {
-		records, err := splitter.Split(message, isJSON)
-		if err != nil {
+		if splitter.Split(message, isJSON) != nil {
 			return false
 		}
-		for record := range records {
+		for record := range splitter.Records {
 			lines = append(lines, bytes.Clone(record))
 			isOTLP = true
 		}

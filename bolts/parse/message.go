@@ -138,12 +138,9 @@ func (e *executor) array(row int, array []byte) {
 
 // records parses each log record of an OTLP message, or none if it is damaged.
 func (e *executor) records(row int, message []byte, isJSON bool) error {
-	records, err := e.splitter.Split(message, isJSON)
-	if err != nil {
-		return err
-	}
-	for record := range records {
+	err := e.splitter.Split(message, isJSON)
+	for record := range e.splitter.Records {
 		e.event(row, record)
 	}
-	return nil
+	return err
 }

@@ -2,6 +2,7 @@ package syslog
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 )
 
@@ -128,7 +129,7 @@ func (m *message) parse3164(rest []byte) {
 		return
 	}
 	second, afterSecond := cutWord(afterFirst)
-	if app := appOf(second); app != nil && !bytes.ContainsAny(first, `{"=`) {
+	if app := appOf(second); app != nil && !slices.ContainsFunc(first, isSyntax) {
 		m.host, m.app, m.text = first, app, afterSecond
 	}
 }
@@ -136,16 +137,32 @@ func (m *message) parse3164(rest []byte) {
 // appOf returns the name in a tag such as nginx: or haproxy[7]:, or nil if the word is no tag.
 func appOf(word []byte) []byte {
 	tag, isTag := bytes.CutSuffix(word, []byte(":"))
-	app, _, _ := bytes.Cut(tag, []byte("["))
-	if !isTag || len(app) == 0 || bytes.ContainsAny(app, `:{"=`) { // An IPv6 address or a JSON key can end in a colon too.
+	if !isTag {
 		return nil
 	}
-	return app
+	size := 0
+	for ; size < len(tag) && tag[size] != '['; size++ {
+		if tag[size] == ':' || isSyntax(tag[size]) { // An IPv6 address or a JSON key can end in a colon too.
+			return nil
+		}
+	}
+	if size == 0 {
+		return nil
+	}
+	return tag[:size]
 }
 
+// isSyntax is true of the bytes that show a word to be part of JSON or logfmt.
+func isSyntax(b byte) bool { return b == '{' || b == '"' || b == '=' }
+
+// cutWord is bytes.Cut at a space, and quicker for the short words of a header.
 func cutWord(text []byte) (word, rest []byte) {
-	word, rest, _ = bytes.Cut(text, []byte(" "))
-	return word, rest
+	for i, b := range text {
+		if b == ' ' {
+			return text[:i], text[i+1:]
+		}
+	}
+	return text, nil
 }
 
 // hasShape reports whether text starts as shape does, in which 9 is a digit, and _ a digit or a space.

@@ -65,9 +65,12 @@ func newUDPSocket(conn *net.UDPConn) (*udpSocket, error) {
 	if buffer, err := unix.GetsockoptInt(u.fd, unix.SOL_SOCKET, unix.SO_RCVBUF); err == nil {
 		u.pause = min(gatherTime, time.Duration(buffer/2)*time.Second/fastestFill)
 	}
+	// Payloads that were exactly 64 KiB apart would all compete for the same few lines of the CPU's cache.
+	const stride = maxDatagram + 448
+	payloads := make([]byte, datagramsPerRead*stride)
 	for i := range u.slots {
 		s, header := &u.slots[i], &u.headers[i].Hdr
-		s.payload = make([]byte, maxDatagram)
+		s.payload = payloads[i*stride:][:maxDatagram]
 		s.vector.Base = &s.payload[0]
 		s.vector.SetLen(maxDatagram)
 		header.Iov = &s.vector

@@ -53,3 +53,6 @@ func BareAddress(text []byte) []byte {
 	}
 	return text
 }
+
+// isInAddress is true of the bytes that IPv4 and IPv6 addresses are written with.
+func isInAddress(b byte) bool { return isDigit(b) || b == '.' || b == ':' || b|0x20-'a' <= 'f'-'a' }

@@ -72,6 +72,9 @@ func readSyslogHeader(line []byte) (h syslogHeader, ok bool) {
 
 // readTime returns where the header goes on after its time. One with no year is not kept.
 func (h *syslogHeader) readTime(line []byte, start int) (end int, found bool) {
+	if start < len(line) && isDigit(line[start]) && !startsWithDate(line[start:]) { // Most bare lines start with an address.
+		return start, false
+	}
 	word, first, pos := nextWord(line, start)
 	switch {
 	case startsWithDate(line[start:]) && len(word) > len("2026-03-10"):

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/bits"
 	"net/netip"
-	"strings"
 )
 
 type templateScanner struct {
@@ -181,7 +180,7 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 		}
 		return -1
 	case c.shape == endpoint:
-		for end := pos; end < len(line) && strings.IndexByte("0123456789abcdefABCDEF.:", line[end]) >= 0; end++ {
+		for end := pos; end < len(line) && isInAddress(line[end]); end++ {
 			if line[end] == ':' {
 				from = end
 			}

@@ -4,7 +4,6 @@ package otlp
 import (
 	"bytes"
 	"cmp"
-	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -49,9 +48,8 @@ func IsJSON(text []byte) bool {
 	return bytes.Contains(head, []byte(`"resourceLogs"`)) || bytes.Contains(head, []byte(`"resource_logs"`))
 }
 
-// Split returns the records of a message, each of which lasts until the next is asked for. It reads the whole message
-// first, so that one that is damaged gives no records at all.
-func (s *Splitter) Split(message []byte, isJSON bool) (iter.Seq[[]byte], error) {
+// Split reads a whole message, for Records to yield. One that is damaged has no records at all.
+func (s *Splitter) Split(message []byte, isJSON bool) error {
 	s.isJSON = isJSON
 	s.text = s.text[:0]
 	s.records = s.records[:0]
@@ -69,12 +67,16 @@ func (s *Splitter) Split(message []byte, isJSON bool) (iter.Seq[[]byte], error) 
 		s.resourceLogs(value)
 	})
 	if isJSON && !s.cursor.Done() {
-		return nil, cmp.Or(s.err, errNotLogs)
+		s.err = cmp.Or(s.err, errNotLogs)
 	}
-	return s.events, s.err
+	if s.err != nil {
+		s.records = s.records[:0]
+	}
+	return s.err
 }
 
-func (s *Splitter) events(yield func([]byte) bool) {
+// Records yields those of the last message. Each lasts until the next is asked for.
+func (s *Splitter) Records(yield func([]byte) bool) {
 	for _, r := range s.records {
 		s.event = append(s.event[:0], '{')
 		for _, part := range [...]place{r.own, r.scope, r.scopeURL, r.resource, r.resourceURL} {
