@@ -18,6 +18,8 @@ const (
 	maxSkip = 64 << 20
 	// aheadPause is how long the Reader waits before it asks again whether it is too far ahead in event time.
 	aheadPause = 50 * time.Millisecond
+	// linger spaces the reads that keep up with the source, since a frame of a few rows costs as much as one of hundreds.
+	linger = 50 * time.Millisecond
 	// The Reader leaves the CPU to a starved source for up to maxYields pauses at a time.
 	yieldPause = 2 * time.Millisecond
 	maxYields  = 25
@@ -40,6 +42,7 @@ type Reader struct {
 	cursor  *spool.Cursor
 	end     atomic.Int64 // the position at which this run stops reading
 	stopped atomic.Bool
+	readAt  time.Time // when it last emitted
 }
 
 // NewReader returns a Reader that starts where the guide says.
@@ -68,6 +71,7 @@ func (r *Reader) Next(ctx context.Context, out topology.SpoutOutput) error {
 		return outage.Sleep(ctx, aheadPause)
 	}
 	r.yield()
+	r.readAt = time.Now()
 	err := r.emit(ctx, out)
 	if position, found := r.guide.Save(r.cursor.Position()); found {
 		out.SetPosition(Key, position)
@@ -91,6 +95,11 @@ func (r *Reader) await(ctx context.Context) error {
 			return nil
 		}
 		r.report()
+		if wait := linger - time.Since(r.readAt); wait > 0 {
+			if err := outage.Sleep(ctx, wait); err != nil {
+				return err
+			}
+		}
 		select {
 		case <-r.intake.changed:
 		case <-ctx.Done():
