@@ -105,6 +105,11 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	b.do(chromedp.Click("#letters .more"))
 	b.await("#letters code", "the end")
 	b.await("#letters-pause", "Resume")
+	b.eval(`window.count = document.getElementById("letters-size").textContent, window.first = document.querySelector("#letters li")`)
+	b.awaitTrue(`document.getElementById("letters-size").textContent != count`)
+	b.expect("first.isConnected", "true") // The count goes on during a pause, and the list stands still.
+	b.do(chromedp.Click("#letters-pause"))
+	b.awaitTrue("!first.isConnected")
 	b.expect(`performance.getEntriesByType("resource").map(r => r.name).filter(url => !url.startsWith(origin))`, "")
 
 	checkRates(b)
