@@ -50,9 +50,10 @@ echo " $missing"
 echo "No service will be started or enabled. To install them yourself instead, press Ctrl-C."
 [ ! -t 0 ] || sleep 5
 
+init_scripts=${DPKG_ROOT:-}/etc/init.d
 new_services=
 for service in nginx redis-server haproxy; do
-	[ -e "/etc/init.d/$service" ] || new_services="$new_services $service"
+	[ -e "$init_scripts/$service" ] || new_services="$new_services $service"
 done
 
 # A package starts its service through one of these two programs, so dpkg is given a PATH in which they do nothing.
@@ -71,6 +72,6 @@ $sudo apt-get update -qq &&
 
 # The packages also set their services to start at boot. This undoes that, for systemd too.
 for service in $new_services; do
-	[ ! -e "/etc/init.d/$service" ] || $sudo update-rc.d "$service" disable
+	[ ! -e "$init_scripts/$service" ] || $sudo update-rc.d "$service" disable
 done
 $installed || give_up "apt-get could not install them; its reason is above."
