@@ -39,7 +39,7 @@ deb() {
 	put 644 "$work/completions/downspout.zsh" usr/share/zsh/vendor-completions/_downspout
 	put 644 "$work/completions/downspout.fish" usr/share/fish/vendor_completions.d/downspout.fish
 	put 644 LICENSE usr/share/doc/downspout/copyright
-	for file in docs/*.md docs/*.png; do put 644 "$file" "usr/share/doc/downspout/${file##*/}"; done
+	for file in docs/*.md docs/guides/*.md docs/*.png; do put 644 "$file" "usr/share/doc/downspout/${file#docs/}"; done
 	for file in configs/*.yaml; do put 644 "$file" "usr/share/doc/downspout/examples/${file##*/}"; done
 	size=$(du -sk "$root" | cut -f1)
 	put 644 deployments/deb/conffiles DEBIAN/conffiles
