@@ -43,7 +43,7 @@ func TestTuneTouchesOnlyItsScratchTable(t *testing.T) {
 		stdout, _ := downspout(t, 0, quick)
 		expectContains(t, stdout, "Replaying 2 rows", "its materialized views", "ReplacingMergeTree", "█", "Size ", "Interval ")
 		for _, line := range []string{` 100 +100 +[1-9]`, ` 5,000 +5,000 +[1-9]`, ` parts/s +merges `, `A row takes [1-9]`, `[1-9].* remote_addr IPv6`,
-			`grows by [1-9]\S* [MG]B a day`, `batch: \{size: (100|5000), interval: (50|100)ms\}`} {
+			`grows by [1-9]\S* [MG]B a day`, `merged takes the server [1-9]\S* µs`, `batch: \{size: (100|5000), interval: (50|100)ms\}`} {
 			if !regexp.MustCompile(line).MatchString(stdout) {
 				t.Errorf("want %s in:\n%s", line, stdout)
 			}

@@ -5,19 +5,23 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
+	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 )
 
-// Disk is what the sample takes in the table.
+// Disk is what the sample takes in the table, and what merging it costs.
 type Disk struct {
 	Rows    int
 	Columns []clickhouse.ColumnSize // the largest first
+	// Merge is how long the server took to merge all the rows once, or zero if it would not.
+	Merge time.Duration
 }
 
 // Weigh stores the sample once. The trials repeat it, and so would compress far too well.
@@ -39,13 +43,35 @@ func (b *Bench) Weigh(ctx context.Context) (Disk, error) {
 		if err := e.Run(context.WithoutCancel(ctx)); err != nil {
 			return err
 		}
+		if disk.Merge, err = b.timeMerge(ctx); err != nil && ctx.Err() == nil {
+			b.Log.Warn("cannot time a merge, for which the user needs OPTIMIZE", "error", err)
+		}
 		disk.Columns, err = b.Scratch.Columns(ctx)
 		return err
 	})
 	return disk, err
 }
 
-// PrintDisk says what the table and its largest columns take, and what a day at a rate per second adds to that.
+// timeMerge has the server rewrite the scratch table. A merge runs on one core, so its time is about its CPU.
+func (b *Bench) timeMerge(ctx context.Context) (time.Duration, error) {
+	sink := &b.Scratch.Sink
+	client, err := server.New(server.Options{URL: sink.URL, Password: sink.Password, TLS: sink.TLS})
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	fastest := statementTimeout
+	for range 3 { // The first also connects, and any may meet other work on the server.
+		began := time.Now()
+		if err := client.Exec(ctx, "OPTIMIZE TABLE "+sink.Table+" FINAL"); err != nil {
+			return 0, err
+		}
+		fastest = min(fastest, time.Since(began))
+	}
+	return fastest, nil
+}
+
+// PrintDisk says what the table and its largest columns take, and what a rate per second costs in disk and merging.
 func PrintDisk(w io.Writer, disk Disk, rate int) {
 	const shown, secondsPerDay = 6, 24 * 60 * 60
 	perRow := func(bytes uint64) float64 { return float64(bytes) / float64(max(disk.Rows, 1)) }
@@ -59,4 +85,8 @@ func PrintDisk(w io.Writer, disk Disk, rate int) {
 	}
 	daily := perRow(total) * float64(rate) * secondsPerDay
 	fmt.Fprintf(w, "\nAt %d rows/s the table grows by %s a day.\n", rate, humanize.Bytes(uint64(daily)))
+	if seconds := disk.Merge.Seconds() / float64(max(disk.Rows, 1)); seconds > 0 {
+		fmt.Fprintf(w, "Each time that a row is merged takes the server %.2f µs, which at that rate is %.1f%% of a core.\n",
+			seconds*1e6, 100*seconds*float64(rate))
+	}
 }
