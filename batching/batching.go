@@ -33,6 +33,8 @@ type Target struct {
 	Writer topology.Courier
 	// Window limits how many batches a crash can make the writer see again: see [topology.Host].
 	Window int
+	// Compress has the batches saved compressed: see [topology.Outbox].
+	Compress bool
 }
 
 // An Executor is one task of a sink. One that wraps it should embed it, to keep all of its methods.
@@ -54,6 +56,9 @@ func Open(task *topology.Task, limits Limits, target Target) (Executor, error) {
 		return nil, err
 	}
 	b := &batcher{task: task, shaper: shaper, writer: target.Writer, outbox: task.Outbox(target.Writer, target.Window)}
+	if target.Compress {
+		b.outbox.Compress()
+	}
 	b.limit(limits)
 	return b, nil
 }

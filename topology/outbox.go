@@ -19,6 +19,9 @@ type Outbox interface {
 	Waiting() int
 	// Seal closes the open batch, if it has rows.
 	Seal()
+	// Compress has the component's batches saved compressed, which spares the disk and takes some CPU. In a shared
+	// state they always are.
+	Compress()
 }
 
 // A Courier delivers saved batches, one at a time, on a goroutine of its own.

@@ -3,6 +3,7 @@
 package tuple
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -19,6 +20,14 @@ var errNotAFrame = errors.New("not a valid saved frame")
 // Encode appends to parts the saved form of the rows from up to to. The parts borrow the frame's
 // memory; rows may be added to it meanwhile, but none removed.
 func (f *Frame) Encode(parts [][]byte, from, to int) [][]byte {
+	parts = append(parts, f.head(to-from))
+	for _, column := range f.columns {
+		parts = column.encode(parts, from, to)
+	}
+	return parts
+}
+
+func (f *Frame) head(rows int) []byte {
 	head := binary.AppendUvarint(nil, uint64(len(f.columns)))
 	for _, field := range f.schema.fields {
 		head = append(binary.AppendUvarint(head, uint64(len(field.Name))), field.Name...)
@@ -26,16 +35,16 @@ func (f *Frame) Encode(parts [][]byte, from, to int) [][]byte {
 			head[len(head)-1] = 1
 		}
 	}
-	parts = append(parts, binary.AppendUvarint(head, uint64(to-from)))
-	for _, column := range f.columns {
-		parts = column.encode(parts, from, to)
-	}
-	return parts
+	return binary.AppendUvarint(head, uint64(rows))
+}
+
+func (c *Column) nullsOf(from, to int) []byte {
+	return cast[byte](c.nulls[min(from, len(c.nulls)):min(to, len(c.nulls))])
 }
 
 func (c *Column) encode(parts [][]byte, from, to int) [][]byte {
-	nulls := c.nulls[min(from, len(c.nulls)):min(to, len(c.nulls))]
-	parts = append(parts, binary.AppendUvarint(nil, uint64(len(nulls))), cast[byte](nulls))
+	nulls := c.nullsOf(from, to)
+	parts = append(parts, binary.AppendUvarint(nil, uint64(len(nulls))), nulls)
 	switch {
 	case c.inWords():
 		return append(parts, cast[byte](c.words[from:to]))
@@ -50,10 +59,11 @@ func (c *Column) encode(parts [][]byte, from, to int) [][]byte {
 	return append(parts, c.bytes[first:last])
 }
 
-// Decode returns the frame that Encode saved, with its own copy of the data. If the frame has the
+// Decode returns the frame that Encode or EncodeCompact saved, with its own copy of the data. If the frame has the
 // fields of like, which may be nil, it shares that schema.
 func Decode(data []byte, like *Schema) (*Frame, error) {
-	d := decoder{rest: data}
+	var d decoder
+	d.rest, d.compact = bytes.CutPrefix(data, []byte(compactMark))
 	var fields []Field
 	for n := d.count(); n > 0 && !d.failed; n-- {
 		name := string(d.take(d.count()))
@@ -81,8 +91,9 @@ func Decode(data []byte, like *Schema) (*Frame, error) {
 
 // A decoder yields zeros once it has failed.
 type decoder struct {
-	rest   []byte
-	failed bool
+	rest    []byte
+	compact bool
+	failed  bool
 }
 
 func (d *decoder) count() int {
@@ -109,6 +120,9 @@ func (d *decoder) column(c *Column, rows int) {
 	}
 	d.failed = d.failed || len(c.nulls) > rows
 	switch {
+	case c.inWords() && d.compact && c.field.Type != Float:
+		d.differences(c, rows)
+		return
 	case c.inWords():
 		for word := range slices.Chunk(d.take(8*rows), 8) {
 			c.words = append(c.words, binary.LittleEndian.Uint64(word))
@@ -117,16 +131,24 @@ func (d *decoder) column(c *Column, rows int) {
 	case c.field.Type == IP:
 		c.bytes = append(c.bytes, d.take(addrSize*rows)...)
 		return
+	case d.compact:
+		d.lengths(c, rows)
+	default:
+		d.ends(c, rows)
 	}
+	last := int(c.start(len(c.ends)))
+	if c.items != nil {
+		d.column(c.items, last)
+	} else {
+		c.bytes = append(c.bytes, d.take(last)...)
+	}
+}
+
+func (d *decoder) ends(c *Column, rows int) {
 	first, last := uint32(d.count()), uint32(0)
 	for word := range slices.Chunk(d.take(4*rows), 4) {
 		end := binary.LittleEndian.Uint32(word) - first
 		d.failed = d.failed || end < last
 		c.ends, last = append(c.ends, end), end
-	}
-	if c.items != nil {
-		d.column(c.items, int(last))
-	} else {
-		c.bytes = append(c.bytes, d.take(int(last))...)
 	}
 }

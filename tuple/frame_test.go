@@ -88,6 +88,14 @@ func TestFramesAgreeWithRowsOfValues(t *testing.T) {
 		}
 		expectRows(t, "Decode", decoded, model[from:to])
 
+		appendCompact := frame.EncodeCompact(from, to)
+		frame.AppendRange(decoded, 0, decoded.Len()) // Rows that come later are no part of it.
+		compact, err := Decode(appendCompact(nil), nil)
+		if err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		expectRows(t, "EncodeCompact", compact, model[from:to])
+
 		frame.Truncate(from)
 		frame.AppendRange(decoded, 0, decoded.Len())
 		expectRows(t, "Truncate", frame, model[:to])
@@ -98,6 +106,7 @@ func TestFramesAgreeWithRowsOfValues(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	frame, _ := randomFrame(f, rand.New(rand.NewPCG(1, 0)), 3)
 	f.Add(bytes.Join(frame.Encode(nil, 1, 3), nil))
+	f.Add(frame.EncodeCompact(1, 3)(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		frame, err := Decode(data, nil)
 		if err != nil {

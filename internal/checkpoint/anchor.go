@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"math"
 	"os"
@@ -71,10 +72,10 @@ func (a *Anchor) hold(name string) {
 }
 
 // Put implements Blobs.
-func (a *Anchor) Put(name string, parts ...[]byte) error {
+func (a *Anchor) Put(name string, parts iter.Seq[[]byte]) error {
 	a.changing.RLock()
 	defer a.changing.RUnlock()
-	err := a.Blobs.Put(name, parts...)
+	err := a.Blobs.Put(name, parts)
 	if err == nil && (name == manifestName || strings.HasPrefix(name, recordsFolder+"/")) {
 		a.hold(name)
 	}
@@ -189,7 +190,7 @@ func (a *Anchor) PutBack() (count int, err error) {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(missing))) {
 		data, err := readHeld(missing[name], 0, Whole)
 		if err == nil {
-			err = a.Blobs.Put(name, data)
+			err = a.Blobs.Put(name, Parts(data))
 		}
 		if err != nil {
 			return count, err

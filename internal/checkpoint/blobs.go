@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/downspout-go/downspout/internal/disk"
@@ -14,8 +16,8 @@ import (
 
 // Blobs is where a Store keeps its bytes. Names are "folder/name" or "name".
 type Blobs interface {
-	// Put is atomic and durable.
-	Put(name string, parts ...[]byte) error
+	// Put is atomic and durable. It goes through the parts once, and may hold on to them until it returns.
+	Put(name string, parts iter.Seq[[]byte]) error
 	// Get reads size bytes at offset, or fewer at the blob's end. A missing blob is fs.ErrNotExist.
 	Get(name string, offset int64, size int) ([]byte, error)
 	List(folder string) ([]disk.Entry, error)
@@ -23,6 +25,9 @@ type Blobs interface {
 	Delete(name string) error
 	Sync(folder string) error
 }
+
+// Parts returns what Put takes.
+func Parts(parts ...[]byte) iter.Seq[[]byte] { return slices.Values(parts) }
 
 // IsURL reports whether a location is written as one that processes share.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
@@ -60,8 +65,10 @@ type under struct {
 	folder string
 }
 
-func (u under) path(name string) string                  { return path.Join(u.folder, name) }
-func (u under) Put(name string, parts ...[]byte) error   { return u.blobs.Put(u.path(name), parts...) }
+func (u under) path(name string) string { return path.Join(u.folder, name) }
+func (u under) Put(name string, parts iter.Seq[[]byte]) error {
+	return u.blobs.Put(u.path(name), parts)
+}
 func (u under) List(folder string) ([]disk.Entry, error) { return u.blobs.List(u.path(folder)) }
 func (u under) Delete(name string) error                 { return u.blobs.Delete(u.path(name)) }
 func (u under) Sync(folder string) error                 { return u.blobs.Sync(u.path(folder)) }
@@ -78,11 +85,11 @@ type dir struct {
 
 func (d dir) path(name string) string { return filepath.Join(d.root, filepath.FromSlash(name)) }
 
-func (d dir) Put(name string, parts ...[]byte) error {
+func (d dir) Put(name string, parts iter.Seq[[]byte]) error {
 	if err := d.fsys.MkdirAll(filepath.Dir(d.path(name))); err != nil {
 		return err
 	}
-	return disk.WriteFile(d.fsys, d.path(name), parts...)
+	return disk.WriteParts(d.fsys, d.path(name), parts)
 }
 
 func (d dir) Get(name string, offset int64, size int) ([]byte, error) {

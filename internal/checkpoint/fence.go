@@ -54,7 +54,7 @@ func (s *Store) Claim() error {
 		s.epoch = max(s.epoch, nextEpoch(idOf(entry.Name)))
 	}
 	s.claim = idName(s.epoch) + "-" + NewID() + claimSuffix
-	return s.blobs.Put(manifestsFolder + "/" + s.claim)
+	return s.blobs.Put(manifestsFolder+"/"+s.claim, Parts())
 }
 
 // Verify returns ErrFenced if the store has been claimed by another. A check within maxAge stands.
@@ -91,9 +91,9 @@ func (s *Store) put(manifest *Manifest) error {
 		return err
 	}
 	if !s.shared {
-		return s.blobs.Put(manifestName, parts...)
+		return s.blobs.Put(manifestName, Parts(parts...))
 	}
-	if err := s.blobs.Put(manifestsFolder+"/"+idName(manifest.ID), parts...); err != nil {
+	if err := s.blobs.Put(manifestsFolder+"/"+idName(manifest.ID), Parts(parts...)); err != nil {
 		return err
 	}
 	entries, err := s.verify()

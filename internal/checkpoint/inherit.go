@@ -101,7 +101,7 @@ func (h *heir) copyLetters(into *Store, sources []*Store, manifests []*Manifest)
 				var data []byte
 				if data, err = sources[from].blobs.Get(file.path(), 0, Whole); err == nil {
 					copied++
-					err = into.blobs.Put(letterFileOf(copied).path(), data)
+					err = into.blobs.Put(letterFileOf(copied).path(), Parts(data))
 				}
 			}
 			if err != nil {

@@ -90,7 +90,7 @@ func Arrange(blobs Blobs, workers int) error {
 	}
 	next := layout{current.generation + 1, workers}
 	// Copies that start together write the same mark, and one may take the other's temporary file from under it.
-	putErr := blobs.Put(layoutsFolder + "/" + next.name())
+	putErr := blobs.Put(layoutsFolder+"/"+next.name(), Parts())
 	previous, current, err = layouts(blobs)
 	if putErr != nil && current != next {
 		return putErr
@@ -189,13 +189,13 @@ func (l layout) markAgain(blobs Blobs, store *Store, identity []byte, report Dam
 		return ErrFenced // This copy slept while the state was divided anew.
 	}
 	if err == nil && len(identity) > 0 {
-		err = blobs.Put(IdentityName, identity)
+		err = blobs.Put(IdentityName, Parts(identity))
 	}
 	if err == nil {
-		err = blobs.Put(layoutsFolder + "/" + l.name())
+		err = blobs.Put(layoutsFolder+"/"+l.name(), Parts())
 	}
 	if err == nil {
-		err = store.blobs.Put(manifestsFolder + "/" + store.claim)
+		err = store.blobs.Put(manifestsFolder+"/"+store.claim, Parts())
 	}
 	if err != nil {
 		return err

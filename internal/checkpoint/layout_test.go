@@ -43,7 +43,7 @@ func TestCopiesThatStartTogetherAgreeOnOneLayout(t *testing.T) {
 func TestASharedDirectoryGivesItsGroupTheRightsThatItHasItself(t *testing.T) {
 	for mode, want := range map[fs.FileMode][2]fs.FileMode{0o770: {0o770, 0o660}, 0o755: {0o700, 0o600}} {
 		blobs, root := openShared(t, mode)
-		if err := blobs.Put("a/b/c", []byte("text")); err != nil {
+		if err := blobs.Put("a/b/c", Parts([]byte("text"))); err != nil {
 			t.Fatal(err)
 		}
 		for path, want := range map[string]fs.FileMode{"a": want[0], "a/b": want[0], "a/b/c": want[1]} {

@@ -118,5 +118,5 @@ func (s *Store) join(files []LetterFile) error {
 	if err := s.Verify(0); err != nil {
 		return err
 	}
-	return s.blobs.Put(LetterFile{First: files[0].First, ID: files[len(files)-1].ID}.path(), parts...)
+	return s.blobs.Put(LetterFile{First: files[0].First, ID: files[len(files)-1].ID}.path(), Parts(parts...))
 }

@@ -54,7 +54,7 @@ func (s *Store) putLetters(id uint64, letters Letters) error {
 	if letters.Size == 0 || s.volatile {
 		return nil
 	}
-	return s.blobs.Put(letterFileOf(id).path(), letters.parts...)
+	return s.blobs.Put(letterFileOf(id).path(), Parts(letters.parts...))
 }
 
 // ReadLetters returns a file's good records, with ErrDamaged if there were others. A file that has been
@@ -93,7 +93,7 @@ func firstLetters(data []byte) ([]byte, bool) {
 // ReplaceLetters gives a file other contents, or deletes it if there are none.
 func (s *Store) ReplaceLetters(file LetterFile, letters Letters) error {
 	if letters.Size > 0 {
-		return s.blobs.Put(file.path(), letters.parts...)
+		return s.blobs.Put(file.path(), Parts(letters.parts...))
 	}
 	if err := s.blobs.Delete(file.path()); err != nil {
 		return err
@@ -111,7 +111,7 @@ type ReplayRequest struct {
 
 // RequestReplay leaves a request, in place of any other.
 func (s *Store) RequestReplay(request ReplayRequest) error {
-	return s.blobs.Put(replayName, fmt.Appendf(nil, "%d\n%s", request.Through, request.Filter))
+	return s.blobs.Put(replayName, Parts(fmt.Appendf(nil, "%d\n%s", request.Through, request.Filter)))
 }
 
 // ReplayRequest returns the request that was left.
@@ -128,3 +128,10 @@ func (s *Store) ReplayRequest() (request ReplayRequest, err error) {
 
 // EndReplay withdraws the request.
 func (s *Store) EndReplay() error { return s.blobs.Delete(replayName) }
+
+func checksum(parts [][]byte) (sum uint32) {
+	for _, part := range parts {
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return sum
+}

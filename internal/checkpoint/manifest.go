@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -130,8 +131,13 @@ type Ref struct {
 	Blob       int    `json:"blob"`
 	Offset     int64  `json:"offset"`
 	Size       int    `json:"size"`
-	CRC        uint32 `json:"crc"`
+	// Compressed, if it is set, is how many bytes the record takes in the blob, as a block of S2.
+	Compressed int `json:"compressed,omitempty"`
+	// CRC is of the bytes in the blob.
+	CRC uint32 `json:"crc"`
 }
+
+func (r *Ref) storedSize() int { return cmp.Or(r.Compressed, r.Size) }
 
 func (r *Ref) blobName() string { return fmt.Sprintf("%s-%d", idName(r.Checkpoint), r.Blob) }
 

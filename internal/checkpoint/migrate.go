@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// migrate brings a manifest of an earlier version up to date. Records are the same in every version, and
+// migrate brings a manifest of an earlier version up to date. Its records are read as they are, and
 // a record of dead letters names its own fields.
 func (m *Manifest) migrate() error {
 	if m.Version == Version {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 
+	"github.com/klauspost/compress/s2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/downspout-go/downspout/tuple"
@@ -54,11 +55,14 @@ func (s *Store) patiently(attempt func() error) error {
 
 func (s *Store) read(ref *Ref) ([]byte, error) {
 	name := recordsFolder + "/" + ref.blobName()
-	data, err := s.blobs.Get(name, ref.Offset, ref.Size)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(data) != ref.Size || crc32.Checksum(data, castagnoli) != ref.CRC) {
+	data, err := s.blobs.Get(name, ref.Offset, ref.storedSize())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(data) != ref.storedSize() || crc32.Checksum(data, castagnoli) != ref.CRC) {
 		return nil, fmt.Errorf("the record at byte %d of %s is %w", ref.Offset, name, ErrDamaged)
 	}
-	return data, err
+	if err != nil || ref.Compressed == 0 {
+		return data, err
+	}
+	return s2.Decode(nil, data)
 }
 
 // A Record is the result of reading a Ref.

@@ -12,7 +12,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"maps"
 	"slices"
@@ -140,12 +139,12 @@ func (s *Store) Save(draft *Draft) error {
 	if s.volatile {
 		return s.collect(&draft.Manifest)
 	}
-	unsaved := slices.DeleteFunc(slices.Clone(draft.blobs), func(b *Blob) bool { return len(b.records) == 0 || s.live[b.next.blobName()] })
+	unsaved := slices.DeleteFunc(slices.Clone(draft.blobs), func(b *Blob) bool { return len(b.records) == 0 || s.live[b.place.blobName()] })
 	if err := s.each(len(unsaved), func(i int) error { return s.saveBlob(unsaved[i]) }); err != nil {
 		return err
 	}
 	for _, blob := range unsaved {
-		s.live[blob.next.blobName()] = true
+		s.live[blob.place.blobName()] = true
 	}
 	if err := s.putLetters(draft.ID, draft.Letters); err != nil {
 		return err
@@ -163,22 +162,6 @@ func (s *Store) Save(draft *Draft) error {
 		}
 	}
 	return s.collect(packed)
-}
-
-func (s *Store) saveBlob(blob *Blob) error {
-	var parts [][]byte
-	for _, record := range blob.records {
-		record.ref.CRC = checksum(record.parts)
-		parts = append(parts, record.parts...)
-	}
-	return s.blobs.Put(recordsFolder+"/"+blob.next.blobName(), parts...)
-}
-
-func checksum(parts [][]byte) (sum uint32) {
-	for _, part := range parts {
-		sum = crc32.Update(sum, castagnoli, part)
-	}
-	return sum
 }
 
 func (s *Store) collect(manifest *Manifest) error {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // FS creates files and folders that are private to the user.
@@ -44,6 +46,11 @@ const tempSuffix = ".tmp"
 
 // WriteFile durably replaces the file at path with the joined parts. After a crash it is whole or as it was.
 func WriteFile(fsys FS, path string, parts ...[]byte) error {
+	return WriteParts(fsys, path, slices.Values(parts))
+}
+
+// WriteParts is WriteFile for parts that are made as they are needed.
+func WriteParts(fsys FS, path string, parts iter.Seq[[]byte]) error {
 	temp := path + tempSuffix
 	file, err := fsys.Create(temp)
 	if err != nil {

@@ -1,6 +1,9 @@
 package disk
 
-import "sync"
+import (
+	"iter"
+	"sync"
+)
 
 const (
 	chunkSize = 2 << 20
@@ -13,12 +16,12 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // writeAll writes the joined parts a chunk at a time. A large file goes past the page cache: it is synced at
 // once and seldom read, and filling and freeing its pages took a sixth of the whole process's CPU.
-func writeAll(file File, parts [][]byte) error {
+func writeAll(file File, parts iter.Seq[[]byte]) error {
 	chunk := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(chunk)
 	var written int64
 	filled := 0
-	for _, part := range parts {
+	for part := range parts {
 		for len(part) > 0 {
 			n := copy(chunk[filled:], part)
 			if part, filled = part[n:], filled+n; filled < chunkSize {

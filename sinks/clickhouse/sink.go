@@ -132,6 +132,7 @@ func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor
 	for i, column := range target.Columns {
 		target.Columns[i].Check = couriers[0].checker(column)
 	}
+	target.Compress = couriers[0].client.Compresses()
 	return batching.Open(task, s.Batch, target)
 }
 

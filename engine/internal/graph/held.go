@@ -233,7 +233,7 @@ func (t *boltTask) saveFresh(input int, blob *checkpoint.Blob) {
 func (t *boltTask) recordHeld(input int, frame *tuple.Frame, blob *checkpoint.Blob) checkpoint.Held {
 	return checkpoint.Held{
 		Input: inputName(t.node.Inputs[input]), Task: t.index, Rows: frame.Len(), Done: make([]byte, (frame.Len()+7)/8),
-		Record: blob.Add(frame.Encode(nil, 0, frame.Len())...),
+		Record: blob.AddRows(frame, 0, frame.Len()),
 	}
 }
 

@@ -47,6 +47,13 @@ func (o *Outbox) append(b *batch, frame *tuple.Frame, from, to int) {
 	o.undelivered.Add(int64(to - from))
 }
 
+// Compress implements topology.Outbox.
+func (a *Appender) Compress() {
+	a.outbox.set.mu.Lock()
+	defer a.outbox.set.mu.Unlock()
+	a.outbox.compressed = true
+}
+
 // Open implements topology.Outbox.
 func (a *Appender) Open() (rows, bytes int) {
 	if a.batch == nil {

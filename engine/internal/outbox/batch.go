@@ -92,7 +92,7 @@ func (b *batch) record(blob *checkpoint.Blob) (added bool) {
 			b.records = slices.Clone(b.records[:len(b.records)-b.lastRecords]) // The last manifest shares the slice.
 			b.lastRows, b.lastRecords = 0, 0
 		}
-		b.records = append(b.records, blob.Add(frame.Encode(nil, b.lastRows, frame.Len())...))
+		b.records = append(b.records, blob.AddRows(frame, b.lastRows, frame.Len()))
 		b.lastRows = frame.Len()
 		b.lastRecords++
 		added = true

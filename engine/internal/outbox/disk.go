@@ -1,6 +1,8 @@
 package outbox
 
 import (
+	"slices"
+
 	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/tuple"
 )
@@ -35,6 +37,7 @@ func (s *Set) recordAhead() (*checkpoint.Blob, map[*batch]*Outbox) {
 	}
 	blob := s.run.Store.NewAheadBlob()
 	batches := map[*batch]*Outbox{}
+	blob.Compressed = blob.Compressed || slices.ContainsFunc(s.all, func(o *Outbox) bool { return o.compressed })
 	for _, o := range s.all {
 		for _, b := range o.queue {
 			if b.status == unsaved && !b.recorded {

@@ -36,6 +36,8 @@ type Outbox struct {
 	appenders map[int]*Appender // by task
 	senders   map[int]*sender
 	window    int
+	// compressed says that its batches are saved compressed even in a local state.
+	compressed bool
 
 	opened  uint64   // batches so far; numbers them
 	tokens  uint64   // tokens so far
@@ -125,6 +127,7 @@ func (o *Outbox) retire(b *batch) {
 func (o *Outbox) addTo(draft *checkpoint.Draft) {
 	saved := draft.Component(o.component.Name)
 	blob := draft.NewBlob()
+	blob.Compressed = blob.Compressed || o.compressed
 	durable := o.set.run.Durable
 	for _, b := range o.queue {
 		switch b.status {

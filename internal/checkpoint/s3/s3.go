@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"net/http"
 	"path"
 	"slices"
@@ -79,8 +80,8 @@ func statusOf(err error) int {
 	return 0
 }
 
-func (b bucket) Put(name string, parts ...[]byte) error {
-	whole := newJoined(parts)
+func (b bucket) Put(name string, parts iter.Seq[[]byte]) error {
+	whole := newJoined(slices.Collect(parts))
 	body := io.NewSectionReader(whole, 0, whole.size())
 	_, err := b.client.PutObject(b.ctx, &s3.PutObjectInput{Bucket: b.name, Key: b.key(name), Body: body})
 	return classify(err)

@@ -54,9 +54,9 @@ func testS3Blobs(t *testing.T) {
 	large := bytes.Repeat([]byte("0123456789"), 1<<20)
 	for _, prefix := range []string{"", "/a b/c+d/"} {
 		blobs := openS3(t, devserver.Bucket+prefix)
-		succeed(t, blobs.Put("records/one", []byte("ab"), nil, large, []byte("yz")))
-		succeed(t, blobs.Put("records/empty"))
-		succeed(t, blobs.Put("records-other/two", []byte("2")))
+		succeed(t, blobs.Put("records/one", checkpoint.Parts([]byte("ab"), nil, large, []byte("yz"))))
+		succeed(t, blobs.Put("records/empty", checkpoint.Parts()))
+		succeed(t, blobs.Put("records-other/two", checkpoint.Parts([]byte("2"))))
 		for _, c := range []struct {
 			offset, size int
 			want         string
@@ -81,7 +81,7 @@ func testS3Listing(t *testing.T) {
 	var puts errgroup.Group
 	puts.SetLimit(8)
 	for id := range uint64(count) {
-		puts.Go(func() error { return blobs.Put("letters/" + fmt.Sprintf("%04d", id)) })
+		puts.Go(func() error { return blobs.Put("letters/"+fmt.Sprintf("%04d", id), checkpoint.Parts()) })
 	}
 	succeed(t, puts.Wait())
 	if entries, err := blobs.List("letters"); err != nil || len(entries) != count || entries[count-1].Name != "1004" {

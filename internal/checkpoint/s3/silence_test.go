@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/dev/devserver"
 	"github.com/downspout-go/downspout/topology"
 )
@@ -46,7 +47,7 @@ func TestARequestTimeoutIsWaitedOut(t *testing.T) {
 	defer server.Close()
 	useServer(t, server.Listener.Addr().String())
 	t.Setenv("AWS_MAX_ATTEMPTS", "1")
-	err := openS3(t, devserver.Bucket).Put("name", []byte("text"))
+	err := openS3(t, devserver.Bucket).Put("name", checkpoint.Parts([]byte("text")))
 	if !topology.IsTemporary(err) || !strings.Contains(err.Error(), "RequestTimeout") {
 		t.Errorf("got %v, want a temporary RequestTimeout", err)
 	}

@@ -40,6 +40,13 @@ func New(options Options) (*Client, error) {
 	return &Client{Patience: 30 * time.Second, driver: parsed, compression: compression}, err
 }
 
+// Compresses reports whether inserts are compressed on their way to the first host.
+func (c *Client) Compresses() bool { return c.compressionFor(c.driver.Addr[0]) != "none" }
+
+func (c *Client) compressionFor(host string) string {
+	return cmp.Or(c.compression, defaultCompression(host))
+}
+
 // Hosts returns how many hosts there are.
 func (c *Client) Hosts() int { return len(c.driver.Addr) }
 
@@ -156,7 +163,7 @@ func (c *Client) call(ctx context.Context, patience time.Duration, do func(conte
 	host := c.Host()
 	if c.session == nil {
 		var err error
-		if c.session, err = newSession(*c.driver, host, cmp.Or(c.compression, defaultCompression(host))); err != nil {
+		if c.session, err = newSession(*c.driver, host, c.compressionFor(host)); err != nil {
 			return err
 		}
 	}

@@ -153,7 +153,7 @@ func (p *Pipeline) Keep(ctx context.Context, id Identity) error {
 		return p.inState(err)
 	}
 	text, _ := json.Marshal(id) // It has nothing that can fail.
-	return p.inState(blobs.Put(checkpoint.IdentityName, text, []byte("\n")))
+	return p.inState(blobs.Put(checkpoint.IdentityName, checkpoint.Parts(text, []byte("\n"))))
 }
 
 // Recall identifies the pipeline by its state, and changes nothing there.
