@@ -16,7 +16,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	redislog "github.com/redis/go-redis/v9/logging"
@@ -71,7 +70,7 @@ func (s *Service) Main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restoreSignals)
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25) // Frames hold no pointers, so collecting often is cheap, and saves much memory.
+		paceCollections()
 	}
 	redislog.Disable() // go-redis would print every failed attempt. Components log each cause once instead.
 	os.Exit(s.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr))

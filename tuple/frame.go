@@ -60,6 +60,21 @@ func (s *Schema) allocate() *Frame {
 	return frame
 }
 
+// NewAlike returns an empty frame of f's schema, with room for about as much as f holds. Filling it leaves no garbage.
+func (f *Frame) NewAlike() *Frame {
+	frame := f.schema.NewFrame()
+	if cap(frame.parents) == 0 {
+		frame.parents = roomFor(f.parents)
+		for i, column := range frame.columns {
+			like := f.columns[i]
+			column.words, column.bytes, column.ends = roomFor(like.words), roomFor(like.bytes), roomFor(like.ends)
+		}
+	}
+	return frame
+}
+
+func roomFor[T any](like []T) []T { return make([]T, 0, len(like)+len(like)/16) }
+
 // Retain keeps the frame from being recycled until one more Release.
 func (f *Frame) Retain() { f.refs.Add(1) }
 

@@ -58,10 +58,14 @@ func (b *batch) append(frame *tuple.Frame, from, to int) (size, grown int) {
 	if len(b.frames) > 0 {
 		chunk = b.frames[len(b.frames)-1]
 	}
-	if chunk == nil || chunk.Size(0, chunk.Len())+size > chunkBytes {
+	switch {
+	case chunk == nil:
 		chunk = frame.Schema().NewFrame()
 		b.frames = append(b.frames, chunk)
-	} else {
+	case chunk.Size(0, chunk.Len())+size > chunkBytes:
+		chunk = chunk.NewAlike()
+		b.frames = append(b.frames, chunk)
+	default:
 		grown = -chunk.Footprint()
 	}
 	chunk.AppendRange(frame, from, to)
