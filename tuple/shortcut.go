@@ -3,6 +3,7 @@ package tuple
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // TryDigits appends to an Int or Uint column a number of up to eight digits, and reports whether text was
@@ -67,4 +68,34 @@ func (c *Column) TryShortText(text []byte) bool {
 	c.bytes = c.bytes[:had+len(text)]
 	c.ends = append(c.ends, uint32(len(c.bytes)))
 	return true
+}
+
+// AppendCuts adds to a String column up to 64 values, each of which is in text from one position up to another.
+// One that is a dash, as logs write a missing value, or that ends before it begins, is null.
+func (c *Column) AppendCuts(text []byte, from, to []uint32) {
+	const short = 32 // Copying too much, at a fixed size, is quicker than a call. The next value overwrites the excess.
+	had, count := len(c.ends), len(from)
+	c.ends = slices.Grow(c.ends, count)[:had+count]
+	ends, joined, to := c.ends[had:], c.bytes, to[:count]
+	var nulls uint64
+	for i, start := range from {
+		size, at := int(to[i])-int(start), len(joined)
+		switch {
+		case size < 0 || size == 1 && text[start] == '-':
+			nulls |= 1 << (i & 63)
+		case size <= short && int(start)+short <= len(text) && at+short <= cap(joined):
+			*(*[short]byte)(joined[at : at+short]) = [short]byte(text[start:])
+			joined = joined[:at+size]
+		default:
+			joined = append(joined, text[start:to[i]]...)
+		}
+		ends[i] = uint32(len(joined))
+	}
+	c.bytes = joined
+	if nulls != 0 {
+		c.padNulls(had + bits.Len64(nulls))
+	}
+	for ; nulls != 0; nulls &= nulls - 1 {
+		c.nulls[had+bits.TrailingZeros64(nulls)] = true
+	}
 }

@@ -21,6 +21,9 @@ type executor struct {
 	parts   parts     // has no state unless an envelope splits long lines
 	json    bool      // as in the plan, here for the inner loop
 	otlp    bool
+	simple  bool // its messages are text
+	// blocks, if set, reads the usual lines of the first format.
+	blocks *blockReader
 
 	text         int    // the input's field that is parsed
 	echo         int    // the same field in the output, or -1
@@ -65,6 +68,10 @@ func newExecutor(b *Bolt, task *topology.Task) (topology.Executor, error) {
 		e.readers = append(e.readers, r.readers...)
 	}
 	e.findFields(task)
+	e.simple = p.schemas == nil && !p.otlp
+	if e.simple && len(e.routes[0].openers) == 0 && e.echo < 0 && e.indexes < 0 && (!p.json || e.readers[0].layout.JSON) {
+		e.blocks = newBlockReader(e.readers[0])
+	}
 	var err error
 	if p.headed {
 		if e.headers, err = openHeaders(task); err != nil {
@@ -110,31 +117,68 @@ func (e *executor) Execute(ctx context.Context, in *tuple.Frame, out topology.Ou
 			e.headers.load(r, in.Source())
 		}
 	}
-	messages := in.Column(e.text)
-	joined, ends := messages.Strings()
-	simple := e.bolt.plan.schemas == nil && !e.otlp
-	e.promiseUnescaped(simple && !e.bolt.plan.splits && bytes.IndexByte(joined, '\\') < 0)
-	start, oneLineEach := uint32(0), isOneLine(joined)
-	for row, end := range ends {
-		message := joined[start:end] // Its spare capacity lets a scanner read a whole word at its end.
-		start = end
-		switch {
-		case simple && e.isBare(message) && (oneLineEach || isOneLine(message)):
-			e.index = 0
-			e.event(row, message)
-		case messages.IsNull(row):
-			out.Reject(in.Tuple(row), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
-		default:
-			e.message(row, message)
-		}
+	joined, ends := in.Column(e.text).Strings()
+	start := uint32(0)
+	for row := 0; row < len(ends); row += format.BlockLines {
+		block := ends[row:min(row+format.BlockLines, len(ends))]
+		e.block(row, joined, start, block)
+		start = block[len(block)-1]
 	}
 	e.complete()
 	e.report(e.readers)
 	return nil
 }
 
+// block parses the messages from row on, which begin at start in joined and end at ends.
+func (e *executor) block(row int, joined []byte, start uint32, ends []uint32) {
+	var usual uint64
+	if e.blocks != nil {
+		usual = e.blocks.scan(joined, start, ends)
+	}
+	oneLineEach, unescaped := false, false
+	if usual == 0 {
+		text := joined[start:ends[len(ends)-1]]
+		oneLineEach = isOneLine(text)
+		unescaped = e.simple && !e.bolt.plan.splits && bytes.IndexByte(text, '\\') < 0
+	}
+	e.promiseUnescaped(unescaped)
+	for line := 0; line < len(ends); line++ {
+		if count := format.Stretch(usual, line); count > 0 {
+			line += e.stretch(row+line, line, count)
+			if line == len(ends) {
+				return
+			}
+		}
+		if line > 0 {
+			start = ends[line-1]
+		}
+		message := joined[start:ends[line]] // Its spare capacity lets a scanner read a whole word at its end.
+		switch {
+		case e.simple && e.isBare(message) && (oneLineEach || isOneLine(message)):
+			e.index = 0
+			e.event(row+line, message)
+		case e.in.Column(e.text).IsNull(row + line):
+			e.out.Reject(e.in.Tuple(row+line), fmt.Errorf("there is nothing to parse: the field %q is null", e.bolt.Field))
+		default:
+			e.message(row+line, message)
+		}
+	}
+}
+
+// stretch makes rows of count usual lines of the block, and returns how many it made before one that failed.
+func (e *executor) stretch(row, line, count int) int {
+	made := e.blocks.fillLines(line, line+count, e.in, row)
+	for i := range made {
+		e.parents = append(e.parents, int32(row+i))
+	}
+	if made < count {
+		e.abandon(e.blocks.reader)
+	}
+	return made
+}
+
 // promiseUnescaped tells the formats whether the text that they get is sure to have no backslash. One search of a whole
-// frame costs less than one of each line.
+// block costs less than one of each line.
 func (e *executor) promiseUnescaped(sure bool) {
 	for _, r := range e.readers {
 		r.record.Unescaped = sure
@@ -188,7 +232,7 @@ func (e *executor) event(row int, text []byte) {
 	}
 	e.parents = append(e.parents, int32(row))
 	// One message can make more than a frame should hold.
-	if len(e.parents) == 2*tuple.FrameRows || e.repeated > tuple.FrameBytes {
+	if len(e.parents) >= 2*tuple.FrameRows || e.repeated > tuple.FrameBytes {
 		e.complete()
 		e.out.Flush()
 		e.begin()

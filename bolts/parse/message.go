@@ -11,10 +11,9 @@ import (
 
 var byteOrderMark = []byte("\xef\xbb\xbf")
 
-// isBare reports whether a message of one line is an event as it stands: it needs no trimming, and it starts as no
-// array, no compressed or binary message and no marked dead letter does.
+// isBare reports whether a message of one line is an event as it stands, and no array of them.
 func (e *executor) isBare(message []byte) bool {
-	return len(message) > 0 && message[0]-')' <= '~'-')' && message[len(message)-1] > '\r' && (message[0] != '[' || !e.json)
+	return format.IsBare(message) && (message[0] != '[' || !e.json)
 }
 
 func isOneLine(text []byte) bool {

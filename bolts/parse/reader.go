@@ -14,7 +14,7 @@ import (
 type reader struct {
 	layout    *format.Layout
 	record    *format.Record
-	targets   []target
+	targets   []*target
 	required  []target // these have no column
 	converter tuple.Converter
 	header    format.Header // of the partition being read
@@ -81,7 +81,7 @@ func formOf(field tuple.Field, isClient bool) form {
 
 func newReader(p *plan, layout int, task *topology.Task) *reader {
 	r := &reader{layout: p.layouts[layout], record: p.layouts[layout].NewRecord(), converter: tuple.Converter{Zone: p.zone}}
-	var last []target
+	var last []*target
 	for i, field := range task.Outputs[topology.Default].Fields() {
 		from, made := p.sources[field.Name]
 		if !made {
@@ -89,7 +89,7 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 		}
 		value := from.values[layout]
 		is := func(name string) bool { return field.Name == name || from.key == name }
-		t := target{
+		t := &target{
 			slot: value.Slot, form: formOf(field, is("remote_addr")), listed: value.Listed,
 			name: field.Name, index: i, standIn: task.Input.Index(field.Name), isOffer: value.Name != "",
 			isClient:   is("remote_addr"),
@@ -113,16 +113,17 @@ func newReader(p *plan, layout int, task *topology.Task) *reader {
 }
 
 func (r *reader) attach(frame *tuple.Frame) {
-	for i := range r.targets {
-		r.targets[i].column = frame.Column(r.targets[i].index)
+	for _, t := range r.targets {
+		t.column = frame.Column(t.index)
 	}
 }
 
 // fill appends the scanned line's values. After an error the caller abandons the row.
-func (r *reader) fill(in *tuple.Frame, row int) error {
-	record, targets := r.record, r.targets
-	for i := range targets {
-		t := &targets[i]
+func (r *reader) fill(in *tuple.Frame, row int) error { return r.fillTargets(r.targets, in, row) }
+
+func (r *reader) fillTargets(targets []*target, in *tuple.Frame, row int) error {
+	record := r.record
+	for i, t := range targets {
 		text, kind := record.Peek(t.slot)
 		if kind == format.Unset {
 			text, kind = record.Get(t.slot)
@@ -156,7 +157,8 @@ func (r *reader) fill(in *tuple.Frame, row int) error {
 			}
 		}
 		if err := r.fillOne(t, text, kind, in, row); err != nil {
-			return r.refuse(i, err)
+			r.uncount(targets[:i])
+			return t.refuse(err)
 		}
 	}
 	for i := range r.required {
@@ -195,19 +197,16 @@ func (r *reader) fillOne(t *target, text []byte, kind format.Kind, in *tuple.Fra
 }
 
 // uncount takes back what a line that makes no row has added to the counts of the targets that it filled.
-func (r *reader) uncount(filled []target) {
-	for i := range filled {
-		t := &filled[i]
+func (r *reader) uncount(filled []*target) {
+	for _, t := range filled {
 		if _, kind := r.record.Get(t.slot); kind == format.Absent && t.column.IsNull(t.column.Len()-1) {
 			t.absences--
 		}
 	}
 }
 
-// refuse explains why the ith target failed.
-func (r *reader) refuse(i int, err error) error {
-	r.uncount(r.targets[:i])
-	t := &r.targets[i]
+// refuse explains why the target failed.
+func (t *target) refuse(err error) error {
 	if t.name == "remote_addr" && t.column.Type() == tuple.IP {
 		err = fmt.Errorf("%w; it is used as an address, so a log with host names needs a String column for it", err)
 	}

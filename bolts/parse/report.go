@@ -85,8 +85,7 @@ func (r *reporter) report(readers []*reader) {
 		r.watchKeys(readers)
 	}
 	for _, reader := range readers {
-		for i := range reader.targets {
-			t := &reader.targets[i]
+		for _, t := range reader.targets {
 			if t.absences > 0 && t.isOffer && reader.layout.Keyed() {
 				r.absences(t.name).Add(int64(t.absences))
 			}
@@ -109,8 +108,8 @@ func (r *reporter) watchKeys(readers []*reader) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	for _, reader := range readers {
-		for i := range reader.targets {
-			if t := &reader.targets[i]; t.isOffer && reader.rows > 0 {
+		for _, t := range reader.targets {
+			if t.isOffer && reader.rows > 0 {
 				r.watchKey(t, reader, readers)
 			}
 		}

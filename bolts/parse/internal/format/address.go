@@ -6,15 +6,19 @@ import (
 	"slices"
 )
 
-// IsPlainAddress reports whether text has no port, list or socket's name to take off. It is false of IPv6 too.
+// IsPlainAddress reports whether text is digits and dots, and so has no port, list or socket's name to take off.
 func IsPlainAddress(text []byte) bool {
-	if len(text) > 16 || cap(text) < 16 || len(text) <= len("unix") || text[0] == '[' || text[0] == '/' {
+	if len(text) > 16 || cap(text) < 16 || len(text) == 0 || !isDigit(text[0]) {
 		return false
 	}
-	first, second := wordAt(text, 0), wordAt(text, 8)
-	inFirst := (marks(first, ':') | marks(first, ',')) << (64 - 8*min(len(text), 8))
-	inSecond := (marks(second, ':') | marks(second, ',')) << (128 - 8*len(text))
+	inFirst := notDotted(wordAt(text, 0)) << (64 - 8*min(len(text), 8))
+	inSecond := notDotted(wordAt(text, 8)) << (128 - 8*len(text))
 	return inFirst|inSecond == 0
+}
+
+// notDotted sets the top bit of the first byte of word that is not from '.' to '9', and perhaps those of later bytes.
+func notDotted(word uint64) uint64 {
+	return (word | (word - lowBits*'.') | (word + lowBits*(0x7f-'9'))) & highBits
 }
 
 // ClientAddress returns the client in what a server logs for it, or nil if the client has no address. Of a list,

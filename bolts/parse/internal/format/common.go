@@ -80,7 +80,9 @@ func (l *Layout) addCommon() *Layout {
 			}
 		}
 	}
-	if request := l.find("request"); request != nil {
+	request := l.find("request")
+	onlyWhole := request != nil && !l.Keyed() && len(l.having(requestPartNames[:]...)) == 0
+	if request != nil {
 		l.splitRequest(request.Slot)
 	}
 	if l.find("path") != nil {
@@ -90,6 +92,12 @@ func (l *Layout) addCommon() *Layout {
 		slot := uri.Slot
 		l.derive("path", from(slot, pathOf))
 		l.derive("query", from(slot, queryOf))
+	}
+	if onlyWhole {
+		l.split = &requestSplit{request: l.find("request").Slot}
+		for part, name := range requestPartNames {
+			l.split.parts[part] = l.find(name).Slot
+		}
 	}
 	for _, name := range []string{"http_host", "server_name"} {
 		if value := l.find(name); value != nil {

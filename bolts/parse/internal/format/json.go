@@ -91,7 +91,7 @@ var unwanted = key{slot: noSlot}
 
 // object reads the object at pos. Without a set, it only checks it.
 func (s *jsonScanner) object(pos int, set *keySet, depth int) int {
-	line, k, gathers := s.line, &unwanted, depth == 1 && set != nil && s.r.layout.gathers
+	line, k, gathers := s.line, &unwanted, depth == 1 && set != nil && s.r.listing
 	if set != nil {
 		k = &set.start
 	}

@@ -48,6 +48,7 @@ type Record struct {
 	header      Header
 	offset      int64
 	sameMessage bool // as the last line's
+	listing     bool // the JSON scanner lists the members
 	mends       bool // a line has had one of the keys that requestTarget.mend is for
 
 	// Envelopes are those that the lines are taken out of, from the outside in.
@@ -56,19 +57,23 @@ type Record struct {
 
 // NewRecord returns a record for one goroutine. The layout must not be asked for more values afterwards.
 func (l *Layout) NewRecord() *Record {
-	return &Record{layout: l, scanner: l.newScanner(), spans: make([]span, len(l.rules)), seen: map[string]bool{}}
+	return &Record{layout: l, scanner: l.newScanner(), spans: make([]span, len(l.rules)), seen: map[string]bool{}, listing: l.gathers}
 }
 
 // Scan finds the values in line. An error is valid until the next Scan, so that trying one format after
 // another allocates nothing.
 func (r *Record) Scan(line []byte) (Fit, error) {
-	clear(r.spans)
-	r.text, r.buffer, r.members, r.Reached = line, r.buffer[:0], r.members[:0], len(line)
+	r.reset(line)
 	fit, err := r.scanner.scan(r, line)
 	if r.mends && err == nil {
 		r.layout.target.mend(r)
 	}
 	return fit, err
+}
+
+func (r *Record) reset(line []byte) {
+	clear(r.spans)
+	r.text, r.buffer, r.members, r.Reached = line, r.buffer[:0], r.members[:0], len(line)
 }
 
 // Rescan tries harder with a line that Scan has refused, in case a value holds a separator or a quote. It reports

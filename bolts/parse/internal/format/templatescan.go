@@ -140,7 +140,7 @@ func scanSimple(captures []capture, i int, line []byte, pos int, spans []span) (
 		case len(c.after.text) == 1 && end < len(line) && c.shape != beforeTime:
 		case c.after.text == "":
 			end = min(end, len(line))
-		case !c.after.surelyAt(line, end), c.shape == beforeTime && !c.isBeforeTime(line, end):
+		case !c.after.surelyAt(line, end), c.shape == beforeTime && !isBeforeTime(line, end+len(c.after.text)):
 			return i, pos
 		}
 		spans[c.slot], pos = textAt(pos, end), end+len(c.after.text)
@@ -202,7 +202,7 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 	first := c.next(line, from)
 	if c.shape == beforeTime {
 		for end := first; end >= 0; end = c.next(line, end+1) {
-			if c.isBeforeTime(line, end) {
+			if isBeforeTime(line, end+len(c.after.text)) {
 				return end
 			}
 		}
@@ -210,9 +210,10 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 	return first
 }
 
-// isBeforeTime reports whether a user name ends at end. The client chooses the name, but cannot put a colon in it.
-func (c *capture) isBeforeTime(line []byte, end int) bool {
-	colon := end + len(c.after.text) + len("10/Mar/2026")
+// isBeforeTime reports whether the time that follows a user name is at pos. The client chooses the name, but cannot
+// put a colon in it.
+func isBeforeTime(line []byte, pos int) bool {
+	colon := pos + len("10/Mar/2026")
 	return colon < len(line) && line[colon] == ':'
 }
 

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package format
+
+var cutAll, indexSpecial = cutEach, indexSpecialEach
