@@ -131,8 +131,8 @@ func (s *States) AddTo(draft *checkpoint.Draft) {
 
 // extend adds a capture to its log. It copies the log's slices first, since the last manifest shares them.
 func extend(log *checkpoint.State, share *share, draft *checkpoint.Draft, blob *checkpoint.Blob) {
-	if len(share.record) > 0 {
-		log.Records = append(slices.Clip(log.Records), blob.Add(share.record))
+	for _, page := range share.pages.filled() {
+		log.Records = append(slices.Clip(log.Records), blob.Add(page))
 		draft.ChangedIf(true)
 	}
 	if len(share.rewritten) > 0 && len(log.Records) > 0 {
