@@ -2,8 +2,11 @@ package service_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"iter"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,7 +69,7 @@ func (i initTrial) awaitTable() {
 
 func TestInitWritesAWorkingConfig(t *testing.T) {
 	db := servertest.ClickHouse(t, devserver.ClickHouseOptions{})
-	inFiles := strings.Fields("cloudflare gcp_lb haproxy envoy tomcat pasted-haproxy pasted-envoy in-syslog in-cri in-docker in-otlp-json")
+	inFiles := strings.Fields("cloudflare gcp_lb otlp haproxy envoy tomcat pasted-haproxy pasted-envoy in-syslog in-cri in-docker in-otlp-json")
 	for _, name := range inFiles {
 		t.Run(name, func(t *testing.T) {
 			shape := workload.Formats[slices.IndexFunc(workload.Formats, func(s workload.Shape) bool { return s.Name == name })]
@@ -82,11 +85,13 @@ func TestInitWritesAWorkingConfig(t *testing.T) {
 	}
 
 	server := servertest.Redis(t)
-	for _, shape := range workload.Encodings {
+	for _, shape := range append(slices.Clone(workload.Encodings), inConfluentsFrame(workload.Encodings)...) {
 		t.Run(shape.Name, func(t *testing.T) {
 			trial, channel := newInitTrial(t, db, shape), rig.Channel(server.Addr)
 			args := []string{"--redis", "redis://" + server.Addr, "--channel", channel.Spout()["channels"].([]string)[0]}
-			if schema := map[string]string{"avro": "hit.avsc", "protobuf": "hit.proto"}[shape.Format]; schema != "" {
+			if strings.HasSuffix(shape.Name, "-registry") {
+				args = append(args, "--registry", registryOf(t, shape))
+			} else if schema := map[string]string{"avro": "hit.avsc", "protobuf": "hit.proto"}[shape.Format]; schema != "" {
 				inFolder(t, schema, shape.Schema)
 				args = append(args, "--schema", schema)
 			}
@@ -113,6 +118,29 @@ func TestInitWritesAWorkingConfig(t *testing.T) {
 			trial.awaitTable()
 		})
 	}
+}
+
+// inConfluentsFrame returns those of the shapes that have a schema, as Confluent's serializers write them.
+func inConfluentsFrame(shapes []workload.Shape) (framed []workload.Shape) {
+	frames := map[string]string{"avro": "\x00\x00\x00\x00\x07", "protobuf": "\x00\x00\x00\x00\x07\x00"}
+	for _, bare := range shapes {
+		if frame := frames[bare.Format]; frame != "" {
+			shape := bare
+			shape.Name += "-registry"
+			shape.Append = func(message []byte, e workload.Event) []byte { return bare.Append(append(message, frame...), e) }
+			framed = append(framed, shape)
+		}
+	}
+	return framed
+}
+
+// registryOf returns the URL of a schema registry that gives the shape's schema for any id.
+func registryOf(t *testing.T, shape workload.Shape) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(map[string]string{"schema": shape.Schema, "schemaType": strings.ToUpper(shape.Format)})
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 // repeated yields the lines often enough to fill a sample in a few calls.

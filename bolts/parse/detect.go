@@ -64,6 +64,9 @@ func Detect(messages, formats []string) (Detection, bool, error) {
 	if best.survey != nil {
 		d.Bolt.Fields = best.survey.fields(&d)
 	}
+	if best.layout.Name == "otlp" {
+		d.Bolt.Fields = requestFields(lines)
+	}
 	d.doubtLines(chosen)
 	d.write(append([]unwrapping{{chosen, found.envelope, found.values}}, s.others(lines, chosen)...))
 	return d, true, nil

@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/bolts/parse/internal/otlp"
@@ -50,6 +51,24 @@ func events(messages []string) (lines [][]byte, isOTLP bool) {
 		}
 	}
 	return lines, isOTLP
+}
+
+// requestFields returns the common fields that all of the OTLP records have. The format makes them only on request.
+func requestFields(records [][]byte) (fields []Field) {
+	for _, name := range strings.Fields("remote_addr host method uri path status bytes user_agent") {
+		layouts, _ := format.Compile("otlp", sampleOptions) // A preset cannot fail.
+		value, _ := layouts[0].Bind(name, false)
+		record := layouts[0].NewRecord()
+		lacks := func(line []byte) bool {
+			_, err := record.Scan(line)
+			_, kind := record.Get(value.Slot)
+			return err != nil || kind < format.Text
+		}
+		if !slices.ContainsFunc(records, lacks) {
+			fields = append(fields, Field{Name: name})
+		}
+	}
+	return fields
 }
 
 // WithoutSyslogHeaders returns lines that a syslog daemon saved as the syslog spout would give them.

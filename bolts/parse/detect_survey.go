@@ -81,7 +81,8 @@ func (s *survey) addOther(key string, raw json.RawMessage, p *probe) {
 			isUnixTime := unixTime.MatchString(text) && timeKey.MatchString(format.FieldName(key))
 			return !isUnixTime && !bytes.ContainsRune(raw, ':') || !p.fits(t, []byte(text))
 		}
-		return !isNumbers(t, text)
+		hasUnit := t == tuple.Float && durationName.MatchString(key) && isDuration([]byte(text))
+		return !hasUnit && !isNumbers(t, text)
 	})
 	k.zoneless = k.zoneless || slices.Contains(k.types, tuple.Time) && p.lacksZone([]byte(text))
 }

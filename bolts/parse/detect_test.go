@@ -120,6 +120,7 @@ func TestDetectionOfSamplesAsFleetsShipThem(t *testing.T) {
 		"common otlp service pod": {otlpMessages()["gzip"]},
 		"json json pod uri path query status extra":             {`{"kubernetes":{"pod_name":"a"},"log":"{\"status\":200,\"uri\":\"/\"}"}`},
 		"combined,syslog > common hostname app":                 {combined, combined, "Mar 10 08:00:00 web nginx: " + common},
+		"json status latency:float took extra":                  {`{"status":200,"latency":"1.2ms","took":"5ms"}`},
 		"json status time<date extra":                           {`{"date":1773129600.5,"status":200}`},
 		"json status time<start_time wait_time:float extra":     {`{"start_time":"1773129600000","status":200,"wait_time":7}`},
 		"json status upstream_time:[]float waits:[]float extra": {`{"status":200,"upstream_time":"0.5","waits":"0.5, 1"}`},

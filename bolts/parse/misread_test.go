@@ -340,6 +340,8 @@ func TestAMappedFieldKeepsItsTypeAndItsParts(t *testing.T) {
 	).has(t, `{"status":200,"uri":"/a?b","path":"/a","query":"b","remote_addr":"192.0.2.1"}`)
 	run(t, mapped(parse.Field{Name: "request", From: "line"}), uses("method", "query"), `{"line":"GET /a?b HTTP/1.1"}`).has(t, `{"method":"GET","query":"b"}`)
 	run(t, mapped(parse.Field{Name: "path", From: "url"}), everything, `{"url":"/a?b"}`).has(t, `{"path":"/a","query":"b"}`)
+	run(t, mapped(parse.Field{Name: "host"}, parse.Field{Name: "site", From: "host"}), everything, `{"host":"h.test:80"}`).
+		has(t, `{"host":"h.test","site":"h.test:80"}`)
 	run(t, mapped(parse.Field{Name: "uri"}), uses("path"), `{"uri":"/a?b"}`).has(t, `{"path":"/a"}`)
 	run(t, mapped(parse.Field{Name: "urt", Type: tuple.ListOf(tuple.Float)}), everything, `{"urt":"0.5, 1"}`).has(t, `{"urt":[0.5,1]}`)
 }

@@ -42,6 +42,9 @@ func (l *Layout) BindAs(name, key string, anyKey bool, unit string) (Value, bool
 		value.Slot = l.newSlot(from(value.Slot, pathOf))
 	case name == "host" && name != key:
 		value.Slot = l.newSlot(from(value.Slot, hostOf))
+	case key == "host" && name != key && l.Open: // Under another name it keeps its port.
+		value.Slot = l.keys[key]
+		l.bound[value.Slot] = true
 	}
 	return value, true
 }
