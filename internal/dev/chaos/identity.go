@@ -3,6 +3,7 @@ package chaos
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,21 @@ var identityFaults = []Fault{
 	{"config-renamed", 1, steps(catchUp, terminate, renameConfig, restart)},
 	{"config-saved-in-two-writes", 1, steps(catchUp, saveInTwoWrites)},
 	{"strangers-on-the-topic", 1, runStrangers},
+	{"strangers-with-shared-state", 1, inNeighbourhood(aChannel, true, besideAStranger)},
+	{"cloned-with-its-state", 1, inNeighbourhood(aList, false, cloneWithState)},
+	{"cloned-with-its-local", 1, inNeighbourhood(aChannel, true, cloneWithLocal)},
+	{"dry-run-and-tune", 1, steps(catchUp, dryRunAndTune)},
+}
+
+// dryRunAndTune uses the running service's config and state. Neither may warn of lost state, or lack rows to try.
+func dryRunAndTune(ctx context.Context, s *stage) error {
+	for _, command := range []string{"run --dry-run --drain", "tune --sink=warehouse --each=100ms --wait=1s --sizes=1000 --intervals=200ms"} {
+		output, err := s.service.Command(command).CombinedOutput()
+		if err != nil || bytes.Contains(output, []byte("level=WARN")) {
+			return errors.Join(fmt.Errorf("%s says:\n%s", command, output[max(0, len(output)-3000):]), err)
+		}
+	}
+	return s.catchUp(ctx)
 }
 
 func deleteState(ctx context.Context, s *stage) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/downspout-go/downspout/internal/dev/rig"
 )
 
-// runSecondSubscriber runs a copy with a state of its own, on the same channel and tables, until it stands by.
+// runSecondSubscriber runs a copy with a state and a name of its own, on the same channel and tables, until it stands by.
 func runSecondSubscriber(ctx context.Context, s *stage) error {
 	text, err := os.ReadFile(s.service.Config)
 	if err != nil {
@@ -37,7 +37,7 @@ func runSecondSubscriber(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	run, err := second.Start()
+	run, err := second.Start(rig.Set("name=second")...)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func runSecondSubscriber(ctx context.Context, s *stage) error {
 	return errors.Join(s.linger(ctx, time.Second), run.Stop(ctx))
 }
 
-// deleteSpool excuses nothing: the running process still has its newest file open, and has read the others.
+// deleteSpool excuses nothing: the running process still has the files open.
 func deleteSpool(ctx context.Context, s *stage) error {
 	logged := len(s.service.Log())
 	if err := os.RemoveAll(filepath.Join(s.service.Dir, "state", "components", "edge")); err != nil {

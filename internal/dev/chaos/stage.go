@@ -53,6 +53,8 @@ type stage struct {
 	tuning   []string
 	timeline []moment
 	cleanups []func()
+
+	neighbourhoods int // how many there have been
 }
 
 // A moment is the start of a fault, with how many messages each flow had published.
