@@ -54,6 +54,28 @@ func TestASecondCopyWithItsOwnStateStandsBy(t *testing.T) {
 	second.finish(numbered(0, 1000)...)
 }
 
+func TestCopiesFindEachOtherWithRightsToTheirOwnChannelOnly(t *testing.T) {
+	each(t, []kind{pubSubKind, shardedKind}, func(t *testing.T, k kind) {
+		r := redistest.Single(t)
+		r.Must("acl", "setuser", "reader", "on", ">pass", "&logs", "+@pubsub")
+		limited := *r
+		limited.URL = option.Secret("reader:pass@" + r.Servers[0].Addr)
+		stranger := newPipeline(t)
+		stranger.options.Identity = "stranger"
+		stranger.start(k.spout(&limited, "logs"))
+		first := newPipeline(t).start(k.spout(&limited, "logs"))
+		second := first.another().launch(k.spout(&limited, "logs"))
+		second.awaitStatus(health.Paused)
+
+		k.send(t, r, "logs", "a")
+		stranger.finish("a")
+		first.finish("a")
+		second.awaitLog("msg=subscribed", 1)
+		k.send(t, r, "logs", "b")
+		second.finish("a", "b")
+	})
+}
+
 func TestOfCopiesThatStartTogetherOneSubscribes(t *testing.T) {
 	t.Parallel()
 	r := redistest.Single(t)

@@ -216,9 +216,7 @@ func TestLeastPermissions(t *testing.T) {
 		p := newPipeline(t).start(k.spout(&limited, "logs"+k.name))
 		k.send(t, r, "logs"+k.name, "a", "b")
 		p.finish("a", "b")
-		// With these rights alone, Pub/Sub cannot look for a second copy, and says so.
-		unguarded := strings.Count(p.Logs(), "a second copy of this pipeline would go unnoticed")
-		if strings.Count(p.Logs(), "WARN") != unguarded || (unguarded == 1) != (k.option == "channels") {
+		if strings.Contains(p.Logs(), "WARN") {
 			t.Error(p.Logs())
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ const (
 	claimBeat = 500 * time.Millisecond
 	// claimCalm is how long a living copy may need to answer, or to come back after Redis has.
 	claimCalm = 4 * claimBeat
+	// Strangers are on a twin channel too, so a start there waits for a few beats, and these are shorter.
+	twinBeat = 100 * time.Millisecond
 
 	standingBy = "another copy with its own state is subscribed to these channels, and writes to the same place. " +
 		"To run two without a gap between them, give both one shared state, such as state: file:///mnt/shared/downspout. " +
@@ -31,9 +34,13 @@ var errStandingBy = errors.New("another copy is subscribed")
 // A claim keeps two copies that do not share their state from both subscribing, which would store every message
 // twice. The copies meet on a channel. A copy that is alone there subscribes at once, so a restart waits for no
 // lease to run out. Otherwise each says its rank at every beat, and all but the first in rank stand by.
+//
+// A Redis user that may use only the spout's own channels cannot join that one. Such copies meet on a twin: the shard
+// channel with the name of the spout's first channel, or the reverse. Redis keeps the two kinds apart.
 type claim struct {
 	intake  *intake
 	topics  string // a digest
+	twin    venue
 	started sync.Once
 	decided chan struct{} // closed once this copy has either taken the claim or stood by
 	turn    atomic.Pointer[turn]
@@ -42,6 +49,13 @@ type claim struct {
 	// The rest belongs to run.
 	rank     string
 	rivalled bool // a copy of a better rank has been heard
+}
+
+// A venue is a channel on which copies meet.
+type venue struct {
+	name    string
+	sharded bool
+	beat    time.Duration
 }
 
 // A turn is one spell of holding the claim, from won to lost.
@@ -55,6 +69,8 @@ const (
 
 func newClaim(in *intake, settings Settings) *claim {
 	c := &claim{intake: in, topics: settings.digest(), decided: make(chan struct{})}
+	first := slices.Min(slices.Concat(settings.Channels, settings.Patterns))
+	c.twin = venue{name: first, sharded: !settings.Sharded, beat: twinBeat}
 	c.paused = health.For(in.Task().Log, "standing by")
 	c.turn.Store(newTurn())
 	c.setRank(waitingRank)
@@ -112,14 +128,17 @@ func isClosed(c <-chan struct{}) bool {
 func (c *claim) run(ctx context.Context) {
 	defer c.paused.Clear()
 	for ctx.Err() == nil {
-		err := c.meet(ctx, c.channel())
+		err := c.meet(ctx, venue{name: c.channel(), beat: claimBeat})
+		if goredis.IsPermissionError(err) {
+			err = c.meet(ctx, c.twin)
+		}
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
 		if !isClosed(c.decided) { // In doubt it subscribes, since a message that is missed is gone.
 			c.take()
 		}
-		if c.holds() && goredis.IsPermissionError(err) {
+		if c.holds() && (goredis.IsPermissionError(err) || goredis.HasErrorPrefix(err, "unknown")) {
 			c.intake.Task().Log.Warn("a second copy of this pipeline would go unnoticed, and store every message again; " +
 				"grant the Redis user +@pubsub and &" + controlPrefix + "*")
 			return
@@ -128,47 +147,61 @@ func (c *claim) run(ctx context.Context) {
 	}
 }
 
-// meet talks with the other copies on one server, until the channel or its server changes.
-func (c *claim) meet(ctx context.Context, channel string) error {
-	client := c.intake.client
-	addr, err := client.Primary(ctx, channel)
+// meet talks with the other copies on one server, until the identity or the server changes.
+func (c *claim) meet(ctx context.Context, at venue) error {
+	client, channel := c.intake.client, c.channel()
+	addr, err := client.Primary(ctx, at.name)
 	if err != nil {
 		return err
 	}
 	server := client.Server(addr)
-	subscription := server.Subscribe(ctx, channel)
+	subscribe, count, publish := server.Subscribe, server.PubSubNumSub, server.Publish
+	if at.sharded {
+		subscribe, count, publish = server.SSubscribe, server.PubSubShardNumSub, server.SPublish
+	}
+	subscription := subscribe(ctx, at.name)
 	defer subscription.Close()
 	if _, err := subscription.ReceiveTimeout(ctx, client.Timeout()); err != nil {
 		return err
 	}
 	ranks := subscription.Channel()
-	beats := time.NewTicker(claimBeat)
+	beats := time.NewTicker(at.beat)
 	defer beats.Stop()
 	outranked := time.Now() // or the last time at which it could not have known
-	accompanied, located := outranked, outranked
+	accompanied, located, answered := outranked, outranked, outranked
 	for channel == c.channel() {
-		others, err := c.call(ctx, server, channel)
-		if err != nil {
-			return err
-		}
+		counts, err := count(ctx, at.name).Result()
+		others := counts[at.name] - 1
 		if others > 0 {
 			accompanied = time.Now()
 		}
+		// Whoever listens to a twin in silence may be another program, and must not be sent ranks for ever.
+		unanswered := at == c.twin && c.holds() && time.Since(answered) >= claimCalm
+		if others > 0 && !unanswered {
+			err = publish(ctx, at.name, channel+" "+c.rank).Err()
+		}
+		if err != nil {
+			return err
+		}
 		// A subscriber that says nothing may be a dead machine's connection. One that has spoken may only be slow.
-		patience := claimCalm
+		patience := 4 * at.beat
 		if c.rivalled {
 			patience = max(claimCalm, client.Timeout())
 		}
-		alone := others == 0 && (!c.rivalled || time.Since(accompanied) >= claimCalm)
+		alone := others <= 0 && (!c.rivalled || time.Since(accompanied) >= claimCalm)
 		if !c.holds() && (alone || time.Since(outranked) >= patience) {
 			c.take()
 		}
-		if c.listen(ctx, ranks, beats.C) {
+		better, company := c.listen(ctx, channel, ranks, beats.C)
+		if better {
 			outranked = time.Now()
+		}
+		if company || others <= 0 {
+			answered = time.Now()
 		}
 		if time.Since(located) >= client.Timeout() {
 			located = time.Now()
-			if primary, err := client.Primary(ctx, channel); err == nil && primary != addr {
+			if primary, err := client.Primary(ctx, at.name); err == nil && primary != addr {
 				return nil
 			}
 		}
@@ -176,28 +209,22 @@ func (c *claim) meet(ctx context.Context, channel string) error {
 	return nil
 }
 
-// call returns how many other copies are on the channel, and tells them this one's rank.
-func (c *claim) call(ctx context.Context, server *goredis.Client, channel string) (others int64, err error) {
-	counts, err := server.PubSubNumSub(ctx, channel).Result()
-	if err != nil || counts[channel] <= 1 {
-		return 0, err
-	}
-	return counts[channel] - 1, server.Publish(ctx, channel, c.rank).Err()
-}
-
-// listen waits for the next beat, and reports whether it has heard a better rank than this copy's.
-func (c *claim) listen(ctx context.Context, ranks <-chan *goredis.Message, beat <-chan time.Time) (outranked bool) {
+// listen waits for the next beat. It reports whether it has heard a better rank than this copy's, and whether it has
+// heard any other Downspout at all.
+func (c *claim) listen(ctx context.Context, channel string, ranks <-chan *goredis.Message, beat <-chan time.Time) (better, company bool) {
 	for {
 		select {
 		case heard := <-ranks:
-			if heard.Payload < c.rank {
-				outranked = true
+			rank, isCopy := strings.CutPrefix(heard.Payload, channel+" ")
+			company = company || rank != c.rank && strings.HasPrefix(heard.Payload, controlPrefix)
+			if isCopy && rank < c.rank {
+				better = true
 				c.standBy()
 			}
 		case <-beat:
-			return outranked
+			return better, company
 		case <-ctx.Done():
-			return outranked
+			return better, company
 		}
 	}
 }
