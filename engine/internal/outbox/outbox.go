@@ -198,7 +198,6 @@ func CountRestored(component *run.Component) {
 func (o *Outbox) Restore() {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
-	CountRestored(o.component)
 	for _, old := range o.component.Restored.Batches {
 		b := o.newBatch()
 		b.token = old.Token
