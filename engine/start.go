@@ -2,8 +2,10 @@ package engine
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/downspout-go/downspout/internal/outage"
+	"github.com/downspout-go/downspout/internal/plan"
 	"github.com/downspout-go/downspout/topology"
 )
 
@@ -61,6 +63,10 @@ func (e *Engine) retry(activity string, waitsOut func(error) bool, step func() e
 		log, name, cause := e.run.Log, "", err
 		if fault, named := errors.AsType[*topology.Error](err); named && e.component(fault.Component) != nil {
 			log, name, cause = e.component(fault.Component).Log, fault.Component, fault.Err
+			if e.startsWithoutServer(e.plan.Node(name)) {
+				log.Warn("starting with the destination as it last was, so that the other sinks go on", "error", cause)
+				continue
+			}
 		}
 		if tracker == nil || name != tracked {
 			tracker.End(nil)
@@ -71,6 +77,16 @@ func (e *Engine) retry(activity string, waitsOut func(error) bool, step func() e
 			return err
 		}
 	}
+}
+
+// A recaller is a sink that can open from what an earlier start noted in its folder, without asking its server.
+type recaller interface{ Recall(dir string) bool }
+
+// startsWithoutServer reports whether a sink that holds up other sinks has agreed to do that.
+func (e *Engine) startsWithoutServer(n *plan.Node) bool {
+	sink, recalls := n.Bolt.(recaller)
+	isOtherSink := func(other *plan.Node) bool { return other != n && other.Bolt != nil && !e.plan.IsRead(other.Name) }
+	return recalls && slices.ContainsFunc(e.plan.Nodes, isOtherSink) && sink.Recall(e.graph.Dir(n.Name))
 }
 
 func (e *Engine) launch() error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -101,12 +102,16 @@ func (c *courier) saveLastRun(t *table, filled []batching.Column) error {
 			run.Filled[column.Name] = column.From
 		}
 	}
-	text, _ := json.Marshal(run) // It has nothing that can fail.
-	if saved, _ := os.ReadFile(c.lastRunPath(t)); bytes.Equal(saved, text) {
+	return errors.Join(c.saveNote(c.lastRunPath(t), run), c.saveMemo(t))
+}
+
+func (c *courier) saveNote(path string, note any) error {
+	text, _ := json.Marshal(note) // It has nothing that can fail.
+	if saved, _ := os.ReadFile(path); bytes.Equal(saved, text) {
 		return nil
 	}
 	if err := disk.OS.MkdirAll(c.task.Dir); err != nil {
 		return err
 	}
-	return disk.WriteFile(disk.OS, c.lastRunPath(t), text)
+	return disk.WriteFile(disk.OS, path, text)
 }

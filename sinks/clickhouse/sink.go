@@ -47,6 +47,7 @@ type Sink struct {
 	Create bool
 
 	table     *table      // as Needs found it; nil offline, or if it is yet to be created
+	recalled  *memo       // see Recall
 	admitting *sync.Mutex // held by the task that is making tenants' tables
 	added     []string    // the columns that the table has gained since the sink first filled it; set in a task's own copy
 }
@@ -78,7 +79,9 @@ func (s *Sink) Needs(ctx context.Context, inquiry topology.Inquiry) (topology.De
 	if tenants != nil {
 		return s.demand().With(tenants.field), nil
 	}
-	if !inquiry.Offline {
+	if s.recalled != nil {
+		s.table = s.recalled.Table
+	} else if !inquiry.Offline {
 		if s.table, err = s.find(ctx, client); err != nil {
 			return topology.Demand{}, server.Explain(err)
 		}
@@ -125,6 +128,11 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 
 // Open implements topology.Bolt.
 func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor, error) {
+	if s.recalled != nil {
+		if target, err := s.recalledTarget(task); err == nil { // Otherwise the input needs today's table.
+			return batching.Open(task, s.Batch, target)
+		}
+	}
 	target, couriers, err := s.target(ctx, task, !task.DryRun)
 	if err != nil {
 		return nil, err

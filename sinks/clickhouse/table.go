@@ -158,11 +158,15 @@ func readTable(ctx context.Context, client *server.Client, name *table) (*table,
 	}
 	t := &found[0]
 	err = client.Select(ctx, &t.columns, "SELECT name, type, default_kind, default_expression FROM system.columns WHERE "+t.where()+" ORDER BY position")
+	t.markKeys()
+	return t, err
+}
+
+func (t *table) markKeys() {
 	keyed := t.uses(t.PartitionKey + " " + t.SortingKey)
 	for i, c := range t.columns {
 		t.columns[i].inKey = slices.Contains(keyed, c.Name)
 	}
-	return t, err
 }
 
 const (

@@ -20,7 +20,7 @@ func (n *node) newTask(index int, host topology.Host) *topology.Task {
 		Component: n.Name, Index: index, Count: n.Tasks, Log: n.Log,
 		Worker: g.run.Worker, Workers: g.run.Workers, Shared: g.run.Shared,
 		Drain: g.settings.Drain, DryRun: g.settings.DryRun,
-		StateID: g.run.Last.Load().StateID, Dir: filepath.Join(g.settings.Dir, "components", n.Name),
+		StateID: g.run.Last.Load().StateID, Dir: g.Dir(n.Name),
 		Ran:       g.run.Last.Load().Ran,
 		Positions: n.Restored.Positions, MaxPending: n.MaxPending,
 		Inputs: n.Inputs, Input: n.Input, TickPeriod: n.Tick,
@@ -134,3 +134,6 @@ func (h host) Ahead(string) bool {
 	_ = h.misuse("only a spout that is open can call Ahead")
 	return false
 }
+
+// Dir returns a component's own folder.
+func (g *Graph) Dir(name string) string { return filepath.Join(g.settings.Dir, "components", name) }
