@@ -135,6 +135,8 @@ func TestParsePrintsRowsAndNamesRejectedLines(t *testing.T) {
 }
 
 func TestConfigMistakesNameTheFileLineKeyAndFix(t *testing.T) {
+	t.Setenv(listenVariable, "") // It restores the variable afterwards.
+	must(t, os.Unsetenv(listenVariable))
 	for _, c := range []struct{ old, typo, want string }{
 		{"type: file", "type: files", `downspout.yaml:4: spouts.logs.type: there is no type "files"; did you mean "file"?`},
 		{"type: parse", "type: jsonl", "downspout.yaml:8: bolts.parse.type: jsonl belongs under sinks"},
