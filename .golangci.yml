@@ -13,8 +13,11 @@ linters:
         foundation:
           files: ["**/tuple/*.go", "**/option/*.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/downspout-go/downspout, desc: tuple and option stand on nothing but suggest and optionspec}]
-          allow: [github.com/downspout-go/downspout/internal/suggest, github.com/downspout-go/downspout/internal/optionspec]
+          deny: [{pkg: github.com/downspout-go/downspout, desc: tuple and option stand on nothing but three small helpers}]
+          allow:
+            - github.com/downspout-go/downspout/internal/optionspec
+            - github.com/downspout-go/downspout/internal/short
+            - github.com/downspout-go/downspout/internal/suggest
         topology:
           files: ["**/topology/*.go", "!$test"]
           list-mode: lax

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/downspout-go/downspout/internal/short"
 )
 
 // TryDigits appends to an Int or Uint column a number of up to eight digits, and reports whether text was
@@ -57,14 +59,14 @@ func (c *Column) TryIPv4(text []byte) bool {
 // leastOctet refuses leading zeros, which some read as octal. It is indexed by the number of digits.
 var leastOctet = [4]uint64{0, 0, 10, 100}
 
-// TryShortText is to a String column what [Column.TryDigits] is to a number's. It takes up to 32 bytes.
+// TryShortText is to a String column what [Column.TryDigits] is to a number's. It takes up to 64 bytes.
 func (c *Column) TryShortText(text []byte) bool {
-	const most = 32
+	const most = short.Size
 	had := len(c.bytes)
 	if len(text) > most || cap(text) < most || cap(c.bytes)-had < most {
 		return false
 	}
-	*(*[most]byte)(c.bytes[had : had+most]) = [most]byte(text[:most])
+	short.Copy((*[most]byte)(c.bytes[had:had+most]), (*[most]byte)(text[:most]))
 	c.bytes = c.bytes[:had+len(text)]
 	c.ends = append(c.ends, uint32(len(c.bytes)))
 	return true
@@ -73,22 +75,29 @@ func (c *Column) TryShortText(text []byte) bool {
 // AppendCuts adds to a String column up to 64 values, each of which is in text from one position up to another.
 // One that is a dash, as logs write a missing value, or that ends before it begins, is null.
 func (c *Column) AppendCuts(text []byte, from, to []uint32) {
-	const short = 32 // Copying too much, at a fixed size, is quicker than a call. The next value overwrites the excess.
 	had, count := len(c.ends), len(from)
 	c.ends = slices.Grow(c.ends, count)[:had+count]
 	ends, joined, to := c.ends[had:], c.bytes, to[:count]
 	var nulls uint64
 	for i, start := range from {
 		size, at := int(to[i])-int(start), len(joined)
-		switch {
-		case size < 0 || size == 1 && text[start] == '-':
-			nulls |= 1 << (i & 63)
-		case size <= short && int(start)+short <= len(text) && at+short <= cap(joined):
-			*(*[short]byte)(joined[at : at+short]) = [short]byte(text[start:])
-			joined = joined[:at+size]
-		default:
-			joined = append(joined, text[start:to[i]]...)
+		if size > short.Size || size <= 0 || int(start)+short.Size > len(text) || at+short.Size > cap(joined) {
+			if size < 0 || size == 1 && text[start] == '-' {
+				nulls |= 1 << (i & 63)
+			} else {
+				joined = append(joined, text[start:to[i]]...)
+			}
+			ends[i] = uint32(len(joined))
+			continue
 		}
+		value := (*[short.Size]byte)(text[start:])
+		short.Copy((*[short.Size]byte)(joined[at:at+short.Size]), value)
+		var dash int // Dashes come at random, so this has no branch to guess wrongly.
+		if size<<8|int(value[0]) == 1<<8|'-' {
+			dash = 1
+		}
+		nulls |= uint64(dash) << (i & 63)
+		joined = joined[:at+size-dash]
 		ends[i] = uint32(len(joined))
 	}
 	c.bytes = joined

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -28,8 +29,8 @@ func checkShortCuts(t *testing.T, text, more string) (accepted int) {
 		accepted++
 	}
 	column := NewColumn(Field{Type: String})
-	column.bytes = make([]byte, 0, 70)
-	for column.TryShortText(followedBy(text, more+more)) && column.Len() < 9 {
+	column.bytes = make([]byte, 0, 140)
+	for column.TryShortText(followedBy(text, strings.Repeat(more, 4))) && column.Len() < 9 {
 		if got := string(column.Bytes(0)) + string(column.Bytes(column.Len()-1)); got != text+text {
 			t.Fatalf("%q and its copy are kept as %q", text, got)
 		}

@@ -1,6 +1,10 @@
 package native
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/downspout-go/downspout/internal/short"
+)
 
 // chunkSize keeps the buffer in a core's cache between filling and sending it.
 const chunkSize = 256 << 10
@@ -90,16 +94,14 @@ func (w *Writer) number(n int) {
 }
 
 func (w *Writer) strings(joined []byte, ends []uint32) {
-	const short = 32
 	buffer, at, start := w.buffer[:chunkSize], len(w.buffer), 0
 	for _, next := range ends {
 		end := int(next)
 		size := end - start
 		switch {
-		case size <= short && start+short <= len(joined) && at+1+short <= chunkSize:
-			// Copying too much, at a fixed size, is quicker than a call. The next string overwrites the excess.
+		case size <= short.Size && start+short.Size <= len(joined) && at+1+short.Size <= chunkSize:
 			buffer[at] = byte(size)
-			*(*[short]byte)(buffer[at+1:]) = [short]byte(joined[start:])
+			short.Copy((*[short.Size]byte)(buffer[at+1:]), (*[short.Size]byte)(joined[start:]))
 			at, start = at+1+size, end
 			continue
 		case size >= 1<<14 || at+size+2 > chunkSize:
