@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// garbagePercent is a fifth of Go's own. Frames hold no pointers, so collecting often is cheap, and saves much memory.
-	garbagePercent = 20
+	// garbagePercent is a quarter of Go's own. Frames hold no pointers, so collecting often is cheap, and saves much memory.
+	garbagePercent = 25
 	// leastGarbage spares a small heap. Without it, the heap would be collected forty times while it first grows.
-	leastGarbage = 22 << 20
+	leastGarbage = 28 << 20
 )
 
 // paceCollections sets how much garbage there may be before the next collection, and does so again after that one.

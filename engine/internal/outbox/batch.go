@@ -54,29 +54,36 @@ type batch struct {
 // append copies rows into the batch, and returns their size and how much memory the batch has gained.
 func (b *batch) append(frame *tuple.Frame, from, to int) (size, grown int) {
 	size = frame.Size(from, to)
-	var chunk *tuple.Frame
-	if len(b.frames) > 0 {
-		chunk = b.frames[len(b.frames)-1]
-	}
-	switch {
-	case chunk == nil:
-		chunk = frame.Schema().NewFrame()
-		b.frames = append(b.frames, chunk)
-	case chunk.Size(0, chunk.Len())+size > chunkBytes:
-		chunk = chunk.NewAlike()
-		b.frames = append(b.frames, chunk)
-	default:
-		grown = -chunk.Footprint()
-	}
-	chunk.AppendRange(frame, from, to)
-	grown += chunk.Footprint()
 	b.rows += to - from
+	rowSize := size/(to-from) + 1
+	if len(b.frames) == 0 {
+		grown += b.addChunk(frame.Schema().NewFrame())
+	}
+	// Every chunk is filled to the same size, so that a recycled one need not grow.
+	for from < to {
+		chunk := b.frames[len(b.frames)-1]
+		fit := (chunkBytes - chunk.Size(0, chunk.Len())) / rowSize
+		if fit <= 0 && chunk.Len() > 0 {
+			grown += b.addChunk(chunk.NewAlike())
+			continue
+		}
+		end := min(from+max(fit, 1), to)
+		grown -= chunk.Footprint()
+		chunk.AppendRange(frame, from, end)
+		grown += chunk.Footprint()
+		from = end
+	}
 	b.bytes += size
 	b.footprint += grown
 	if at, known := frame.Received(); known && (b.oldest.IsZero() || at.Before(b.oldest)) {
 		b.oldest = at
 	}
 	return size, grown
+}
+
+func (b *batch) addChunk(chunk *tuple.Frame) (footprint int) {
+	b.frames = append(b.frames, chunk)
+	return chunk.Footprint()
 }
 
 // record adds the rows that no record has to blob, and reports whether there were any.
