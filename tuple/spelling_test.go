@@ -18,3 +18,9 @@ func TestTimeSpellingsWithOneReading(t *testing.T) {
 		}
 	}
 }
+
+func TestANumberThatIsBothUnixTimeAndADateIsRefused(t *testing.T) {
+	if nanos, err := parseTime([]byte("260310080000"), nil); err == nil {
+		t.Errorf("it gives %v", time.Unix(0, nanos).UTC())
+	}
+}

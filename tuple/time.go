@@ -56,6 +56,8 @@ var timeLayouts = []string{
 	"20060102 15:04:05",
 }
 
+const shortYearLayout = "060102150405"
+
 // parseTime returns the Unix nanoseconds that text spells.
 func parseTime(text []byte, zone *time.Location) (int64, error) {
 	if len(text) > 64 {
@@ -69,6 +71,11 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 	}
 	if len(text) > 2 && text[0] == '[' && text[len(text)-1] == ']' { // Apache's %t brings its own brackets.
 		return parseTime(text[1:len(text)-1], zone)
+	}
+	if len(text) == len(shortYearLayout) {
+		if _, err := time.Parse(shortYearLayout, borrow(text)); err == nil {
+			return 0, fmt.Errorf("%s could be Unix time or a date with a two-digit year; write the year in full", Quote(text))
+		}
 	}
 	if nanos, isNumber, err := parseEpoch(text); isNumber {
 		return nanos, err
