@@ -124,3 +124,25 @@ func TestIdleClosesTheLastWindowsInEveryWorker(t *testing.T) {
 		}
 	})
 }
+
+func TestARowIsLateInABacklogWhicheverWorkerCountsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newTally(t)
+		start := time.Unix(9e8, 0)
+		// The other partitions hold the watermark back, so only its place in its own partition makes a row late.
+		for partition := range len(c.source.partitions) {
+			c.source.add(partition, start, 0)
+		}
+		for second := range 30 {
+			c.source.add(0, start.Add(time.Duration(second)*time.Second), 0)
+		}
+		for key := range tallyKeys {
+			c.source.add(0, start.Add(10*time.Second), key)
+		}
+		c.start(3)
+		time.Sleep(5 * time.Second)
+		if late := len(c.runs[0].DeadLetters()); late != tallyKeys {
+			t.Errorf("%d rows are late, want %d", late, tallyKeys)
+		}
+	})
+}

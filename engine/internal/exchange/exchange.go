@@ -8,6 +8,7 @@ package exchange
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/downspout-go/downspout/engine/internal/commit"
 	"github.com/downspout-go/downspout/engine/internal/outbox"
@@ -32,6 +33,8 @@ type Address struct {
 	Spout     string `json:"spout,omitempty"`
 	Partition string `json:"partition,omitempty"`
 	Received  int64  `json:"received,omitempty"`
+	// Disorder is that of the rows, by which they are late at any pace: see package eventtime.
+	Disorder []time.Duration `json:"disorder,omitempty"`
 }
 
 // A header is the first line of a message, in JSON. A saved frame follows, unless it reports a clock.

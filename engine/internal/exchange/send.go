@@ -29,12 +29,16 @@ func (x *Exchange) Send(address Address, frame *tuple.Frame) {
 	if at, known := frame.Received(); known {
 		address.Received = at.UnixNano()
 	}
+	disorder := address.Disorder
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for from := 0; from < frame.Len(); {
 		to := frame.Len()
 		for to-from > 1 && frame.Size(from, to) > messageBytes {
 			to = (from + to) / 2
+		}
+		if disorder != nil {
+			address.Disorder = disorder[from:to]
 		}
 		x.post(address.Task%x.run.Workers, header{Address: address}, frame.Encode(nil, from, to))
 		from = to

@@ -13,7 +13,10 @@ import (
 // sendAway hands a frame for a task in another worker to the exchange.
 func (r *route) sendAway(task int, p parcel) {
 	g := r.to.graph
-	g.parts.Exchange.Send(exchange.Address{To: r.to.Name, Input: inputName(r.to.Inputs[r.input]), Task: task, FromTask: p.sender}, p.frame)
+	address := exchange.Address{
+		To: r.to.Name, Input: inputName(r.to.Inputs[r.input]), Task: task, FromTask: p.sender, Disorder: p.order.Disorder,
+	}
+	g.parts.Exchange.Send(address, p.frame)
 	g.unsaved.Add(p.trees) // The exchange asks for the checkpoint itself.
 	p.frame.Release()
 }
@@ -36,7 +39,11 @@ func (g *Graph) receive(address exchange.Address, saved []byte) (rejected, err e
 		frame.SetSource(source)
 	}
 	frame.SetReceived(time.Unix(0, address.Received))
-	return nil, to.inject(input, address.Task, parcel{frame: frame, sender: address.FromTask})
+	p := parcel{frame: frame, sender: address.FromTask}
+	if len(address.Disorder) == frame.Len() { // Otherwise refit has taken rows out, or none was behind.
+		p.order.Disorder = address.Disorder
+	}
+	return nil, to.inject(input, address.Task, p)
 }
 
 var errOtherConfig = errors.New("a worker sent it under another config")
