@@ -4,14 +4,11 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/internal/clickhouse/sqltext"
-	"github.com/downspout-go/downspout/option"
 )
 
 const (
@@ -147,26 +144,6 @@ func (t *table) memory(h *host) string {
 		return line
 	}
 	return fmt.Sprintf("%s; to outlast a longer outage, run ALTER TABLE %s MODIFY SETTING %s_seconds = %d", line, t.quoted(), t.windowSetting(), goodSeconds)
-}
-
-var unrepeatable = regexp.MustCompile(`(?i)\b(now\w*|today|yesterday|rand\w*|generate\w+|current_?(timestamp|date)|UTC_?timestamp)\(`)
-
-// checkPartitionKey refuses a key that the server makes up, since a block is only recognised in the same partition.
-func (t *table) checkPartitionKey(filled []batching.Column) error {
-	open := &table{columns: slices.Clone(t.columns)}
-	for i, c := range open.columns {
-		if slices.ContainsFunc(filled, func(f batching.Column) bool { return f.Name == c.Name }) {
-			open.columns[i].Expression = ""
-		}
-	}
-	used := open.uses(t.PartitionKey)
-	for _, c := range open.columns {
-		if slices.Contains(used, c.Name) && unrepeatable.MatchString(c.Expression) {
-			return option.Errorf("table", "%s is partitioned by column %q, which is %s, so a batch that is sent again could land in another partition; "+
-				"fill the column from a field such as _received_at, %s", t, c.Name, c.Expression, orAtLeastOnce)
-		}
-	}
-	return nil
 }
 
 // recheck refuses a table or a profile that no longer gives the guarantee that the task started with.

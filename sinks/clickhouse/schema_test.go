@@ -128,6 +128,13 @@ func TestMisfitsAreRefusedAtStart(t *testing.T) {
 	db.table("retyped", "status IPv4", "")
 	db.table("exotic", "status AggregateFunction(uniq, UInt8)", "")
 	db.table("arrival", "status UInt16, at DateTime DEFAULT now(), day Date MATERIALIZED toDate(at)", "PARTITION BY day")
+	db.table("daily", "status UInt16, day Date DEFAULT today()", "PARTITION BY day")
+	for table, selected := range map[string]string{
+		"clocked": "status, toDate(now(), 'UTC') AS day", "defaulted": "status", "passed": "toDate(at) AS day, status",
+	} {
+		db.table(table, "status UInt16, at DateTime DEFAULT now()", "")
+		db.Exec("CREATE MATERIALIZED VIEW " + table + "_view TO daily AS SELECT " + selected + " FROM " + table)
+	}
 	db.table("viewed", "status UInt16", "")
 	db.table("chained", "status UInt16", "")
 	db.table("inner", "status UInt16", "")
@@ -148,6 +155,9 @@ func TestMisfitsAreRefusedAtStart(t *testing.T) {
 		{sink{Table: "retyped"}, `is IPv4, which field "status" (int) can never fit`},
 		{sink{Table: "exotic"}, `not supported|omit: ["status"]`},
 		{sink{Table: "arrival"}, `partitioned by column "at"|_received_at`},
+		{sink{Table: "clocked"}, `daily is partitioned by column "day", which is toDate(now(), 'UTC')`},
+		{sink{Table: "defaulted"}, `daily is partitioned by column "day", which is today()`},
+		{sink{Table: "passed"}, `daily is partitioned by column "day", which is now()`},
 		{sink{Table: "plain"}, "ALTER TABLE `default`.`plain` MODIFY SETTING non_replicated_deduplication_window = 10000|at_least_once"},
 		{sink{Table: "small"}, "remembers 20 inserted blocks"},
 		{sink{Table: "memory"}, "engine Memory"},

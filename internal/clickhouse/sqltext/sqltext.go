@@ -55,6 +55,28 @@ func Call(sql string) (head string, items []string) {
 	return sql, nil
 }
 
+// Aliased returns the expression that a query, as the server writes it, gives a name to. If there is none, the name
+// is that of a column, and is returned as it is.
+func Aliased(query, name string) string {
+	starts := []int{0} // of the item that is being read, at each depth
+	for i := 0; i < len(query); i += max(1, quoted(query[i:])) {
+		depth, rest := len(starts)-1, query[i:]
+		switch {
+		case rest[0] == '(' || rest[0] == '[':
+			starts = append(starts, i+1)
+		case (rest[0] == ')' || rest[0] == ']') && depth > 0:
+			starts = starts[:depth]
+		case rest[0] == ',', strings.HasPrefix(rest, "SELECT "):
+			starts[depth] = i + max(strings.IndexByte(rest, ' '), 0)
+		case strings.HasPrefix(rest, " AS "):
+			if alias, _ := Word(rest[len(" AS "):], " "); strings.TrimRight(alias, ",)") == name {
+				return strings.TrimSpace(query[min(starts[depth], i):i])
+			}
+		}
+	}
+	return name
+}
+
 // quoted returns the length of the quoted text that sql starts with, or 0.
 func quoted(sql string) int {
 	if sql == "" || sql[0] != '\'' && sql[0] != '`' {

@@ -19,3 +19,14 @@ func FuzzQuotedTextStaysOneItem(f *testing.F) {
 		}
 	})
 }
+
+func TestAliasedFindsTheExpressionOfAName(t *testing.T) {
+	const query = "SELECT toDate(time, 'a AS b') AS day, now() AS `seen at`, count() AS n, status FROM (SELECT now() AS inner) GROUP BY day"
+	for name, want := range map[string]string{
+		"day": "toDate(time, 'a AS b')", "seen at": "now()", "n": "count()", "inner": "now()", "status": "status", "b": "b",
+	} {
+		if got := Aliased(query, name); got != want {
+			t.Errorf("%s is %q, want %q", name, got, want)
+		}
+	}
+}
