@@ -158,6 +158,7 @@ func replay(registry *pipeline.Registry, cmd *cobra.Command, source pipeline.Sou
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "Dead letters replayed: %d. Dead letters now: %d.\n", count, chosenLetters{saved: saved}.count())
+	fmt.Fprintln(cmd.OutOrStdout(), "A running service delivers their rows with its next batch.")
 	return nil
 }
 

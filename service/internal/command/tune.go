@@ -98,7 +98,7 @@ func (t *tuner) run(ctx context.Context, p *pipeline.Pipeline) error {
 	fmt.Fprintf(t.out, "Replaying %d rows into %s, a scratch copy of %s.\n", rows.Len(), scratch, sink.Table)
 	fmt.Fprintf(t.out, "The figures leave out %s.\n", strings.Join(append([]string{"reading and parsing"}, scratch.Omits...), ", and "))
 	if rows.Len() < fewSampleRows {
-		fmt.Fprintln(t.out, "So few rows compress better than real traffic; name a larger log file for truer figures.")
+		fmt.Fprintln(t.out, "The figures from so few rows can be far off, either way; name a larger log file for true ones.")
 	}
 	return t.measure(ctx, &tuning.Bench{
 		Name: t.sink, Scratch: scratch, Rows: rows, Tasks: p.Parallelism(t.sink), Memory: p.Options.Memory, Each: t.each, Log: warnings(t.stderr),
