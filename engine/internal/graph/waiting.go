@@ -144,7 +144,7 @@ func (w *wait) handOver(turns *turns) (parked *barrier) {
 
 // waitOut retries work until it is done, or the run is over.
 func (t *boltTask) waitOut(last *setback) {
-	w, r := &t.wait, t.node.graph.run
+	w := &t.wait
 	w.putFirst(last.rest)
 	defer t.startStandIn()()
 	for t.awaitRetry(last.cause) {
@@ -152,21 +152,36 @@ func (t *boltTask) waitOut(last *setback) {
 			w.takeTurn() // The Executor changes these as it goes, and not only when its output is sent.
 		}
 		var err error
-		if last, err = t.process(w.first()); err != nil {
+		if last, err = t.retryFirst(); err != nil {
 			t.fail(err)
 			return
 		}
-		if last == nil || !last.untouched {
-			w.takeTurn()
-			w.takeFirst()
-			r.Active.Store(true)
-			if last == nil {
-				return
-			}
-			w.putFirst(last.rest)
+		if last == nil {
+			return
 		}
 		w.endTurn()
 	}
+}
+
+// retryFirst attempts the first piece of parked work, and leaves what remains of it in its place.
+func (t *boltTask) retryFirst() (*setback, error) {
+	w := &t.wait
+	first := w.first()
+	if first.frame != nil { // Other goroutines read the frame for as long as it is parked, so it must not be recycled yet.
+		first.frame.Retain()
+		defer first.frame.Release()
+	}
+	last, err := t.process(first)
+	if err != nil || last != nil && last.untouched {
+		return last, err
+	}
+	w.takeTurn()
+	w.takeFirst()
+	t.node.graph.run.Active.Store(true)
+	if last != nil {
+		w.putFirst(last.rest)
+	}
+	return last, nil
 }
 
 // awaitRetry returns false if the run is over.
