@@ -272,7 +272,7 @@ func TestTheDashboardShowsBatchesAndTroubleAtTheSink(t *testing.T) {
 	db.Freeze()
 	s.awaitTrouble("Outage: store", "has not answered")
 	db.Kill()
-	s.checkLastingOutage("starting")
+	s.checkLastingOutage("delivery") // The sink starts with its table as it last was.
 }
 
 func TestTheDashboardShowsTroubleAtKafkaWithSeveralWorkers(t *testing.T) {
