@@ -43,7 +43,7 @@ func (v *Converter) Parse(dst *Column, text []byte) error {
 	case Bool:
 		return parseBool(dst, text)
 	case Time:
-		nanos, err := v.last.parse(text, cmp.Or(dst.field.Zone, v.Zone))
+		nanos, err := v.last.parse(text, v.zoneOf(dst))
 		if err != nil {
 			return err
 		}
@@ -64,6 +64,8 @@ func (v *Converter) Parse(dst *Column, text []byte) error {
 	}
 	return nil
 }
+
+func (v *Converter) zoneOf(dst *Column) *time.Location { return cmp.Or(dst.field.Zone, v.Zone) }
 
 func (v *Converter) parseList(dst *Column, text []byte) error {
 	var items []json.RawMessage

@@ -51,3 +51,17 @@ func fractionOf(text []byte) (from, to int) {
 	}
 	return point + 1, to
 }
+
+// repeats takes the times that are spelt just as the last one was.
+func (l *lastTime) repeats(words []uint64, text []byte, from, to []uint32, zone *time.Location) int {
+	if zone != l.zone || l.from != len(l.text) || len(l.text) == 0 {
+		return 0
+	}
+	for i, start := range from {
+		if int(to[i])-int(start) != len(l.text) || string(text[start:to[i]]) != string(l.text) {
+			return i
+		}
+		words[i] = uint64(l.nanos)
+	}
+	return len(from)
+}

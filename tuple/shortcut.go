@@ -3,7 +3,6 @@ package tuple
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/downspout-go/downspout/internal/short"
 )
@@ -15,14 +14,22 @@ func (c *Column) TryDigits(text []byte) bool {
 	if uint(len(text)-1) >= 8 || cap(text) < 8 {
 		return false
 	}
-	word := (binary.LittleEndian.Uint64(text[:8]) ^ zeroDigits) << (uint(64-8*len(text)) & 63)
+	word := digitsIn(binary.LittleEndian.Uint64(text[:8]), len(text))
 	if notDigits(word) != 0 {
 		return false
 	}
+	c.words = append(c.words, valueOf(word))
+	return true
+}
+
+// digitsIn returns the first one to eight bytes of word as digits, with zeros before them.
+func digitsIn(word uint64, size int) uint64 { return (word ^ zeroDigits) << (uint(64-8*size) & 63) }
+
+// valueOf returns the number that eight digits spell.
+func valueOf(word uint64) uint64 {
 	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
 	word = (word*100 + word>>16) & 0x0000ffff0000ffff
-	c.words = append(c.words, (word*10000+word>>32)&0xffffffff)
-	return true
+	return (word*10000 + word>>32) & 0xffffffff
 }
 
 const zeroDigits = 0x3030303030303030
@@ -70,41 +77,4 @@ func (c *Column) TryShortText(text []byte) bool {
 	c.bytes = c.bytes[:had+len(text)]
 	c.ends = append(c.ends, uint32(len(c.bytes)))
 	return true
-}
-
-// AppendCuts adds to a String column up to 64 values, each of which is in text from one position up to another.
-// One that is a dash, as logs write a missing value, or that ends before it begins, is null.
-func (c *Column) AppendCuts(text []byte, from, to []uint32) {
-	had, count := len(c.ends), len(from)
-	c.ends = slices.Grow(c.ends, count)[:had+count]
-	ends, joined, to := c.ends[had:], c.bytes, to[:count]
-	var nulls uint64
-	for i, start := range from {
-		size, at := int(to[i])-int(start), len(joined)
-		if size > short.Size || size <= 0 || int(start)+short.Size > len(text) || at+short.Size > cap(joined) {
-			if size < 0 || size == 1 && text[start] == '-' {
-				nulls |= 1 << (i & 63)
-			} else {
-				joined = append(joined, text[start:to[i]]...)
-			}
-			ends[i] = uint32(len(joined))
-			continue
-		}
-		value := (*[short.Size]byte)(text[start:])
-		short.Copy((*[short.Size]byte)(joined[at:at+short.Size]), value)
-		var dash int // Dashes come at random, so this has no branch to guess wrongly.
-		if size<<8|int(value[0]) == 1<<8|'-' {
-			dash = 1
-		}
-		nulls |= uint64(dash) << (i & 63)
-		joined = joined[:at+size-dash]
-		ends[i] = uint32(len(joined))
-	}
-	c.bytes = joined
-	if nulls != 0 {
-		c.padNulls(had + bits.Len64(nulls))
-	}
-	for ; nulls != 0; nulls &= nulls - 1 {
-		c.nulls[had+bits.TrailingZeros64(nulls)] = true
-	}
 }

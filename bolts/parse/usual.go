@@ -103,12 +103,22 @@ func (b *blockReader) fillColumn(t *target, from, to []uint32, kind format.Kind)
 		return len(from)
 	}
 	text, column := b.text, t.column
-	for i, end := range to[:len(from)] {
-		if from[i] > end {
+	// After a value that the short cut does not take, it is tried again only if it has taken some.
+	tries := t.form == asInteger || t.form == asAddress || t.form == asScalar
+	for i := 0; i < len(from); i++ {
+		if tries {
+			taken := b.converter.TryCuts(column, text, from[i:], to[i:])
+			tries = taken > 0 || i == 0
+			i += taken
+			if i == len(from) {
+				break
+			}
+		}
+		if from[i] > to[i] {
 			column.AppendNull()
 			continue
 		}
-		value := text[from[i]:end]
+		value := text[from[i]:to[i]]
 		switch {
 		case t.form == asInteger && column.TryDigits(value):
 		case t.form == asAddress && column.TryIPv4(value):
