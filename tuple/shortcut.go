@@ -42,29 +42,40 @@ func (c *Column) TryIPv4(text []byte) bool {
 	if cap(text) < 16 {
 		return false
 	}
+	// Finding the dots first lets the processor read the four numbers side by side.
 	window := (*[16]byte)(text[:16])
-	var addr uint64
-	pos := uint(0)
-	for i := range 4 {
-		word := uint64(binary.LittleEndian.Uint32(window[min(pos, 12):])) ^ zeroDigits
-		size := uint(bits.TrailingZeros64(notDigits(word))) / 8
-		word <<= (24 - 8*size) & 63
-		octet := word&0xff*100 + word>>8&0xff*10 + word>>16&0xff
-		pos += size
-		if size-1 > 2 || octet > 255 || octet < leastOctet[size&3] || i < 3 && window[pos&15] != '.' {
-			return false
-		}
-		addr, pos = addr<<8|octet, pos+1
+	end := uint64(1) << (len(text) & 15)
+	stops := dotsIn(binary.LittleEndian.Uint64(window[:8])) | dotsIn(binary.LittleEndian.Uint64(window[8:]))<<8
+	stops = stops&(end-1) | end
+	var addr, wrong uint64
+	start := uint(0)
+	for range 4 {
+		stop := uint(bits.TrailingZeros64(stops))
+		size := stop - start
+		word := uint64(binary.LittleEndian.Uint32(window[min(start, 12):])) ^ zeroDigits
+		word = word << ((24 - 8*size) & 63) & 0xffffff
+		octet := word&0xff*100 + word>>8&0xff*10 + word>>16
+		wrong |= notDigits(word) | octet>>8 | (octet-leastOctet[size&3])>>8 | uint64(size>>2)
+		addr = addr<<8 | octet
+		stops &= stops - 1
+		start = stop + 1
 	}
-	if int(pos)-1 != len(text) {
+	if wrong|stops != 0 || len(text) >= len(window) {
 		return false
 	}
 	c.bytes = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(c.bytes, 0), 0xffff<<32|addr)
 	return true
 }
 
-// leastOctet refuses leading zeros, which some read as octal. It is indexed by the number of digits.
-var leastOctet = [4]uint64{0, 0, 10, 100}
+// dotsIn returns a bit for each byte of word that is a dot.
+func dotsIn(word uint64) uint64 {
+	const lowSevens, gather = 0x7f7f7f7f7f7f7f7f, 0x0002040810204081 // Multiplying by gather brings the top bits together.
+	word ^= 0x2e2e2e2e2e2e2e2e
+	return ^(word&lowSevens + lowSevens | word | lowSevens) * gather >> 56
+}
+
+// leastOctet refuses an empty number, and leading zeros, which some read as octal. It is indexed by the number of digits.
+var leastOctet = [4]uint64{256, 0, 10, 100}
 
 // TryShortText is to a String column what [Column.TryDigits] is to a number's. It takes up to 64 bytes.
 func (c *Column) TryShortText(text []byte) bool {
