@@ -33,10 +33,7 @@ type Letters struct {
 
 // Add adds the record made of parts.
 func (l *Letters) Add(parts ...[]byte) {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
+	size := sizeOf(parts)
 	header := binary.LittleEndian.AppendUint32(slices.Clone(letterMark), uint32(size))
 	header = binary.LittleEndian.AppendUint32(header, checksum(parts))
 	l.parts = append(append(l.parts, header), parts...)

@@ -130,6 +130,11 @@ func (s *Scratch) Columns(ctx context.Context) (sizes []ColumnSize, err error) {
 	return sizes, err
 }
 
+// Merge has the server write all of the table's rows again, as one part.
+func (s *Scratch) Merge(ctx context.Context) error {
+	return s.client.Exec(ctx, "OPTIMIZE TABLE "+s.table.quoted()+" FINAL")
+}
+
 // Drop removes the table if it exists, and closes the connection.
 func (s *Scratch) Drop(ctx context.Context) error {
 	defer s.client.Close()

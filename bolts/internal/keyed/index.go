@@ -28,6 +28,9 @@ func (k Key) place() uint32 {
 	return k.hash + uint32(uint64(k.Part>>1)*0x9e3779b97f4a7c15>>32) + uint32(k.Part&1)
 }
 
+// pairPlace is the place of the even part of the key's pair.
+func (k Key) pairPlace() uint32 { return k.place() - uint32(k.Part&1) }
+
 // The index is not saved, so its hash can have a secret seed: keys cannot be chosen to collide.
 func (t *Table) key(group int, bytes []byte, part int64) Key {
 	text := unsafe.String(unsafe.SliceData(bytes), len(bytes))

@@ -20,7 +20,7 @@ func (t *Table) Prefetch(keys []Key, row int) {
 		return
 	}
 	key := keys[row+lookahead]
-	x, place := &t.groups[key.group].index, key.place()-uint32(key.Part&1)
+	x, place := &t.groups[key.group].index, key.pairPlace()
 	for probe := place; ; probe++ {
 		switch e := *x.home(probe); {
 		case e.first == 0 && probe != place:
@@ -31,7 +31,7 @@ func (t *Table) Prefetch(keys []Key, row int) {
 	}
 }
 
-func (t *Table) prefetchKey(key Key) { t.prefetchPlace(key.group, key.place()-uint32(key.Part&1)) }
+func (t *Table) prefetchKey(key Key) { t.prefetchPlace(key.group, key.pairPlace()) }
 
 // prefetchPlace asks for an entry of the index, and for the few after it that a search is likely to look at.
 func (t *Table) prefetchPlace(group uint8, place uint32) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/clickhouse/server"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/sinks/clickhouse"
 )
@@ -54,16 +53,10 @@ func (b *Bench) Weigh(ctx context.Context) (Disk, error) {
 
 // timeMerge has the server rewrite the scratch table. A merge runs on one core, so its time is about its CPU.
 func (b *Bench) timeMerge(ctx context.Context) (time.Duration, error) {
-	sink := &b.Scratch.Sink
-	client, err := server.New(server.Options{URL: sink.URL, Password: sink.Password, TLS: sink.TLS})
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
 	fastest := statementTimeout
-	for range 3 { // The first also connects, and any may meet other work on the server.
+	for range 3 { // Any of them may meet other work on the server.
 		began := time.Now()
-		if err := client.Exec(ctx, "OPTIMIZE TABLE "+sink.Table+" FINAL"); err != nil {
+		if err := b.Scratch.Merge(ctx); err != nil {
 			return 0, err
 		}
 		fastest = min(fastest, time.Since(began))

@@ -113,13 +113,13 @@ func (s *jsonScanner) shapeLike(r *Record, example []byte) *lineShape {
 		if i+1 < len(r.members) {
 			next = int(r.members[i+1].value.start)
 		}
-		isNumber := m.value.kind == Literal && isNumeric[example[m.value.start]]
-		if m.value.kind != Text && !isNumber || next <= int(m.value.end) {
+		holdsNumber := m.value.kind == Literal && isNumeric[example[m.value.start]]
+		if m.value.kind != Text && !holdsNumber || next <= int(m.value.end) {
 			return nil
 		}
 		step := newStep(string(example[m.value.end:next]), example[m.value.end])
 		step.name, step.slot, step.kind = m.name, m.slot, m.value.kind
-		if isNumber {
+		if holdsNumber {
 			step.check = aJSONNumber
 		}
 		shape.steps = append(shape.steps, step)
