@@ -64,7 +64,7 @@ func (e *Engine) retry(activity string, waitsOut func(error) bool, step func() e
 		if fault, named := errors.AsType[*topology.Error](err); named && e.component(fault.Component) != nil {
 			log, name, cause = e.component(fault.Component).Log, fault.Component, fault.Err
 			if e.startsWithoutServer(e.plan.Node(name)) {
-				log.Warn("starting with the destination as it last was, so that the other sinks go on", "error", cause)
+				log.Warn("starting with the destination as it last was, so that the others go on", "error", cause)
 				continue
 			}
 		}
@@ -80,13 +80,15 @@ func (e *Engine) retry(activity string, waitsOut func(error) bool, step func() e
 }
 
 // A recaller is a sink that can open from what an earlier start noted in its folder, without asking its server.
-type recaller interface{ Recall(dir string) bool }
+type recaller interface {
+	Recall(dir string, holdsUpOthers bool) bool
+}
 
-// startsWithoutServer reports whether a sink that holds up other sinks has agreed to do that.
+// startsWithoutServer reports whether a sink has agreed to do that.
 func (e *Engine) startsWithoutServer(n *plan.Node) bool {
 	sink, recalls := n.Bolt.(recaller)
 	isOtherSink := func(other *plan.Node) bool { return other != n && other.Bolt != nil && !e.plan.IsRead(other.Name) }
-	return recalls && slices.ContainsFunc(e.plan.Nodes, isOtherSink) && sink.Recall(e.graph.Dir(n.Name))
+	return recalls && sink.Recall(e.graph.Dir(n.Name), slices.ContainsFunc(e.plan.Nodes, isOtherSink))
 }
 
 func (e *Engine) launch() error {

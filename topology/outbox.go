@@ -39,6 +39,8 @@ type Batch struct {
 	Frames []*tuple.Frame
 	// Resent says that an earlier attempt may have reached the destination.
 	Resent bool
+	// Stalled names the destinations for which older rows still wait: see [Stall].
+	Stalled []string
 }
 
 // Len returns the number of rows.
@@ -61,6 +63,18 @@ type Refusal struct {
 	// Delivered, if set, says of every row whether it is durable already, as when a batch goes to several
 	// servers. Those rows leave the batch.
 	Delivered []bool
+	// Stalls are the rows whose destinations cannot take them yet. They cannot be combined with Parts.
+	Stalls []Stall
+}
+
+// A Stall is the rows of a batch for one of a sink's several destinations, such as a shard. They come again as a
+// batch of their own, with the same token, and later batches go past them. A courier must send nothing to a
+// destination in [Batch.Stalled], and stalls those rows too, so that each destination gets its batches in order.
+type Stall struct {
+	Destination string
+	Rows        []int
+	// Err is why the destination did not take the rows, or nil if they were not sent to it.
+	Err error
 }
 
 func (r *Refusal) Error() string {

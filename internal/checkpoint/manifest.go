@@ -95,6 +95,8 @@ type Batch struct {
 	Rows    int    `json:"rows"`
 	Open    bool   `json:"open,omitempty"`
 	Records []*Ref `json:"records"`
+	// WaitsFor is set if all the rows are for one destination of their sink, which has stalled.
+	WaitsFor string `json:"waits_for,omitempty"`
 }
 
 // State is a bolt's keyed state. Each record is a run of key groups: see AppendGroup.

@@ -14,14 +14,15 @@ const statusField = "status"
 // checker returns a column's check, which follows the table when the column is retyped. Where it cannot,
 // it leaves the values to the check at delivery.
 func (c *courier) checker(batched batching.Column) func(*tuple.Column, native.Reject) {
+	sink := *c.sink // A late start changes the courier's own while the task checks rows.
 	var checked *table
 	var encoder *native.Encoder
 	var missing error
 	return func(values *tuple.Column, reject native.Reject) {
 		if t := c.table.Load(); t != checked {
 			current, _ := t.column(batched.Name)
-			encoder, _ = c.sink.encoder(current)
-			missing = c.sink.missingStatus(current, encoder)
+			encoder, _ = sink.encoder(current)
+			missing = sink.missingStatus(current, encoder)
 			checked = t
 		}
 		if encoder != nil && encoder.Field == batched.Type {

@@ -65,7 +65,12 @@ func (s *Sink) connect(ctx context.Context, task *topology.Task, hosts []string,
 		return nil, nil, err
 	}
 	c := newCourier(new(*s), task, client)
-	columns, err := c.start(ctx, mayChange)
+	var columns []batching.Column
+	if s.recalled != nil {
+		columns, err = c.recall(s.recalled)
+	} else {
+		columns, err = c.start(ctx, mayChange)
+	}
 	if err != nil {
 		client.Close()
 		return nil, nil, server.Explain(err)

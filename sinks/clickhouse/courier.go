@@ -36,6 +36,7 @@ type courier struct {
 	packer   packer
 	shard    string // its id, if the sink has shards
 	notes    *notes
+	late     bool // it was recalled, and has yet to start
 
 	first  *table                // as it was at start
 	table  atomic.Pointer[table] // The task's checks read it too.
@@ -129,6 +130,11 @@ func (c *courier) Deliver(ctx context.Context, batch topology.Batch) error {
 	}
 	if _, placed := placementOf(batch.Frames); placed {
 		return errUnsharded
+	}
+	if c.late {
+		if err := c.startLate(ctx); err != nil {
+			return err
+		}
 	}
 	defer c.packer.release()
 	c.takeUp(batch)

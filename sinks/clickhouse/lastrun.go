@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -30,8 +29,7 @@ type lastRun struct {
 // fit returns what fills t's columns. Those that have appeared since the sink first filled it need no field.
 func (c *courier) fit(ctx context.Context, t *table) ([]batching.Column, error) {
 	var last lastRun
-	text, _ := os.ReadFile(c.lastRunPath(t)) // Without a record, this is the first start.
-	_ = json.Unmarshal(text, &last)
+	loadNote(c.lastRunPath(t), &last) // Without a record, this is the first start.
 	if err := c.checkLastRun(t, last); err != nil {
 		return nil, err
 	}
@@ -102,7 +100,7 @@ func (c *courier) saveLastRun(t *table, filled []batching.Column) error {
 			run.Filled[column.Name] = column.From
 		}
 	}
-	return errors.Join(c.saveNote(c.lastRunPath(t), run), c.saveMemo(t))
+	return c.saveNote(c.lastRunPath(t), run)
 }
 
 func (c *courier) saveNote(path string, note any) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/downspout-go/downspout/topology"
@@ -21,12 +22,6 @@ type router struct {
 type lane struct {
 	sync.Mutex
 	*courier
-}
-
-// A share is one shard's rows of a batch.
-type share struct {
-	rows []int // their numbers in the batch
-	err  error
 }
 
 // Deliver implements topology.Courier.
@@ -57,8 +52,15 @@ func (r *router) Deliver(ctx context.Context, batch topology.Batch) error {
 	}
 	var sending sync.WaitGroup
 	for i, id := range place.shards {
-		switch l := r.byID[id]; {
+		l := r.byID[id]
+		shares[i].destination = id
+		if l != nil {
+			shares[i].destination = l.shard
+		}
+		switch {
 		case frames[i] == nil:
+		case slices.Contains(batch.Stalled, shares[i].destination):
+			shares[i].err = errBehind
 		case l == nil:
 			shares[i].err = fmt.Errorf("a saved batch has rows for shard %s, then number %d of %d, which is not in shards and may have them already; "+
 				"list it until they are delivered or, if its data is gone for good, give another shard replaces: [%[1]q]", id, i+1, len(shares))
@@ -71,50 +73,11 @@ func (r *router) Deliver(ctx context.Context, batch topology.Batch) error {
 		}
 	}
 	sending.Wait()
-	return outcome(shares, batch.Len())
-}
-
-// outcome joins the shards' answers. Rows that have landed leave the batch, so that they are not sent again
-// through another shard's outage. Only when no other rows are left is a batch split under new tokens.
-func outcome(shares []share, rows int) error {
-	var faults []error
-	var delivered int
-	for _, s := range shares {
-		if s.err == nil {
-			delivered += len(s.rows)
-		}
+	mayBeUp := func(s share) bool { return !s.hasFailed() || errors.Is(s.err, errBehind) }
+	if len(shares) == len(r.lanes) && !slices.ContainsFunc(shares, mayBeUp) {
+		return shares[0].err // Every shard is down, so nothing is gained by reading on.
 	}
-	if delivered == rows {
-		return nil
-	}
-	joint, parts := &topology.Refusal{Rejected: map[int]error{}}, make([]int, rows)
-	if delivered > 0 {
-		joint.Delivered = make([]bool, rows)
-	}
-	for _, s := range shares {
-		refusal, refused := errors.AsType[*topology.Refusal](s.err)
-		if s.err != nil && !refused {
-			faults = append(faults, s.err)
-			continue
-		}
-		for i, row := range s.rows {
-			switch {
-			case !refused:
-				joint.Delivered[row] = true
-			case refusal.Rejected[i] != nil:
-				joint.Rejected[row] = refusal.Rejected[i]
-			case refusal.Parts != nil:
-				parts[row] = refusal.Parts[i]
-			}
-		}
-	}
-	switch {
-	case delivered > 0 || len(joint.Rejected) > 0:
-		return joint
-	case faults != nil:
-		return faults[0]
-	}
-	return &topology.Refusal{Parts: parts}
+	return outcome(slices.DeleteFunc(shares, func(s share) bool { return s.rows == nil }), batch.Len())
 }
 
 // Close implements io.Closer.

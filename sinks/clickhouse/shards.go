@@ -69,7 +69,9 @@ func (s *Sink) connectShards(ctx context.Context, task *topology.Task, home int,
 			return nil, nil, fmt.Errorf("at %s: %w", key, err)
 		}
 		r.lanes = append(r.lanes, &lane{courier: c})
-		if c.shard, err = c.identify(ctx, i); err != nil {
+		if c.late {
+			c.shard = s.recalled.Shards[i]
+		} else if c.shard, err = c.identify(ctx, i); err != nil {
 			return nil, nil, err
 		}
 		if twin := slices.Index(place.shards, c.shard); twin >= 0 {

@@ -128,14 +128,17 @@ func (s *Sink) Declare(d *topology.Declaration) error {
 
 // Open implements topology.Bolt.
 func (s *Sink) Open(ctx context.Context, task *topology.Task) (topology.Executor, error) {
-	if s.recalled != nil {
-		if target, err := s.recalledTarget(task); err == nil { // Otherwise the input needs today's table.
-			return batching.Open(task, s.Batch, target)
-		}
-	}
 	target, couriers, err := s.target(ctx, task, !task.DryRun)
+	if err != nil && s.recalled != nil {
+		today := *s // The input does not fit the recalled table, so the start waits for the server after all.
+		today.recalled = nil
+		return today.Open(ctx, task)
+	}
 	if err != nil {
 		return nil, err
+	}
+	if s.recalled == nil && !task.DryRun {
+		s.saveMemo(couriers, target.Window)
 	}
 	for i, column := range target.Columns {
 		target.Columns[i].Check = couriers[0].checker(column)

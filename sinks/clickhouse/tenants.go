@@ -34,12 +34,6 @@ type tenants struct {
 	couriers map[string]*courier // by table
 }
 
-// A portion is one table's rows of a batch.
-type portion struct {
-	table string
-	share
-}
-
 // connectTenants returns the target of a sink that has a table for each tenant, and its model courier.
 func (s *Sink) connectTenants(ctx context.Context, task *topology.Task, n *naming) (batching.Target, []*courier, error) {
 	model, columns, err := s.into(n.model()).connect(ctx, task, nil, false)
@@ -73,59 +67,61 @@ func (ts *tenants) Deliver(ctx context.Context, batch topology.Batch) error {
 	if fields[len(fields)-1].Name != tableField {
 		return errOneTable
 	}
-	portions := dealByTable(batch.Frames)
-	refused, err := ts.admit(ctx, portions, batch.Resent)
-	if err != nil {
+	shares := dealByTable(batch.Frames)
+	for i := range shares {
+		if slices.Contains(batch.Stalled, shares[i].destination) {
+			shares[i].err = errBehind
+		}
+	}
+	if err := ts.admit(ctx, shares, batch); err != nil {
 		return err
 	}
-	shares := make([]share, len(portions))
-	letters := maxRejected(batch)
-	var fault error // After one, the other tables would most likely keep the batch waiting for the same.
-	for i, p := range portions {
-		switch {
-		case refused[p.table] != nil:
-			// The rows past this round's number stay in the batch, and are refused in the next.
-			refusal := &topology.Refusal{Rejected: map[int]error{}}
-			for row := range min(len(p.rows), letters) {
-				refusal.Rejected[row] = refused[p.table]
-			}
-			letters -= len(refusal.Rejected)
-			p.err = refusal
-		case fault != nil:
-			p.err = fault
-		default:
-			p.err = ts.deliverPortion(ctx, batch, p)
-			if _, isRefusal := errors.AsType[*topology.Refusal](p.err); !isRefusal {
-				fault = p.err
-			}
+	for i := range shares {
+		s := &shares[i]
+		if s.err != nil {
+			continue
 		}
-		shares[i] = p.share
+		c := ts.couriers[s.destination]
+		s.err = ts.deliverShare(ctx, batch, *s)
+		if !s.hasFailed() {
+			continue
+		}
+		// Other tenants' views may fill the same target, and make it forget an insert whose fate is not known.
+		if c.flight.reached && len(c.table.Load().views) > 0 || ts.isDown(ctx) {
+			return s.err
+		}
 	}
 	return outcome(shares, batch.Len())
 }
 
+// isDown reports whether one table's fault is the whole server's.
+func (ts *tenants) isDown(ctx context.Context) bool {
+	_, err := ts.existing(ctx)
+	return err != nil
+}
+
 // dealByTable returns the rows of each table, in the order in which the tables first come.
-func dealByTable(frames []*tuple.Frame) []portion {
-	var portions []portion
+func dealByTable(frames []*tuple.Frame) []share {
+	var shares []share
 	places, first := map[string]int{}, 0
 	for _, frame := range frames {
 		names := frame.Column(len(frame.Schema().Fields()) - 1)
 		for row := range frame.Len() {
 			i, known := places[string(names.Bytes(row))]
 			if !known {
-				i = len(portions)
-				portions = append(portions, portion{table: string(names.Bytes(row))})
-				places[portions[i].table] = i
+				i = len(shares)
+				shares = append(shares, share{destination: string(names.Bytes(row))})
+				places[shares[i].destination] = i
 			}
-			portions[i].rows = append(portions[i].rows, first+row)
+			shares[i].rows = append(shares[i].rows, first+row)
 		}
 		first += frame.Len()
 	}
-	return portions
+	return shares
 }
 
-func (ts *tenants) deliverPortion(ctx context.Context, batch topology.Batch, p portion) error {
-	c := ts.couriers[p.table]
+func (ts *tenants) deliverShare(ctx context.Context, batch topology.Batch, s share) error {
+	c := ts.couriers[s.destination]
 	// A batch has the columns of a new table, and an older one need not have them all.
 	var fields []tuple.Field
 	var sources []int
@@ -137,7 +133,7 @@ func (ts *tenants) deliverPortion(ctx context.Context, batch topology.Batch, p p
 		}
 	}
 	own := tuple.MustSchema(fields...).NewFrame()
-	rows, first := p.rows, 0
+	rows, first := s.rows, 0
 	var picked []int32
 	for _, frame := range batch.Frames {
 		picked = picked[:0]
@@ -149,53 +145,67 @@ func (ts *tenants) deliverPortion(ctx context.Context, batch topology.Batch, p p
 		}
 		first += frame.Len()
 	}
-	own.EndRows(slices.Repeat([]int32{tuple.NoParent}, len(p.rows)))
+	own.EndRows(slices.Repeat([]int32{tuple.NoParent}, len(s.rows)))
 
 	// Views of several tables may fill one target, which must not take their blocks for the same.
-	err := c.Deliver(ctx, topology.Batch{Token: batch.Token + "-" + tenantID(p.table), Frames: []*tuple.Frame{own}, Resent: batch.Resent})
-	clear(c.packer.encoders) // Kept, each table's buffers would grow to the size of its largest portion.
+	err := c.Deliver(ctx, topology.Batch{Token: batch.Token + "-" + tenantID(s.destination), Frames: []*tuple.Frame{own}, Resent: batch.Resent})
+	clear(c.packer.encoders) // Kept, each table's buffers would grow to the size of its largest share.
 	if _, dropped := errors.AsType[*missingTable](err); dropped {
-		delete(ts.couriers, p.table) // The next attempt makes it again.
+		delete(ts.couriers, s.destination) // The next attempt makes it again.
 	}
 	return err
 }
 
 func tenantID(table string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(table))) }
 
-// admit finds or makes the tables that have no courier yet. It returns why some can take no rows.
-func (ts *tenants) admit(ctx context.Context, portions []portion, resent bool) (refused map[string]error, _ error) {
-	if !slices.ContainsFunc(portions, func(p portion) bool { return ts.couriers[p.table] == nil }) {
-		return nil, nil
+// admit finds or makes the tables that have no courier yet. A share whose table cannot take it gets an error.
+func (ts *tenants) admit(ctx context.Context, shares []share, batch topology.Batch) error {
+	isNew := func(s share) bool { return s.err == nil && ts.couriers[s.destination] == nil }
+	if !slices.ContainsFunc(shares, isNew) {
+		return nil
 	}
 	sink := ts.model.sink
 	sink.admitting.Lock()
 	defer sink.admitting.Unlock()
 	existing, err := ts.existing(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	refused = map[string]error{}
+	letters := maxRejected(batch)
+	// The rows past this round's number of letters stay in the batch, and are refused in the next.
+	refuse := func(s *share, reason error) {
+		refusal := &topology.Refusal{Rejected: map[int]error{}}
+		for row := range min(len(s.rows), letters) {
+			refusal.Rejected[row] = reason
+		}
+		letters -= len(refusal.Rejected)
+		s.err = refusal
+	}
 	full := fmt.Errorf("the row needs a new table, and there are max_tables (%d) already; raise it, and replay the dead letters", sink.MaxTables)
-	for _, p := range portions {
-		switch {
-		case ts.couriers[p.table] != nil:
-		case !existing[p.table] && len(existing) >= sink.MaxTables:
-			refused[p.table] = full
-		default:
-			err := ts.start(ctx, p.table)
-			// Rows choose their table, so one that names a table of another shape must not hold up the rest.
-			if misfit, _ := errors.AsType[*option.Error](err); misfit != nil && existing[p.table] && slices.Contains(fitOptions, misfit.Key) {
-				if resent {
-					err = fmt.Errorf("%w; the table may have the row already, and would get it again from a replay", err)
-				}
-				refused[p.table] = err
-			} else if err != nil {
-				return nil, err
-			}
-			existing[p.table] = true
+	for i := range shares {
+		s := &shares[i]
+		if !isNew(*s) {
+			continue
+		}
+		existed := existing[s.destination]
+		if !existed && len(existing) >= sink.MaxTables {
+			refuse(s, full)
+			continue
+		}
+		existing[s.destination] = true
+		s.err = ts.start(ctx, s.destination)
+		// Rows choose their table, and no wait helps one that names a table of another shape.
+		misfit, _ := errors.AsType[*option.Error](s.err)
+		switch isMisfit := misfit != nil && existed && slices.Contains(fitOptions, misfit.Key); {
+		case isMisfit && batch.Resent:
+			refuse(s, fmt.Errorf("%w; the table may have the row already, and would get it again from a replay", s.err))
+		case isMisfit:
+			refuse(s, s.err)
+		case s.err != nil && ts.isDown(ctx):
+			return s.err
 		}
 	}
-	return refused, nil
+	return nil
 }
 
 // fitOptions are those that an error names when the input does not fit a table's columns.

@@ -142,3 +142,30 @@ func TestTableNamesWithBracesAreChecked(t *testing.T) {
 	contains(t, check(t, db.creating("default.logs_{{id}}", clickhouse.Design{})), "up to 100", "CREATE TABLE", "exactly once")
 	db.want(t, "SELECT count() FROM system.tables WHERE database = 'default'", "0")
 }
+
+func TestOneTenantsStuckTableHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	db := start(t)
+	db.Exec("CREATE TABLE logs_a (id UInt32, tenant String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 0")
+	feeder, options := topologytest.NewFeeder(fields(tenantFields)...), engine.Options{State: t.TempDir()}
+	for round := range 2 {
+		sink := db.perTenant()
+		sink.Batch.Size = 2
+		run := topologytest.Start(t, pipe(feeder, sink), options)
+		for id := range 20 {
+			feeder.Feed(20*round+id, "a")
+			feeder.Feed(20*round+id, "b")
+		}
+		db.Await(rowsByTable, fmt.Sprint("logs_b\t", 20*(round+1)))
+		awaitLog(t, run, "delivery to logs_a failed")
+		if round == 1 {
+			db.Exec("ALTER TABLE logs_a MODIFY SETTING non_replicated_deduplication_window = 1000")
+			db.Await(rowsByTable, "logs_a\t40\nlogs_b\t40")
+		}
+		if err := run.Stop(); err != nil {
+			t.Fatal(err)
+		}
+		letters(t, run, 0)
+	}
+	db.want(t, "SELECT uniqExact(id) FROM logs_a", "40")
+}

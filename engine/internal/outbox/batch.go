@@ -36,6 +36,7 @@ type batch struct {
 	resent   bool
 	oldest   time.Time // when the source got its oldest row; zero if unknown
 	replayed bool      // its rows are dead letters that the destination has refused before
+	waitsFor string    // the destination whose siding it belongs to, if any
 
 	frames    []*tuple.Frame // nil while the batch is on disk only
 	rows      int
@@ -118,5 +119,5 @@ func (b *batch) forgetRecords() {
 }
 
 func (b *batch) saved(open bool) checkpoint.Batch {
-	return checkpoint.Batch{Token: b.token, Rows: b.rows, Open: open, Records: b.records}
+	return checkpoint.Batch{Token: b.token, Rows: b.rows, Open: open, Records: b.records, WaitsFor: b.waitsFor}
 }

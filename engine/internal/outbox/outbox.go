@@ -39,9 +39,11 @@ type Outbox struct {
 	// compressed says that its batches are saved compressed even in a local state.
 	compressed bool
 
-	opened  uint64   // batches so far; numbers them
-	tokens  uint64   // tokens so far
-	queue   []*batch // sealed, in the order of sending
+	opened  uint64             // batches so far; numbers them
+	tokens  uint64             // tokens so far
+	queue   []*batch           // sealed, in the order of sending
+	sidings map[string]*siding // by destination
+	aside   int                // batches in the sidings
 	changed bool
 	moved   run.Broadcast
 
@@ -59,7 +61,7 @@ type Outbox struct {
 func (s *Set) Add(component *run.Component, reject func(Rejection)) *Outbox {
 	o := &Outbox{
 		set: s, component: component, reject: reject, appenders: map[int]*Appender{}, senders: map[int]*sender{},
-		openRows:    component.Meters.Get(meterOpenRows),
+		sidings: map[string]*siding{}, openRows: component.Meters.Get(meterOpenRows),
 		undelivered: component.Meters.Get(meterUndelivered), backlog: component.Meters.Get(meterBacklog),
 	}
 	s.mu.Lock()
@@ -100,6 +102,10 @@ func (o *Outbox) enqueue(at int, batches ...*batch) {
 	for _, b := range batches {
 		o.count(b, 1)
 	}
+	o.askForCheckpoint()
+}
+
+func (o *Outbox) askForCheckpoint() {
 	o.changed = true
 	o.set.run.CheckpointDue.Raise()
 }
@@ -111,8 +117,10 @@ func (o *Outbox) count(b *batch, sign int) {
 	o.backlog.Add(int64(sign * b.bytes))
 }
 
-// retire forgets a batch that was delivered or refused.
+// retire frees a batch whose rows were delivered, or have passed to its parts. It keeps its place in the window
+// until that is saved.
 func (o *Outbox) retire(b *batch) {
+	b.status = delivered
 	o.unload(b, true)
 	o.count(b, -1)
 	o.undelivered.Add(-int64(b.rows))
@@ -129,7 +137,7 @@ func (o *Outbox) addTo(draft *checkpoint.Draft) {
 	blob := draft.NewBlob()
 	blob.Compressed = blob.Compressed || o.compressed
 	durable := o.set.run.Durable
-	for _, b := range o.queue {
+	for _, b := range o.pending() {
 		switch b.status {
 		case unsaved:
 			b.status = saving
@@ -164,10 +172,13 @@ func (o *Outbox) recordSealed(b *batch, blob *checkpoint.Blob) {
 
 // markSaved follows a checkpoint: its batches may be sent, and its deliveries leave the window.
 func (o *Outbox) markSaved() {
-	for _, b := range o.queue {
+	for _, b := range o.pending() {
 		switch b.status {
 		case saving:
 			b.status = ready
+			if b.waitsFor != "" && b.recorded {
+				o.unload(b, true)
+			}
 		case confirming:
 			b.status = confirmed
 		}
@@ -209,11 +220,17 @@ func (o *Outbox) Restore() {
 			b.bytes += record.Size
 		}
 		b.footprint = b.bytes
-		o.enqueue(len(o.queue), b)
+		b.waitsFor = old.WaitsFor
+		if b.waitsFor != "" {
+			o.setAside(false, b)
+		} else {
+			o.enqueue(len(o.queue), b)
+		}
 	}
 	o.behind = o.backedUp()
-	if len(o.queue) > 0 {
-		o.component.Log.Info("delivering the batches saved by the last run", "batches", len(o.queue), "rows", o.undelivered.Load())
+	if batches := o.sealed + o.aside; batches > 0 {
+		o.askForCheckpoint()
+		o.component.Log.Info("delivering the batches saved by the last run", "batches", batches, "rows", o.undelivered.Load())
 	}
 }
 
@@ -229,7 +246,7 @@ func (o *Outbox) DeliveredThrough() uint64 {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
 	through := o.opened
-	for _, b := range o.queue {
+	for _, b := range o.pending() {
 		if b.status < delivered {
 			through = min(through, b.number-1)
 		}

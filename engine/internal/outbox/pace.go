@@ -30,7 +30,8 @@ func (o *Outbox) Pace() Pace {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
 	pace := Pace{BackedUp: o.backedUp(), Down: o.failing > 0, OnDisk: o.behind && o.set.run.Durable}
-	pace.Full = pace.OnDisk && (o.sealed >= MaxBacklog || o.backlog.Load() >= o.set.backlogLimit)
+	pace.Full = (pace.OnDisk || o.aside > 0) && (o.sealed+o.aside >= MaxBacklog || o.backlog.Load() >= o.set.backlogLimit)
+	pace.Down = pace.Down || pace.Full && o.failingSidings() > 0
 	return pace
 }
 
@@ -69,7 +70,21 @@ func (s *sender) judge(v verdict) {
 		o.failing--
 	}
 	s.verdict = v
-	o.component.Meters.Get(meterFailing).Store(int64(o.failing))
+	o.showFailing()
+}
+
+// showFailing follows a change of verdict. The set's mu is held.
+func (o *Outbox) showFailing() {
+	o.component.Meters.Get(meterFailing).Store(int64(o.failing + o.failingSidings()))
 	o.set.run.Budget.Room.Raise()
 	o.set.run.MayEnd.Raise()
+}
+
+func (o *Outbox) failingSidings() (failing int) {
+	for _, s := range o.sidings {
+		if s.verdict != working {
+			failing++
+		}
+	}
+	return failing
 }

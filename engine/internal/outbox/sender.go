@@ -54,17 +54,13 @@ func (s *sender) serve() {
 	worthRetrying := func(err error) bool { return r.MustStayUp || !errors.Is(err, guard.ErrPanic) }
 	s.outage.HurryOn(r.Stopping.Done())
 	for b := s.next(); b != nil; b = s.next() {
-		var refusal *topology.Refusal
+		var last attempt
 		err := s.outage.While(r.Life, worthRetrying, func() (err error) {
-			stopping := r.Stopping.Err() != nil
-			refusal, err = s.attempt(b)
-			switch {
-			case err == nil:
+			last, err = s.try(b)
+			if err == nil {
 				s.judge(working)
-			case stopping:
-				s.judge(down)
-			default:
-				s.judge(wasDown)
+			} else {
+				s.judge(last.verdict())
 			}
 			return err
 		})
@@ -72,8 +68,8 @@ func (s *sender) serve() {
 			r.Abort(o.component.Fault(err))
 			return
 		}
-		if refusal != nil {
-			o.refuse(b, refusal)
+		if last.refusal != nil {
+			o.refuse(b, last)
 		} else {
 			o.confirm(b)
 		}
@@ -96,50 +92,80 @@ func (s *sender) next() (next *batch) {
 func (o *Outbox) take() *batch {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
-	i := slices.IndexFunc(o.queue, func(b *batch) bool { return b.status <= ready })
-	if i >= 0 && i < o.window && o.queue[i].status == ready {
-		o.queue[i].status = sending
-		return o.queue[i]
+	if o.sealed+o.aside == 0 {
+		return nil
 	}
-	if i >= o.window && o.queue[0].status == delivered {
-		o.set.run.CheckpointDue.Raise() // Saving the deliveries moves the window on.
+	sent := slices.IndexFunc(o.queue, func(b *batch) bool { return b.status <= ready })
+	if sent < 0 {
+		sent = len(o.queue)
 	}
-	return nil
+	if sent >= o.window {
+		if o.queue[0].status == delivered {
+			o.set.run.CheckpointDue.Raise() // Saving the deliveries moves the window on.
+		}
+		return nil
+	}
+	b := o.takeAside(sent)
+	if b == nil && sent < len(o.queue) && o.queue[sent].status == ready && !o.catchingUp() {
+		b = o.queue[sent]
+	}
+	if b != nil {
+		b.status = sending
+	}
+	return b
 }
 
 func (o *Outbox) confirm(b *batch) {
 	o.set.mu.Lock()
 	defer o.set.mu.Unlock()
-	b.status = delivered
 	o.retire(b)
+	if b.waitsFor != "" {
+		o.resume(b.waitsFor)
+	}
 }
 
-// attempt tries a batch once. A refusal is no error: it says how to go on.
-func (s *sender) attempt(b *batch) (*topology.Refusal, error) {
+// An attempt is what came of handing a batch to the courier once.
+type attempt struct {
+	refusal  *topology.Refusal
+	took     time.Duration
+	stopping bool // the run was stopping when it began
+}
+
+// verdict returns what is known of a destination at which the attempt has failed.
+func (a attempt) verdict() verdict {
+	if a.stopping {
+		return down
+	}
+	return wasDown
+}
+
+// try sends a batch once. A refusal is no error: it says how to go on.
+func (s *sender) try(b *batch) (attempt, error) {
 	o := s.outbox
 	r := o.set.run
+	a := attempt{stopping: r.Stopping.Err() != nil}
 	if err := o.load(b); err != nil || b.rows == 0 {
-		return nil, err
+		return a, err
 	}
 	// A process that was frozen may have been replaced, and its batches sent long ago.
 	if err := r.UnlessFenced(r.Store.Verify(fenceMaxAge)); err != nil {
-		return nil, err
+		return a, err
 	}
 	began := time.Now()
 	err := s.deliver(b)
-	took := time.Since(began)
-	o.component.Meters.Get(meterDeliveryTime).Add(int64(took))
-	if refusal, refused := errors.AsType[*topology.Refusal](err); refused {
-		return refusal, checkRefusal(refusal, b.rows)
+	a.took = time.Since(began)
+	o.component.Meters.Get(meterDeliveryTime).Add(int64(a.took))
+	if errors.As(err, &a.refusal) {
+		return a, checkRefusal(a.refusal, b)
 	}
 	if err != nil {
 		b.resent = true
 		o.component.Meters.Get(meterRetries).Add(1)
-		return nil, err
+		return a, err
 	}
-	s.lastTook = took
+	s.lastTook = a.took
 	s.measure(b)
-	return nil, nil
+	return a, nil
 }
 
 // deliver calls the courier, and reports a destination that has frozen without waiting for the courier to give up.
@@ -151,9 +177,11 @@ func (s *sender) deliver(b *batch) error {
 		s.silence.Set(health.Waiting, fmt.Sprintf("the destination has not answered for over %v", patience.Round(time.Second)))
 		s.judge(down)
 	})
-	err := guard.Call(func() error {
-		return s.courier.Deliver(s.outbox.set.run.Life, topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent})
-	})
+	o := s.outbox
+	o.set.mu.Lock()
+	handed := topology.Batch{Token: b.token, Frames: b.frames, Resent: b.resent, Stalled: o.avoided(b)}
+	o.set.mu.Unlock()
+	err := guard.Call(func() error { return s.courier.Deliver(o.set.run.Life, handed) })
 	if !overdue.Stop() {
 		<-reported
 		s.silence.Clear()

@@ -54,7 +54,7 @@ func (s *Set) Sealed() (batches int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range s.all {
-		batches += o.sealed
+		batches += o.sealed + o.aside
 	}
 	return batches
 }
@@ -67,6 +67,11 @@ func (s *Set) Delivering(patience time.Duration) bool {
 		if o.sealed > 0 && (o.failing == 0 || time.Since(o.downSince) < patience) {
 			return true
 		}
+		for _, siding := range o.sidings {
+			if o.failing == 0 && (siding.verdict == working || time.Since(siding.downSince) < patience) {
+				return true
+			}
+		}
 	}
 	return false
 }
@@ -78,6 +83,11 @@ func (s *Set) MayHaveRecovered() bool {
 	for _, o := range s.all {
 		for _, sender := range o.senders {
 			if sender.verdict == wasDown {
+				return true
+			}
+		}
+		for _, siding := range o.sidings {
+			if o.failing == 0 && siding.verdict == wasDown {
 				return true
 			}
 		}
