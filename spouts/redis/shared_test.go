@@ -230,6 +230,23 @@ func TestWorkingCopysBreakIsCoveredByAStandby(t *testing.T) {
 	owner.expectMeter("gaps_total", 0)
 }
 
+func TestCopiesWithOtherChannelsTakeOverWithoutGaps(t *testing.T) {
+	t.Parallel()
+	r, p := redistest.Single(t), newPipeline(t)
+	owner := p.replica(pubSubKind.spout(r, "logs", "old"), 0, 1).listen().run()
+	standby := p.replica(pubSubKind.spout(r, "logs", "old"), 0, 1).follow()
+	standby.spout = pubSubKind.spout(r, "logs", "new")
+	standby.follow() // A reload.
+	pubSubKind.send(t, r, "new", "unheard by the owner")
+	pubSubKind.send(t, r, "old", numbered(0, 100)...)
+	pubSubKind.send(t, r, "logs", numbered(100, 500)...)
+	owner.finish(numbered(0, 500)...)
+	pubSubKind.send(t, r, "logs", numbered(500, 700)...)
+	standby.awaitNew("without a gap", func() { standby.run() })
+	pubSubKind.send(t, r, "new", numbered(700, 1000)...)
+	standby.finish(numbered(0, 1000)...)
+}
+
 // Copies that cannot count alike skip what the last owner may have delivered.
 func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 	t.Parallel()
@@ -245,20 +262,6 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		standby.awaitNew("gap in the takeover", func() { standby.run() })
 		shardedKind.send(t, r, "other", numbered(1000, 1500)...)
 		standby.finish(numbered(0, 1500)...)
-	})
-	t.Run("channels", func(t *testing.T) {
-		t.Parallel()
-		r, p := redistest.Single(t), newPipeline(t)
-		owner := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen().run()
-		standby := p.replica(pubSubKind.spout(r, "logs"), 0, 1).follow()
-		standby.spout = pubSubKind.spout(r, "logs", "more")
-		standby.listen()                                      // A reload.
-		pubSubKind.send(t, r, "more", "unheard by the owner") // It puts the two counts apart.
-		pubSubKind.send(t, r, "logs", numbered(0, 500)...)
-		owner.finish(numbered(0, 500)...)
-		standby.awaitNew("gap", func() { standby.run() })
-		pubSubKind.send(t, r, "more", numbered(500, 1000)...)
-		standby.finish(numbered(0, 1000)...)
 	})
 	t.Run("single process", func(t *testing.T) {
 		t.Parallel()

@@ -269,7 +269,7 @@ func (b *beacon) passedLocked() bool { return b.joined.marker != 0 && b.done.mar
 func (b *beacon) trim() {
 	b.mu.Lock()
 	done := b.done
-	covers := !b.covering && b.passedLocked() && done.route == b.joined.route
+	covers := !b.covering && b.passedLocked() && done.server == b.joined.server
 	b.covering = b.covering || covers
 	b.mu.Unlock()
 	if b.reading.Load() {

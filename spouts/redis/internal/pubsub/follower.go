@@ -1,8 +1,10 @@
 package pubsub
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -26,10 +28,12 @@ type follower struct {
 	task    *topology.Task
 	intake  *intake
 	at      bookmark
+	tally   tally        // at's
 	reached atomic.Int64 // the last position of this spool that was given to a checkpoint
 
 	seeking  bool
 	goal     bookmark
+	twin     place // the goal as this copy counts, if its topics differ
 	needsNew bool  // the spool may hold no marker that will do
 	barrier  int64 // that marker, once it is published
 
@@ -49,6 +53,7 @@ func (f *follower) Start() int64 {
 		}
 	case saved.isOf(in.Spool):
 		f.at = saved
+		f.tally = parseTally(saved.tally)
 		start = max(start, saved.Position)
 	default:
 		f.seeking = true
@@ -81,7 +86,7 @@ func (f *follower) Next(ctx context.Context, cursor *spool.Cursor) (record *spoo
 		return nil, false, err
 	}
 	from, until, known := f.holeAt(record)
-	if !known {
+	if !known || !f.findTwin(record) {
 		cursor.Rewind(record.Position)
 		return nil, false, outage.Sleep(ctx, askEvery/10)
 	}
@@ -92,6 +97,27 @@ func (f *follower) Next(ctx context.Context, cursor *spool.Cursor) (record *spoo
 		return nil, false, nil
 	}
 	return record, f.skips(record, cursor.Position()), nil
+}
+
+// findTwin sets the twin, if a record is the goal's marker as heard with other topics. It returns false while the spool
+// lacks the records for that.
+func (f *follower) findTwin(record *spool.Record) (known bool) {
+	if !f.seeking || record.Kind != spool.Marker {
+		return true
+	}
+	own, counts := placeOf(record), parseTally(f.goal.tally)
+	if own.marker != f.goal.marker || own.server != f.goal.server || own.topics == f.goal.topics || counts == nil {
+		return true
+	}
+	ahead := f.intake.Spool.Cursor(record.Position)
+	defer ahead.Close()
+	var err error
+	f.twin, known = counts.locate(func() (next *spool.Record) {
+		next, err = ahead.Next()
+		return next
+	})
+	f.needsNew = f.needsNew || !known
+	return known || err != nil
 }
 
 // holeAt returns what this spool lacks before a record, if anything: the messages from a bookmark until a marker.
@@ -126,6 +152,7 @@ func (f *follower) borrow(ctx context.Context) (*spool.Record, error) {
 	if record != nil {
 		f.seeking, f.borrowed = true, true
 		f.goal = f.loan.at
+		f.twin = place{}
 	} else if err == nil {
 		if f.loan.messages > 0 {
 			f.task.Log.Info("took messages that this copy's spool lacks from another copy's", "messages", f.loan.messages)
@@ -139,6 +166,7 @@ func (f *follower) borrow(ctx context.Context) (*spool.Record, error) {
 // skips moves past a record that ends at a position, and reports whether it lies before the goal.
 func (f *follower) skips(record *spool.Record, end int64) bool {
 	f.at.advance(record, end)
+	f.tally = f.tally.pass(record)
 	if !f.seeking {
 		if record.Kind == spool.Break && len(record.Payload) == 8 {
 			f.intake.ReportGap(subscriptionGap, int64(binary.LittleEndian.Uint64(record.Payload)), record.Time)
@@ -146,8 +174,11 @@ func (f *follower) skips(record *spool.Record, end int64) bool {
 		return false
 	}
 	switch {
-	case f.at.is(f.goal.place):
+	case f.at.is(cmp.Or(f.twin, f.goal.place)):
 		f.seeking = false
+		if f.tally != nil { // A copy that takes over next may have the channels that this one lacks.
+			maps.Copy(f.tally, parseTally(f.goal.tally))
+		}
 		f.task.Log.Info("going on from where another copy stopped, without a gap")
 	case record.Kind != spool.Marker || f.at.marker <= f.goal.marker:
 	case f.at.server == f.goal.server || f.barrier != 0 && f.at.marker >= f.barrier:
@@ -168,6 +199,9 @@ func (f *follower) Save(position int64) (topology.Position, bool) {
 		return f.goal.position(), f.borrowed
 	}
 	f.at.Position = position
+	if f.tally != nil {
+		f.at.tally = f.tally.String()
+	}
 	f.reached.Store(position)
 	return f.at.position(), true
 }

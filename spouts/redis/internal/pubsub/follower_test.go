@@ -3,6 +3,7 @@ package pubsub
 import (
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -67,5 +68,38 @@ func TestTakeoverNeverDoubles(t *testing.T) {
 	}
 	if exact < 1000 {
 		t.Errorf("only %d takeovers were exact", exact)
+	}
+}
+
+// Two copies hear one flow, on channels that they have in part in common. After the place that the first one's tally
+// gives it, the second has exactly those messages of the common channels that the first has not read.
+func TestATallyFindsThePlaceAmongOtherChannels(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(3, 4))
+	marker := &spool.Record{Kind: spool.Marker, Payload: []byte("1")}
+	for range 2000 {
+		read, stop := tally{}, random.Int64N(12)
+		second := []*spool.Record{marker}
+		for position := range int64(12) {
+			channel := []string{"first", "both", "also both", "second"}[random.IntN(4)]
+			record := &spool.Record{Position: position, Channel: []byte(channel)}
+			if channel != "second" && position < stop {
+				read = read.pass(record)
+			}
+			if channel != "first" {
+				second = append(second, record)
+			}
+		}
+		rest := slices.Concat(second, []*spool.Record{marker})
+		found, known := parseTally(read.String()).locate(func() (next *spool.Record) {
+			next, rest = rest[0], rest[1:]
+			return next
+		})
+		for i, record := range second[1:] {
+			skipped, wasRead := int64(i) < found.count, record.Position < stop
+			if !known || skipped != wasRead && (skipped || string(record.Channel) != "second") {
+				t.Fatalf("message %d on %s: the first copy stopped at %d, and the second skips %d", record.Position, record.Channel, stop, found.count)
+			}
+		}
 	}
 }

@@ -61,23 +61,26 @@ func (p place) is(other place) bool {
 type bookmark struct {
 	spool.Checkpoint
 	place
-	time int64 // of the last intact record, in Unix nanoseconds
+	time  int64  // of the last intact record, in Unix nanoseconds
+	tally string // as text, if the place has one
 }
 
 func parseBookmark(position topology.Position) (b bookmark) {
 	b.Position = position.Offset
-	_, _ = fmt.Sscan(position.Note, &b.ID, &b.time, &b.marker, &b.count, &b.server, &b.topics) // The rest stay zero.
+	_, _ = fmt.Sscan(position.Note, &b.ID, &b.time, &b.marker, &b.count, &b.server, &b.topics, &b.tally) // The rest stay zero.
 	return b
 }
 
 func (b bookmark) position() topology.Position {
-	return topology.Position{Offset: b.Position, Note: fmt.Sprint(b.ID, " ", b.time, b.marker, b.count, " ", b.route)}
+	note := fmt.Sprint(b.ID, " ", b.time, b.marker, b.count, " ", b.route, " ", b.tally)
+	return topology.Position{Offset: b.Position, Note: strings.TrimSpace(note)}
 }
 
 // advance moves the bookmark past a record that ends at a position.
 func (b *bookmark) advance(record *spool.Record, end int64) {
 	b.pass(record)
 	b.Position = end
+	b.tally = ""
 	b.time = cmp.Or(record.Time, b.time) // Damage has no time.
 }
 
