@@ -3,24 +3,39 @@ package parse
 import (
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
 	"github.com/downspout-go/downspout/topology"
 	"github.com/downspout-go/downspout/tuple"
 )
 
+// Nothing tells the bolt that a file is gone. So once it has more than manyHeaders, it forgets those of the files that
+// have had no line for forgetAfter.
+const (
+	manyHeaders = 10_000
+	forgetAfter = 30 * 24 * time.Hour
+)
+
+type savedHeader struct {
+	format.Header
+	// Used is the day of a file's last line. It is zero for other partitions, which are few.
+	Used time.Time `json:"used,omitzero"`
+}
+
 // headers remembers each partition's header line in the engine's checkpoints, since after a restart in
 // the middle of a file it does not come again.
 type headers struct {
-	state *topology.State[format.Header]
+	state *topology.State[savedHeader]
 	key   []byte
+	today time.Time
 
 	origins *tuple.Schema // of the last spout's frame
 	offsets int           // where that has its offsets
 }
 
 func openHeaders(task *topology.Task) (*headers, error) {
-	state, err := topology.OpenState[format.Header](task, "headers")
+	state, err := topology.OpenState[savedHeader](task, "headers")
 	return &headers{state: state}, err
 }
 
@@ -41,23 +56,52 @@ func (h *headers) keyOf(r *reader, source tuple.Source, series uint64) []byte {
 // load gives r the header of a frame's series. A series that has none yet takes the partition's last one, since a log
 // that is emptied in place gets no new header line.
 func (h *headers) load(r *reader, source tuple.Source) {
-	var found bool
-	if r.header, found = h.state.Get(h.keyOf(r, source, source.Series)); found {
+	saved, found := h.state.Get(h.keyOf(r, source, source.Series))
+	if !found {
+		saved, _ = h.state.Get(h.keyOf(r, source, 0))
+	}
+	r.header = saved.Header
+	if source.Series == 0 {
 		return
 	}
-	if r.header, found = h.state.Get(h.keyOf(r, source, 0)); found {
-		*h.state.Update(h.keyOf(r, source, source.Series)) = r.header
+	today := time.Now().UTC().Truncate(24 * time.Hour)
+	if r.header.Text != "" && (!found || !saved.Used.Equal(today)) {
+		h.keep(r, source, today)
+	}
+	if !today.Equal(h.today) {
+		h.today = today
+		h.forgetOld()
 	}
 }
 
-// save keeps the header that r has just read, for the partition and for the series.
+func (h *headers) forgetOld() {
+	if h.state.Len() <= manyHeaders {
+		return
+	}
+	for key, saved := range h.state.All() {
+		if !saved.Used.IsZero() && h.today.Sub(saved.Used) > forgetAfter {
+			h.state.Delete(key)
+		}
+	}
+}
+
+// save keeps the header that r has just read.
 func (h *headers) save(r *reader, source tuple.Source) {
 	r.header = r.record.Header()
+	var used time.Time
+	if source.Series != 0 {
+		used = h.today
+	}
+	h.keep(r, source, used)
+}
+
+// keep saves r's header for the partition and for the series.
+func (h *headers) keep(r *reader, source tuple.Source, used time.Time) {
 	for _, series := range [...]uint64{0, source.Series} {
 		if key := h.keyOf(r, source, series); r.header.Text == "" {
 			h.state.Delete(key)
 		} else {
-			*h.state.Update(key) = r.header
+			*h.state.Update(key) = savedHeader{r.header, used}
 		}
 	}
 }

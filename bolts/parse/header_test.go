@@ -3,8 +3,11 @@ package parse_test
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/downspout-go/downspout/bolts/parse"
 	"github.com/downspout-go/downspout/bolts/parse/internal/format"
@@ -105,4 +108,39 @@ func TestARowMayHaveNoMoreValuesThanTheLimit(t *testing.T) {
 			t.Errorf("ending in %q, a line at the limit and one past it gave %d rows and %v", last, rows, d.reasons)
 		}
 	}
+}
+
+func TestTheHeadersOfManyOldFilesAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, state, rows := t.TempDir(), t.TempDir(), &topologytest.Collector{}
+		write := func(name, text string) {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		live := "status,bytes\n"
+		load := func() int64 {
+			live += "200,1\n"
+			write("live", live)
+			spout := &file.Spout{Paths: []string{filepath.Join(dir, "*")}}
+			r := topologytest.Start(t, pipeline(spout, formats("csv"), rows), engine.Options{State: state})
+			if err := r.Wait(); err != nil || len(r.DeadLetters()) > 0 {
+				t.Fatal(err, r.DeadLetters())
+			}
+			return r.Meter("parse", "state_bytes")
+		}
+		for i := range 5001 {
+			write(strconv.Itoa(i), "bytes,status\n"+strconv.Itoa(i)+",200\n")
+		}
+		all := load()
+		time.Sleep(29 * 24 * time.Hour)
+		if kept := load(); kept < all/2 {
+			t.Errorf("after 29 days, %d of %d bytes are left", kept, all)
+		}
+		time.Sleep(3 * 24 * time.Hour)
+		load() // The meter of this run also counts the buffer in which the deletions are saved.
+		if kept := load(); kept == 0 || kept > all/1000 {
+			t.Errorf("after 32 days, %d of %d bytes are left", kept, all)
+		}
+	})
 }
