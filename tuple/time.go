@@ -23,6 +23,7 @@ var timeLayouts = []string{
 	"2006-01-02T15:04:05Z07",
 	"2006-01-02 15:04:05 Z07:00",
 	"2006-01-02 15:04:05 Z0700",
+	"2006-01-02 15:04:05 Z07",
 	"2006-01-02 15:04",
 	"2006-01-02",
 	"2006/01/02 15:04:05",
@@ -80,15 +81,16 @@ func parseTime(text []byte, zone *time.Location) (int64, error) {
 	if nanos, isNumber, err := parseEpoch(text); isNumber {
 		return nanos, err
 	}
-	spelt, zone := strings.TrimSpace(borrow(text)), cmp.Or(zone, time.UTC)
+	spelt, zone := strings.ToUpper(strings.TrimSpace(borrow(text))), cmp.Or(zone, time.UTC)
 	if len(spelt) > 10 && spelt[10] == 'T' {
 		if t, err := time.ParseInLocation(time.RFC3339, spelt, zone); err == nil {
 			return unixNanos(t)
 		}
 	}
-	for _, suffix := range [...]string{" UTC", " GMT"} {
-		if bare, found := strings.CutSuffix(spelt, suffix); found {
-			spelt, zone = bare, time.UTC
+	for _, name := range [...]string{" UTC", " GMT"} {
+		// The date command puts the year after the zone.
+		if before, after, found := strings.Cut(spelt, name); found && (after == "" || after[0] == ' ') {
+			spelt, zone = before+after, time.UTC
 		}
 	}
 	for _, layout := range timeLayouts {

@@ -64,6 +64,24 @@ func TestAListBeforeItsOwnSeparator(t *testing.T) {
 	})
 }
 
+func TestATimeOfDayIsJoinedToItsDate(t *testing.T) {
+	d := newDirect(t, formats("json", "logfmt"), uses("time", "extra"))
+	for _, c := range []lineCase{
+		{`{"date":"2026-03-10","time":"08:00:00"}`, `{` + atEight + `}`},
+		{`{"time":"09:00:00.000+01:00","date":"2026-03-10"}`, `{` + atEight + `}`},
+		{`{"date":"1999-01-01",` + atEight + `}`, `{` + atEight + `,"date":"1999-01-01"}`},
+		{`{"date":"soon","time":"08:00:00"}`, "not a valid time"},
+		{`date=2026/03/10 time=08:00:00 status=200`, `{` + atEight + `}`},
+	} {
+		d.check("json or logfmt", c)
+	}
+	lines := slices.Repeat([]string{`{"date":"2026-03-10","time":"08:00:00"}`}, 100)
+	d = newDirect(t, formats("json"), uses("time"))
+	if rows := d.execute(d.frameOf(lines...)).Len(); rows != len(lines) {
+		t.Errorf("%d lines of one shape give %d rows: %v", len(lines), rows, d.reasons)
+	}
+}
+
 func TestAUserNameDoesNotSwallowAField(t *testing.T) {
 	const refused = "does not fit"
 	lines := []lineCase{
@@ -326,6 +344,7 @@ func TestFormatsPastedFromOtherServers(t *testing.T) {
 	for format, name := range map[string]string{
 		`%{IPORHOST:client} %{NUMBER:status}`: "grok", `%{COMBINEDAPACHELOG}`: "grok", `%ts.%03tu %6tr %>a %Ss/%03>Hs`: "Squid",
 		`%(h)s %(l)s "%(r)s"`: "Gunicorn", `:remote-addr :method`: "morgan", `pattern="%h %D"`: "duration_unit: ms", `%ci %zz`: "HAProxy",
+		`%t %a "%r" %s (%D ms)`: "duration_unit: ms",
 	} {
 		if _, err := planFor(formats(format), everything); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gives %v, want an error with %s", format, err, name)

@@ -165,9 +165,7 @@ func (b *Block) Load(line int) {
 	if b.shape.truncated > 0 {
 		r.spans[b.shape.truncated].kind = False
 	}
-	if r.mends {
-		r.layout.target.mend(r)
-	}
+	r.mend()
 }
 
 // Stretch returns how many lines from the first on are usual, given the bits of a Scan.

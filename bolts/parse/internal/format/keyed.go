@@ -33,6 +33,7 @@ func (l *Layout) open() *Layout {
 	l.offer("http_host", l.key("http_host")).Hidden = true
 	l.offer("server_name", l.key("server_name")).Hidden = true
 	l.target = newRequestTarget(l)
+	l.dated = &dateAndTime{date: l.key("date"), time: l.key("time")}
 	l.addCommon()
 	l.remake(hostOf, "host")
 	return l.withExtra()

@@ -59,6 +59,7 @@ type Layout struct {
 	bound      map[int]bool   // the slots that fields are made from
 	gathers    bool           // scanners list the line's members, for the extra field
 	target     requestTarget  // of a format that may give a request's target under several keys
+	dated      *dateAndTime   // of a format that may give the two under keys of their own
 	split      *requestSplit  // set if nothing but the request line gives its parts
 	wholes     map[string]int // the slots of request, uri and path, where the options take them from other keys
 	unitless   bool           // nothing says what unit its request_time is in

@@ -65,10 +65,20 @@ func (l *Layout) NewRecord() *Record {
 func (r *Record) Scan(line []byte) (Fit, error) {
 	r.reset(line)
 	fit, err := r.scanner.scan(r, line)
-	if r.mends && err == nil {
-		r.layout.target.mend(r)
+	if err == nil {
+		r.mend()
 	}
 	return fit, err
+}
+
+// mend puts right the values that a line has spread over several keys.
+func (r *Record) mend() {
+	if r.mends {
+		r.layout.target.mend(r)
+	}
+	if r.layout.dated.apart(r) {
+		r.layout.dated.join(r)
+	}
 }
 
 func (r *Record) reset(line []byte) {

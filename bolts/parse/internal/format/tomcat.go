@@ -9,7 +9,7 @@ import (
 
 var (
 	// tomcatSign matches what Tomcat's patterns have and Apache's do not, though most of their directives are the same.
-	tomcatSign    = regexp.MustCompile(`&quot;|&#34;|\bpattern\s*[=:]|%F\b|%\{[^}]+\}r\b|%\{[^}%]*yy[^}]*\}t`)
+	tomcatSign    = regexp.MustCompile(`&quot;|&#34;|\bpattern\s*[=:]|%F\b|%\{[^}]+\}r\b|%\{[^}%]*yy[^}]*\}t|%D ?ms\b`)
 	tomcatPattern = regexp.MustCompile(`(?s)\bpattern\s*[=:]\s*(?:"([^"]*)"\s*(?:/?>|\w+\s*=|$)|'([^']*)'|(.*))`)
 
 	errTomcatUnit = errors.New("%D is in milliseconds up to Tomcat 9, and in microseconds from Tomcat 10 on; " +

@@ -104,7 +104,7 @@ func (s *jsonScanner) shapeLike(r *Record, example []byte) *lineShape {
 	r.listing = true
 	_, err := s.scan(r, example)
 	r.listing = r.layout.gathers
-	if err != nil || len(r.members) == 0 || bytes.IndexByte(example, '\\') >= 0 {
+	if err != nil || len(r.members) == 0 || r.layout.dated.apart(r) || bytes.IndexByte(example, '\\') >= 0 {
 		return nil
 	}
 	shape := &lineShape{prefix: string(example[:r.members[0].value.start])}
