@@ -59,6 +59,9 @@ func TestConversionsAreExactOrRefused(t *testing.T) {
 
 func FuzzAppendQuoted(f *testing.F) {
 	f.Add([]byte("caf\xc3\xa9 \"\\\n\x00\x7f \xe9"))
+	for b := range 256 { // Each byte is tried in each place of a word.
+		f.Add(append(append([]byte("plain text")[:b%9], byte(b)), "and more"...))
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var back string
 		if err := json.Unmarshal(AppendQuoted(nil, text), &back); err != nil {

@@ -2,7 +2,9 @@ package tuple
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -109,10 +111,10 @@ func AppendQuoted(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	plain := 0
 	for i := 0; i < len(text); i++ {
-		b := text[i]
-		if b >= ' ' && b < 0x7f && b != '"' && b != '\\' {
-			continue
+		if i += plainLength(text[i:]); i == len(text) {
+			break
 		}
+		b := text[i]
 		if _, size := utf8.DecodeRune(text[i:]); size > 1 {
 			i += size - 1
 			continue
@@ -132,4 +134,22 @@ func AppendQuoted(dst, text []byte) []byte {
 		}
 	}
 	return append(append(dst, text[plain:]...), '"')
+}
+
+// plainLength returns how many bytes text starts with that are ASCII and need no escape in JSON.
+func plainLength(text []byte) (length int) {
+	const each, tops = 0x0101010101010101, 0x8080808080808080
+	for ; length+8 <= len(text); length += 8 {
+		// Each term sets the top bit of the first byte of its kind. Whatever it does to later bytes does not matter.
+		word := binary.LittleEndian.Uint64(text[length:])
+		control, high := word-' '*each, word|(word+each)
+		quote, backslash := (word^'"'*each)-each, (word^'\\'*each)-each
+		if special := (control | high | quote | backslash) & tops; special != 0 {
+			return length + bits.TrailingZeros64(special)/8
+		}
+	}
+	for length < len(text) && text[length] >= ' ' && text[length] < 0x7f && text[length] != '"' && text[length] != '\\' {
+		length++
+	}
+	return length
 }

@@ -57,7 +57,7 @@ func (f *protoFile) decode(w *work, message []byte, framed bool, put Put) error 
 				put(field.name, w.json, false)
 			}
 		default:
-			value, isText := w.protoScalar(field, w.occurrences[chains[i].last])
+			value, isText := w.protoScalar(field, &w.occurrences[chains[i].last])
 			put(field.name, value, isText)
 		}
 	}
@@ -82,18 +82,13 @@ func (f *protoFile) indexed(framed []byte) (m *protoMessage, rest []byte) {
 	return m, rest
 }
 
-func consume(field protowire.Number, kind protowire.Type, data []byte) (value occurrence, size int) {
-	value.number, value.bytes, size = wire.Consume(field, kind, data)
-	return value, size
-}
-
 // gather finds the occurrences of each of m's fields. It skips those of a newer schema.
 func (w *work) gather(m *protoMessage, data []byte) []chain {
 	w.ends = append(w.ends, make([]chain, len(m.fields))...)
 	chains := w.ends[len(w.ends)-len(m.fields):]
 	for len(data) > 0 {
 		number, kind, tagSize := protowire.ConsumeTag(data)
-		value, size := consume(number, kind, data[max(tagSize, 0):])
+		count, bytes, size := wire.Consume(number, kind, data[max(tagSize, 0):])
 		if tagSize < 0 || size < 0 {
 			w.fail(errNotProtobuf)
 			break
@@ -107,8 +102,8 @@ func (w *work) gather(m *protoMessage, data []byte) []chain {
 			}
 		}
 		field := &m.fields[i]
-		value.packed = kind != field.wire
-		if value.packed && (!field.repeated || kind != protowire.BytesType || field.message != nil) {
+		packed := kind != field.wire
+		if packed && (!field.repeated || kind != protowire.BytesType || field.message != nil) {
 			w.fail(fmt.Errorf("its field %s is not of the type that the schema says", field.name))
 			break
 		}
@@ -118,7 +113,9 @@ func (w *work) gather(m *protoMessage, data []byte) []chain {
 			w.occurrences[chains[i].last].next = len(w.occurrences)
 		}
 		chains[i].last = len(w.occurrences)
-		w.occurrences = append(w.occurrences, value)
+		w.occurrences = append(w.occurrences, occurrence{})
+		added := &w.occurrences[chains[i].last] // Filling it in place is several times quicker than copying it there.
+		added.number, added.bytes, added.packed = count, bytes, packed
 	}
 	return chains
 }
@@ -127,7 +124,7 @@ func (m *protoMessage) isTime() bool {
 	return (m.name == "google.protobuf.Timestamp" || m.name == "google.protobuf.Duration") && len(m.fields) == 2
 }
 
-func (w *work) protoScalar(field *protoField, v occurrence) (value []byte, isText bool) {
+func (w *work) protoScalar(field *protoField, v *occurrence) (value []byte, isText bool) {
 	signed := int64(v.number)
 	switch field.kind {
 	case protoreflect.StringKind, protoreflect.BytesKind:
@@ -176,7 +173,7 @@ func (w *work) protoField(field *protoField, values chain, depth int) {
 		w.json = append(w.json, '{')
 		for i := values.first; i != 0; i = w.occurrences[i].next {
 			entry := w.gather(field.message, w.occurrences[i].bytes)
-			key, _ := w.protoScalar(&field.message.fields[0], w.occurrences[entry[0].last])
+			key, _ := w.protoScalar(&field.message.fields[0], &w.occurrences[entry[0].last])
 			w.appendKey(key)
 			w.protoField(&field.message.fields[1], entry[1], depth+1)
 		}
@@ -205,21 +202,21 @@ func (w *work) protoItems(field *protoField, v occurrence, depth int) {
 		return
 	}
 	for rest := v.bytes; len(rest) > 0; {
-		item, size := consume(field.number, field.wire, rest)
+		number, _, size := wire.Consume(field.number, field.wire, rest)
 		if size < 0 {
 			w.fail(errNotProtobuf)
 			return
 		}
 		rest = rest[size:]
 		w.appendComma()
-		w.protoValue(field, item, depth)
+		w.protoValue(field, occurrence{number: number}, depth)
 	}
 }
 
 func (w *work) protoValue(field *protoField, v occurrence, depth int) {
 	m := field.message
 	if m == nil || m.isTime() {
-		w.appendValue(w.protoScalar(field, v))
+		w.appendValue(w.protoScalar(field, &v))
 		return
 	}
 	if depth >= maxDepth {
