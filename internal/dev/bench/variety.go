@@ -1,6 +1,9 @@
 package bench
 
 import (
+	"bytes"
+	"context"
+	"iter"
 	"slices"
 	"strconv"
 
@@ -14,7 +17,23 @@ func shapeCases() (cases []Case) {
 	for _, shape := range slices.Concat(workload.Formats, workload.Encodings, workload.Awkward) {
 		cases = append(cases, Case{Name: "format-" + shape.Name, Source: kafka(4), Shape: shape})
 	}
-	return cases
+	return append(cases,
+		Case{Name: "format-gzip-100", Source: compressed(kafka(4), 100, workload.AppendGzip), Shape: workload.Combined},
+		Case{Name: "format-zstd-100", Source: compressed(kafka(4), 100, workload.AppendZstd), Shape: workload.Combined},
+	)
+}
+
+// compressed gives source so many lines in each message, as shippers do. The case's bytes are those of the lines.
+func compressed(source Opener, each int, compress func(dst, text []byte) []byte) Opener {
+	return func(ctx context.Context, site *site, lines iter.Seq[[]byte]) (*feed, error) {
+		return source(ctx, site, func(yield func([]byte) bool) {
+			for chunk := range slices.Chunk(collect(lines), each) {
+				if !yield(compress(nil, bytes.Join(chunk, []byte("\n")))) {
+					return
+				}
+			}
+		})
+	}
 }
 
 // variety is kafka-text with one thing changed at a time.

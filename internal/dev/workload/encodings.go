@@ -2,19 +2,19 @@ package workload
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"math"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // Encodings has a shape for each kind of message that is not text. Each message holds one event.
 var Encodings = []Shape{
-	recoded(Combined, "gzip", appendGzip),
-	recoded(Combined, "zstd", func(dst, line []byte) []byte { return zstdEncoder().EncodeAll(line, dst) }),
+	recoded(Combined, "gzip", AppendGzip),
+	recoded(Combined, "zstd", AppendZstd),
 	inOTLP(Combined),
 	{Name: "avro", Format: "avro", Schema: avroSchema, Columns: JSON.Columns, Append: appendAvro},
 	{Name: "protobuf", Format: "protobuf", Schema: protobufSchema, Columns: JSON.Columns, Append: appendProtobuf},
@@ -36,11 +36,16 @@ var (
 	})
 )
 
-func appendGzip(dst, line []byte) []byte {
+// AppendZstd appends text as one frame of zstd.
+func AppendZstd(dst, text []byte) []byte { return zstdEncoder().EncodeAll(text, dst) }
+
+// AppendGzip appends text as gzip. It uses the standard library's writer, since quicker ones leave most single lines
+// as they are, which would cost nothing to open.
+func AppendGzip(dst, text []byte) []byte {
 	buffer, writer := bytes.NewBuffer(dst), gzipWriters.Get().(*gzip.Writer)
 	defer gzipWriters.Put(writer)
 	writer.Reset(buffer)
-	_, _ = writer.Write(line) // Writing to memory cannot fail.
+	_, _ = writer.Write(text) // Writing to memory cannot fail.
 	_ = writer.Close()
 	return buffer.Bytes()
 }
