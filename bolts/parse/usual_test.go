@@ -18,6 +18,9 @@ var blockExamples = []example{
 	{format: `$host|$status|$request_time|$bytes_sent -- a fixed text that is longer than thirty-two bytes -- $id`,
 		line: `h.test|200|0.125|5120 -- a fixed text that is longer than thirty-two bytes -- 7`},
 	{format: "json", line: `{"time": "2026-03-10T08:00:00Z", "uri": "/a", "args": "b=1", "status": 200, "host": "h.test:80", "took": 0.5}`},
+	{format: `log-format "%ci:%cp [%tr] %ft %b/%s %TR/%Ta %ST %B %{+Q}r"`,
+		line: `<134>Mar 10 08:00:00 haproxy[7]: 192.0.2.1:5555 [10/Mar/2026:08:00:00.000] web~ shop/s1 1/12 200 5 "GET /a?b HTTP/1.1"`},
+	{format: `$remote_addr:$remote_port $status`, line: `192.0.2.1:5555 200`},
 	{format: "json", line: `{"ts":1773129600.5,"client_ip":"192.0.2.1","request":"GET /a?b HTTP/1.1","status":"200","status":404,"team":"x"}`},
 }
 

@@ -30,6 +30,8 @@ type Cuts struct {
 
 // A lineShape is what usual lines have in common.
 type lineShape struct {
+	// skip, if set, returns where a line's own text starts.
+	skip   func(line []byte) int
 	prefix string
 	steps  []step
 	// truncated is the slot that says whether a line was cut, or zero.
@@ -147,8 +149,12 @@ func (b *Block) skipPrefix() {
 	prefix, from := newLiteral(b.shape.prefix), &b.cuts[0].From
 	for i, start := range b.starts[:b.lines] {
 		line := b.text[:b.limits[i]]
+		isBare := int(start) < len(line) && IsBare(line[start:])
+		if isBare && b.shape.skip != nil {
+			start += uint32(b.shape.skip(line[start:]))
+		}
 		from[i] = start + uint32(len(prefix.text))
-		if int(start) >= len(line) || !IsBare(line[start:]) || prefix.text != "" && !prefix.at(line, int(start)) {
+		if !isBare || prefix.text != "" && !prefix.at(line, int(start)) {
 			b.limits[i] = 0
 		}
 	}

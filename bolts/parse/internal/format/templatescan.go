@@ -180,11 +180,7 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 		}
 		return -1
 	case c.shape == endpoint:
-		for end := pos; end < len(line) && isInAddress(line[end]); end++ {
-			if line[end] == ':' {
-				from = end
-			}
-		}
+		from = lastColon(line, pos)
 	case c.shape == list:
 		for end := c.listEnd(line, pos, c.stop); end < len(line); end = c.listEnd(line, end+1, c.stop) {
 			if c.after.at(line, end) {
@@ -208,6 +204,16 @@ func (t *template) end(c *capture, line []byte, pos int) int {
 		}
 	}
 	return first
+}
+
+// lastColon returns where the last colon is in the address and port at pos, or pos if they have none.
+func lastColon(line []byte, pos int) int {
+	for end := pos; end < len(line) && isInAddress(line[end]); end++ {
+		if line[end] == ':' {
+			pos = end
+		}
+	}
+	return pos
 }
 
 // isBeforeTime reports whether the time that follows a user name is at pos. The client chooses the name, but cannot

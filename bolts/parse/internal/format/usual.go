@@ -14,6 +14,7 @@ const (
 	aDash
 	aUserBeforeTime
 	aListOfOne
+	anAddressBeforePort
 )
 
 // verify takes out of the block the lines whose value fails the step's checks.
@@ -48,6 +49,8 @@ func (s *step) passes(line []byte, from, to int) bool {
 		return false
 	case s.check&aUserBeforeTime != 0 && !isBeforeTime(line, to+len(s.after)):
 		return false
+	case s.check&anAddressBeforePort != 0:
+		return lastColon(line, to) == to
 	case s.check&aListOfOne != 0:
 		return line[to-1] != ',' && !bytes.HasPrefix(line[to:], []byte(" : "))
 	}
@@ -68,10 +71,10 @@ func isNumber(text []byte) bool {
 
 // shapeLike implements shaper. A template's usual lines are those in which each value ends at its first stop.
 func (t *templateScanner) shapeLike(*Record, []byte) *lineShape {
-	if t.skip != nil || t.loose != nil {
+	if t.loose != nil {
 		return nil
 	}
-	shape := &lineShape{prefix: t.prefix.text, truncated: t.truncated}
+	shape := &lineShape{skip: t.skip, prefix: t.prefix.text, truncated: t.truncated}
 	for i := range t.captures {
 		c := &t.captures[i]
 		s := newStep(c.after.text, c.stop)
@@ -82,6 +85,8 @@ func (t *templateScanner) shapeLike(*Record, []byte) *lineShape {
 		switch {
 		case c.shape == list && s.stop == ' ' && c.width == 0:
 			s.check = aListOfOne
+		case c.shape == endpoint:
+			s.check = anAddressBeforePort
 		case !c.simple:
 			return nil
 		case c.shape == beforeTime:
