@@ -18,7 +18,7 @@ type reader struct {
 	*source
 	member       *member // nil in a dry run, and with shared state
 	surveyPeriod time.Duration
-	lag, done    *atomic.Int64
+	done         *atomic.Int64
 
 	ctx          context.Context // of the work in the background
 	cancel       context.CancelFunc
@@ -55,7 +55,7 @@ type plannedTerm struct {
 func newReader(src *source, options *Spout) *reader {
 	r := &reader{
 		source: src, surveyPeriod: cmp.Or(options.surveyPeriod, 10*time.Second), stopWatching: func() {},
-		lag: src.task.Meter("lag_messages"), done: new(atomic.Int64), outage: outage.Track(src.task.Log, "reading from Kafka"),
+		done: new(atomic.Int64), outage: outage.Track(src.task.Log, "reading from Kafka"),
 		positions: map[string]topology.Position{}, goals: map[string]int64{}, writer: newRowWriter(options.Headers),
 	}
 	r.begun = make(chan struct{})

@@ -78,6 +78,38 @@ func TestOffsetsFollowDeliveryAndLagGrowsMeanwhile(t *testing.T) {
 	f.expectMeter(run, "lag_messages", 0)
 }
 
+// While a start waits for a sink, the spout is open and reads nothing.
+func TestThereIsNoLagMeterUntilTheLagIsKnown(t *testing.T) {
+	f := newFixture(t, 1)
+	f.send(10)
+	spout := &openedSpout{*f.spout(), make(chan struct{})}
+	e, err := engine.New(f.topology(spout), engine.Options{State: f.state})
+	f.must(err)
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- e.Run(ctx) }()
+	<-spout.opened
+	if lag, shown := e.Meters()["in"]["lag_messages"]; shown {
+		t.Errorf("with 10 messages waiting, the lag is shown as %d", lag)
+	}
+	stop()
+	close(spout.opened)
+	<-ended
+}
+
+// An openedSpout opens, and then holds up the start until its channel is closed.
+type openedSpout struct {
+	Spout
+	opened chan struct{}
+}
+
+func (s *openedSpout) Open(ctx context.Context, task *topology.Task) (topology.Reader, error) {
+	reader, err := s.Spout.Open(ctx, task)
+	s.opened <- struct{}{}
+	<-s.opened
+	return reader, err
+}
+
 func TestResetWinsOverTheCheckpoint(t *testing.T) {
 	for name, keepsMetadata := range map[string]bool{"as Kafka's tool does": false, "keeping the metadata": true} {
 		t.Run(name, func(t *testing.T) {

@@ -97,5 +97,5 @@ func (r *reader) meterLag(t *term) {
 	for p := range t.resumptions {
 		lag += max(p.seenEnd.Load()-p.offset.Load(), 0)
 	}
-	r.lag.Store(lag)
+	r.task.Meter("lag_messages").Store(lag) // It is made only now, since a zero before the first survey would hide a backlog.
 }

@@ -88,9 +88,6 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request, trusted boo
 		now.Components[i].Meters = meters[c.Name]
 		if plan != nil {
 			now.Components[i].LocalTasks = p.localTasks(plan.Node(c.Name))
-		} else {
-			// A spout measures its backlog only once it reads, so until then its zero would hide an outage's backlog.
-			delete(now.Components[i].Meters, "lag_messages")
 		}
 	}
 	now.Verdict = now.judge(s.reload.Load(), trusted)
