@@ -79,7 +79,7 @@ func (s *Spout) Check(_ context.Context, task *topology.Task) ([]string, error) 
 		switch {
 		case err != nil:
 			return nil, option.Errorf("paths", "%s: %w", f.path, err)
-		case !more:
+		case !more && f.info.Size() > 0:
 			read++
 			continue
 		case f.record != nil:

@@ -246,8 +246,9 @@ func TestPositionsStaySmall(t *testing.T) {
 func TestCheck(t *testing.T) {
 	f := newFolder(t)
 	f.add("a.log", "one\n")
-	lines, err := f.spout(true, "a.log", "later.log").Check(t.Context(), &topology.Task{})
+	f.add("empty.log", "")
+	lines, err := f.spout(true, "a.log", "empty.log", "later.log").Check(t.Context(), &topology.Task{})
 	f.must(err)
-	contains(t, lines, "1 new, 0 partly read, 0 read before; at most 4B")
+	contains(t, lines, "2 new, 0 partly read, 0 read before; at most 4B")
 	contains(t, lines, "later.log yet")
 }
