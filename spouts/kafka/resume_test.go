@@ -94,7 +94,7 @@ func TestThereIsNoLagMeterUntilTheLagIsKnown(t *testing.T) {
 	}
 	stop()
 	close(spout.opened)
-	<-ended
+	f.must(<-ended)
 }
 
 // An openedSpout opens, and then holds up the start until its channel is closed.
