@@ -66,11 +66,20 @@ func (h *headers) load(r *reader, source tuple.Source) {
 	}
 	today := time.Now().UTC().Truncate(24 * time.Hour)
 	if r.header.Text != "" && (!found || !saved.Used.Equal(today)) {
-		h.keep(r, source, today)
+		h.renew(r, source, today)
 	}
 	if !today.Equal(h.today) {
 		h.today = today
 		h.forgetOld()
+	}
+}
+
+// renew marks a series and its partition as in use. The partition keeps its own header, which may be a newer file's.
+func (h *headers) renew(r *reader, source tuple.Source, today time.Time) {
+	*h.state.Update(h.keyOf(r, source, source.Series)) = savedHeader{r.header, today}
+	partition := h.keyOf(r, source, 0)
+	if _, found := h.state.Get(partition); found {
+		h.state.Update(partition).Used = today
 	}
 }
 
@@ -85,18 +94,13 @@ func (h *headers) forgetOld() {
 	}
 }
 
-// save keeps the header that r has just read.
+// save keeps the header that r has just read, for the partition and for the series.
 func (h *headers) save(r *reader, source tuple.Source) {
 	r.header = r.record.Header()
 	var used time.Time
 	if source.Series != 0 {
 		used = h.today
 	}
-	h.keep(r, source, used)
-}
-
-// keep saves r's header for the partition and for the series.
-func (h *headers) keep(r *reader, source tuple.Source, used time.Time) {
 	for _, series := range [...]uint64{0, source.Series} {
 		if key := h.keyOf(r, source, series); r.header.Text == "" {
 			h.state.Delete(key)

@@ -14,6 +14,7 @@ import (
 	"github.com/downspout-go/downspout/engine"
 	"github.com/downspout-go/downspout/spouts/file"
 	"github.com/downspout-go/downspout/topologytest"
+	"github.com/downspout-go/downspout/tuple"
 )
 
 func TestCSVAsPeopleSaveIt(t *testing.T) {
@@ -141,6 +142,25 @@ func TestTheHeadersOfManyOldFilesAreForgotten(t *testing.T) {
 		load() // The meter of this run also counts the buffer in which the deletions are saved.
 		if kept := load(); kept == 0 || kept > all/1000 {
 			t.Errorf("after 32 days, %d of %d bytes are left", kept, all)
+		}
+	})
+}
+
+func TestALateLineOfAnOlderFileLeavesThePathsHeaderAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDirect(t, formats("csv"), uses("status"))
+		read := func(series uint64, lines ...string) *tuple.Frame {
+			in := d.frameOf(lines...)
+			in.SetSource(tuple.Source{Spout: "in", Partition: "access.csv", Series: series})
+			return d.execute(in)
+		}
+		read(1, "bytes,status", "5,200")
+		read(2, "status,bytes", "200,5")
+		time.Sleep(24 * time.Hour)
+		read(1, "5,200")
+		emptied := read(3, "404,5")
+		if got := string(emptied.Tuple(0).AppendJSON(nil)); got != `{"status":404}` {
+			t.Errorf("the file that was emptied in place gives %s", got)
 		}
 	})
 }
