@@ -341,6 +341,8 @@ func TestFormatsPastedFromOtherServers(t *testing.T) {
 		bolt := &parse.Bolt{Format: []string{`pattern="%h %D"`}, DurationUnit: unit}
 		newDirect(t, bolt, everything).check(unit, lineCase{"::1 " + logged, `{"request_time":0.297}`})
 	}
+	labelled := &parse.Bolt{Format: []string{`LogFormat "%h %I %Dms" timed`}, DurationUnit: "us"}
+	newDirect(t, labelled, everything).check("Apache's, with ms after %D", lineCase{"::1 7 297000ms", `{"request_time":0.297,"remote_addr":"::1"}`})
 	for format, name := range map[string]string{
 		`%{IPORHOST:client} %{NUMBER:status}`: "grok", `%{COMBINEDAPACHELOG}`: "grok", `%ts.%03tu %6tr %>a %Ss/%03>Hs`: "Squid",
 		`%(h)s %(l)s "%(r)s"`: "Gunicorn", `:remote-addr :method`: "morgan", `pattern="%h %D"`: "duration_unit: ms", `%ci %zz`: "HAProxy",

@@ -48,7 +48,8 @@ func compileApache(text string, options Options) (*Layout, error) {
 		return nil, err
 	}
 	// Beside %T, the line itself tells which Tomcat wrote it.
-	if tomcat && options.Unit == "" && strings.Contains(format, "%D") && l.find("duration_s") == nil {
+	inDoubt := tomcat && strings.Contains(format, "%D") || labelledMillis.MatchString(format)
+	if inDoubt && options.Unit == "" && l.find("duration_s") == nil {
 		return nil, errTomcatUnit
 	}
 	l.deriveDuration()

@@ -9,8 +9,11 @@ import (
 
 var (
 	// tomcatSign matches what Tomcat's patterns have and Apache's do not, though most of their directives are the same.
-	tomcatSign    = regexp.MustCompile(`&quot;|&#34;|\bpattern\s*[=:]|%F\b|%\{[^}]+\}r\b|%\{[^}%]*yy[^}]*\}t|%D ?ms\b`)
+	tomcatSign    = regexp.MustCompile(`&quot;|&#34;|\bpattern\s*[=:]|%F\b|%\{[^}]+\}r\b|%\{[^}%]*yy[^}]*\}t`)
 	tomcatPattern = regexp.MustCompile(`(?s)\bpattern\s*[=:]\s*(?:"([^"]*)"\s*(?:/?>|\w+\s*=|$)|'([^']*)'|(.*))`)
+
+	// labelledMillis matches a %D that its writer took for milliseconds, as in Spring Boot's usual pattern.
+	labelledMillis = regexp.MustCompile(`%D ?ms\b`)
 
 	errTomcatUnit = errors.New("%D is in milliseconds up to Tomcat 9, and in microseconds from Tomcat 10 on; " +
 		"say which with duration_unit: ms or duration_unit: us")
