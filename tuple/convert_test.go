@@ -59,7 +59,7 @@ func TestConversionsAreExactOrRefused(t *testing.T) {
 
 func FuzzAppendQuoted(f *testing.F) {
 	f.Add([]byte("caf\xc3\xa9 \"\\\n\x00\x7f \xe9"))
-	for b := range 256 { // Each byte is tried in each place of a word.
+	for b := range 256 { // Each byte is tried once, at varying places in a word.
 		f.Add(append(append([]byte("plain text")[:b%9], byte(b)), "and more"...))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {

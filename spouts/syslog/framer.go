@@ -50,12 +50,7 @@ func readMessages(stream io.Reader, deliver func(message []byte, whole bool)) {
 }
 
 // trimEnd takes off the newline or NUL with which many senders end a message.
-func trimEnd(message []byte) []byte {
-	if len(message) > 0 && message[len(message)-1] > '\r' { // Most have neither, and trimming costs a table of bytes each time.
-		return message
-	}
-	return bytes.TrimRight(message, "\r\n\x00")
-}
+func trimEnd(message []byte) []byte { return bytes.TrimRight(message, "\r\n\x00") }
 
 // split is a bufio.SplitFunc. What it skips is an empty token, since a Scanner that gets none waits for more data.
 func (f *framer) split(data []byte, atEOF bool) (advance int, token []byte, err error) {

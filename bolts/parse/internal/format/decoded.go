@@ -25,13 +25,12 @@ type decodedScanner struct {
 	decoder     Decoder
 	putField    func(name string, value []byte, isText bool) // put, made into a value once
 	previous    *key
-	message     []byte
 }
 
 func (s *decodedScanner) scan(r *Record, message []byte) (Fit, error) {
 	s.r = r
 	s.previous = &s.root().start
-	s.message = message
+	r.text = nil // Every value is made.
 	if err := s.decoder.Decode(message, s.putField); err != nil {
 		r.Reached = 0
 		return 0, err
@@ -49,7 +48,7 @@ func (s *decodedScanner) put(name string, text []byte, isText bool) {
 	if k.slot == noSlot && k.inner == nil && !r.layout.gathers {
 		return
 	}
-	value := s.place(text)
+	value := r.made(append(r.buffer, text...))
 	switch {
 	case isText:
 	case string(text) == "null":
@@ -66,13 +65,4 @@ func (s *decodedScanner) put(name string, text []byte, isText bool) {
 		}
 	}
 	r.put(k.name, k.slot, value)
-}
-
-// place returns where text is in the message, or else where it has been copied to.
-func (s *decodedScanner) place(text []byte) span {
-	start := cap(s.message) - cap(text)
-	if len(text) > 0 && start >= 0 && start+len(text) <= len(s.message) && &s.message[start] == &text[0] {
-		return textAt(start, start+len(text))
-	}
-	return s.r.made(append(s.r.room(), text...))
 }

@@ -235,12 +235,13 @@ func (w *work) avroScalar(t *avroType) (value []byte, isText bool) {
 // avroCount spells an int or a long, which may stand for a time.
 func (w *work) avroCount(t *avroType, count int64) (value []byte, isText bool) {
 	var at time.Time
-	switch t.logical {
-	case "timestamp-millis", "local-timestamp-millis":
+	unit, isLocal := strings.CutPrefix(t.logical, "local-")
+	switch unit {
+	case "timestamp-millis":
 		at = time.UnixMilli(count)
-	case "timestamp-micros", "local-timestamp-micros":
+	case "timestamp-micros":
 		at = time.UnixMicro(count)
-	case "timestamp-nanos", "local-timestamp-nanos":
+	case "timestamp-nanos":
 		at = time.Unix(0, count)
 	case "date":
 		return w.text(time.Unix(count*24*60*60, 0).UTC().AppendFormat(w.scratch[:0], time.DateOnly))
@@ -248,7 +249,7 @@ func (w *work) avroCount(t *avroType, count int64) (value []byte, isText bool) {
 		return w.number(strconv.AppendInt(w.scratch[:0], count, 10))
 	}
 	text := at.UTC().AppendFormat(w.scratch[:0], time.RFC3339Nano)
-	if strings.HasPrefix(t.logical, "local-") {
+	if isLocal {
 		text = bytes.TrimSuffix(text, []byte("Z"))
 	}
 	return w.text(text)

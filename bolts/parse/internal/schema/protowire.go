@@ -114,7 +114,7 @@ func (w *work) gather(m *protoMessage, data []byte) []chain {
 		}
 		chains[i].last = len(w.occurrences)
 		w.occurrences = append(w.occurrences, occurrence{})
-		added := &w.occurrences[chains[i].last] // Filling it in place is several times quicker than copying it there.
+		added := &w.occurrences[chains[i].last] // Filling it in place is quicker than copying it there.
 		added.number, added.bytes, added.packed = count, bytes, packed
 	}
 	return chains

@@ -105,8 +105,12 @@ func (f *follower) findTwin(record *spool.Record) (known bool) {
 	if !f.seeking || record.Kind != spool.Marker {
 		return true
 	}
-	own, counts := placeOf(record), parseTally(f.goal.tally)
-	if own.marker != f.goal.marker || own.server != f.goal.server || own.topics == f.goal.topics || counts == nil {
+	own := placeOf(record)
+	if own.marker != f.goal.marker || own.server != f.goal.server || own.topics == f.goal.topics {
+		return true
+	}
+	counts := parseTally(f.goal.tally)
+	if counts == nil {
 		return true
 	}
 	ahead := f.intake.Spool.Cursor(record.Position)
