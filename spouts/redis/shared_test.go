@@ -217,6 +217,27 @@ func TestACopyBorrowsWhatItsSpoolLacks(t *testing.T) {
 	third.expectMeter("gaps_total", 0)
 }
 
+// The new copy is far from Redis, so the old one has left before the new one's first marker is out.
+func TestCopiesThatOverlapForAMomentLoseNothing(t *testing.T) {
+	t.Parallel()
+	r, p := redistest.Single(t), newPipeline(t)
+	old := p.replica(pubSubKind.spout(r, "logs"), 0, 1).listen().run()
+	pubSubKind.send(t, r, "logs", numbered(0, 500)...)
+	old.finish(numbered(0, 500)...)
+	time.Sleep(2 * markEvery) // The marker that follows these messages has gone out.
+
+	behind, proxy := proxied(t, r)
+	proxy.SetDelay(100 * time.Millisecond)
+	fresh := p.replica(pubSubKind.spout(behind, "logs"), 0, 1).listen()
+	pubSubKind.send(t, r, "logs", numbered(500, 600)...)
+	old.exit()
+	pubSubKind.send(t, r, "logs", numbered(600, 1000)...)
+	proxy.SetDelay(0)
+	old.listen()
+	fresh.run().finish(numbered(0, 1000)...)
+	fresh.expectMeter("gaps_total", 0)
+}
+
 func TestWorkingCopysBreakIsCoveredByAStandby(t *testing.T) {
 	t.Parallel()
 	r, p := redistest.Single(t), newPipeline(t)

@@ -47,7 +47,7 @@ return marker`
 
 // A beacon is an intake's part in the control channel, through which copies with shared state find their way
 // in each other's flow of messages. Any copy may publish a marker at any time. One does when it has
-// subscribed, and about once a second while messages arrive.
+// subscribed, about once a second while messages arrive, and before it unsubscribes.
 type beacon struct {
 	intake  *intake
 	channel string
@@ -205,15 +205,17 @@ func (b *beacon) before(marker int64) (position int64) {
 	return 0
 }
 
-// sayFarewell has a copy that needs this one's spool wait a while for it to come back.
+// sayFarewell comes before this copy unsubscribes. It publishes a last marker, so that this spool has one in common
+// with that of a copy which has only just subscribed. It also has a copy that needs this spool wait a while for
+// it to come back. If either fails, it is as if this copy had crashed.
 func (b *beacon) sayFarewell() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = b.intake.client.Publish(ctx, b.channel, farewell).Err() // It is then as if this copy had crashed.
+	_, _ = b.mark(ctx)
+	_ = b.intake.client.Publish(ctx, b.channel, farewell).Err()
 }
 
 func (b *beacon) run(ctx context.Context) {
-	defer b.sayFarewell()
 	tracker := outage.Track(b.intake.Task().Log, "publishing markers")
 	ticks := time.Tick(markEvery)
 	established := false

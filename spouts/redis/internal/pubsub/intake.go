@@ -124,5 +124,8 @@ func (in *intake) InStep() bool {
 // Close unsubscribes, and leaves all that was received on disk.
 func (in *intake) Close() error {
 	defer in.losing.Clear()
+	if in.beacon != nil {
+		in.beacon.sayFarewell()
+	}
 	return errors.Join(in.Intake.Close(), in.client.Close())
 }
