@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/downspout-go/downspout/batching"
 	"github.com/downspout-go/downspout/engine"
-	"github.com/downspout-go/downspout/internal/checkpoint"
 	"github.com/downspout-go/downspout/internal/dev/disktest"
 	"github.com/downspout-go/downspout/option"
 	"github.com/downspout-go/downspout/topology"
@@ -114,23 +114,38 @@ func TestAFullDiskPausesTheRunUntilThereIsRoom(t *testing.T) {
 	}
 }
 
+// A shardDown is a sink whose batches are saved compressed, and wait for one of its destinations.
+type shardDown struct{ batching.Bolt }
+
+func (s *shardDown) Open(_ context.Context, task *topology.Task) (topology.Executor, error) {
+	return batching.Open(task, s.Limits, batching.Target{Columns: batching.Columns(task.Input), Writer: s, Compress: true})
+}
+
+func (*shardDown) Deliver(_ context.Context, batch topology.Batch) error {
+	stall := topology.Stall{Destination: "shard", Rows: upTo(batch.Len())}
+	if len(batch.Stalled) == 0 {
+		stall.Err = errors.New("down")
+	}
+	return &topology.Refusal{Stalls: []topology.Stall{stall}}
+}
+
 // interrupted leaves a state directory as a crash during an outage does, after the ids 0 to rows-1.
 func interrupted(t *testing.T, dir string, rows int) {
 	synctest.Test(t, func(t *testing.T) {
-		down := &batching.Bolt{Limits: batching.Limits{Size: 20, Interval: option.None}, Writer: failing(errors.New("down"))}
+		down := batching.Bolt{Limits: batching.Limits{Size: 20, Interval: option.None}, Writer: failing(errors.New("down"))}
 		spout := paced{Feeder: numbers(rows, 25), period: 2 * time.Second}
-		run := topologytest.Start(t, everything(spout, down, down), engine.Options{State: dir, Log: quiet.Log})
+		run := topologytest.Start(t, everything(spout, &shardDown{down}, &down), engine.Options{State: dir, Log: quiet.Log})
 		time.Sleep(time.Minute)
 		run.Kill()
 	})
 }
 
-var writeSample = flag.Bool("write-sample", false, "write the sample of the current saved format")
+var writeSample = flag.String("write-sample", "", "write a sample of the current saved format to this folder, such as testdata/state-v3")
 
 // The samples are states that releases have written. Never change one: add the next version's beside it.
 func TestSavedStateOfEveryReleasedFormatOpensWhole(t *testing.T) {
-	if *writeSample {
-		interrupted(t, fmt.Sprint("testdata/state-v", checkpoint.Version), 100)
+	if *writeSample != "" {
+		interrupted(t, *writeSample, 100)
 	}
 	samples, _ := filepath.Glob("testdata/state-v*")
 	if len(samples) == 0 {

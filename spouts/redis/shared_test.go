@@ -2,6 +2,7 @@ package redis
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -283,6 +284,23 @@ func TestCopiesThatDifferDoubleNothing(t *testing.T) {
 		standby.awaitNew("gap in the takeover", func() { standby.run() })
 		shardedKind.send(t, r, "other", numbered(1000, 1500)...)
 		standby.finish(numbered(0, 1500)...)
+	})
+	t.Run("patterns that match very many channels", func(t *testing.T) {
+		t.Parallel()
+		r, p := redistest.Single(t), newPipeline(t)
+		owner := p.replica(&PubSub{URL: r.URL, Patterns: []string{"logs*"}}, 0, 1).listen().run()
+		standby := p.replica(&PubSub{URL: r.URL, Patterns: []string{"log*"}}, 0, 1).follow()
+		p.await("each copy's first marker", func() bool { return strings.Contains(r.Must("info", "commandstats"), "cmdstat_eval:calls=2,") })
+		// Markers are refused from here on, so the owner stops 2,000 channels after the last one.
+		r.Must("acl", "setuser", "default", "-eval")
+		for i, message := range numbered(0, 2000) {
+			r.Must("publish", fmt.Sprint("logs", i), message)
+		}
+		owner.finish(numbered(0, 2000)...)
+		r.Must("acl", "setuser", "default", "+eval")
+		standby.awaitNew("gap in the takeover", func() { standby.run() })
+		pubSubKind.send(t, r, "logs", numbered(2000, 2500)...)
+		standby.finish(numbered(0, 2500)...)
 	})
 	t.Run("single process", func(t *testing.T) {
 		t.Parallel()
