@@ -16,8 +16,8 @@ import (
 
 // identityFaults are an operator's ordinary doings, after each of which the pipeline must still be itself.
 var identityFaults = []Fault{
-	{"state-deleted", 1, steps(catchUp, logs("the state was deleted", deleteState), catchUp)},
-	{"state-deleted-and-kill", 1, steps(catchUp, logs("the state was deleted", deleteState), catchUp, kill, restart)},
+	{"state-deleted", 1, steps(catchUp, logs(stateIsBack, deleteState), catchUp)},
+	{"state-deleted-and-kill", 1, steps(catchUp, logs(stateIsBack, deleteState), catchUp, kill, restart)},
 	{"config-renamed", 1, steps(catchUp, terminate, renameConfig, restart)},
 	{"config-saved-in-two-writes", 1, steps(catchUp, saveInTwoWrites)},
 	{"strangers-on-the-topic", 1, runStrangers},
@@ -29,7 +29,7 @@ var identityFaults = []Fault{
 
 // dryRunAndTune uses the running service's config and state. Neither may warn of lost state, or lack rows to try.
 func dryRunAndTune(ctx context.Context, s *stage) error {
-	for _, command := range []string{"run --dry-run --drain", "tune --sink=warehouse --each=100ms --wait=1s --sizes=1000 --intervals=200ms"} {
+	for _, command := range []string{"run --dry-run --drain", "tune --sink=warehouse --each=100ms --wait=5s --sizes=1000 --intervals=200ms"} {
 		output, err := s.service.Command(command).CombinedOutput()
 		if err != nil || bytes.Contains(output, []byte("level=WARN")) {
 			return errors.Join(fmt.Errorf("%s says:\n%s", command, output[max(0, len(output)-3000):]), err)
@@ -37,6 +37,9 @@ func dryRunAndTune(ctx context.Context, s *stage) error {
 	}
 	return s.catchUp(ctx)
 }
+
+// stateIsBack is logged once the files are written again. An attempt that fails logs a line that starts alike.
+const stateIsBack = "the state was deleted while Downspout ran, and has been written again"
 
 func deleteState(ctx context.Context, s *stage) error {
 	// It fails if Downspout writes a file into a folder that is being removed.
