@@ -48,7 +48,7 @@ func (s *decodedScanner) put(name string, text []byte, isText bool) {
 	if k.slot == noSlot && k.inner == nil && !r.layout.gathers {
 		return
 	}
-	value := r.made(append(r.buffer, text...))
+	value := r.made(append(r.room(), text...))
 	switch {
 	case isText:
 	case string(text) == "null":
